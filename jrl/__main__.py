@@ -1,0 +1,5 @@
+"""`python -m jrl`."""
+
+from jrl.cli import main
+
+raise SystemExit(main())

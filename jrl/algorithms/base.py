@@ -1,0 +1,135 @@
+"""The protocol between algorithms and whoever drives them: jrl's loops or a user's own."""
+
+import functools
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import jax
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from jrl.inputs import as_int, as_key, strong_types
+from jrl.schedules import Clock
+from jrl.settings import Fraction, Settings, Size, field_types, plain_type, setting
+from jrl.spaces import Spec, conform_batch
+from jrl.static import Static
+from jrl.transition import Transition
+from jrl.updates.learner import Metrics
+
+
+class State(struct.PyTreeNode):
+    """What an algorithm has learned. Each algorithm adds its networks' `Learner`s."""
+
+    spec: Spec
+    clock: Clock
+
+
+class Decision(NamedTuple):
+    """The result of `act`. Every leaf has a leading batch axis.
+
+    Attributes:
+        action: What to do.
+        carry: A recurrent policy's memory, for the next call. It is all zeros in a new episode.
+        extras: What the update needs to know later, to be stored as `Transition.extras`.
+    """
+
+    action: Any
+    carry: Any = None
+    extras: Any = None
+
+
+S = TypeVar("S", bound=State)
+
+
+class Algorithm(Settings, Generic[S]):
+    """Settings, and the pure functions that they configure.
+
+    An algorithm is a pytree. Its float fields are the leaves, so they can be vmapped and changed
+    without compiling. All other fields are static.
+
+    Callers use `init`, `act`, `advance` and `update`, which check their input and are jitted. A
+    subclass writes `initial_state`, `policy` and `learn`, which get clean arrays.
+    """
+
+    gamma: Fraction = setting(0.99, "Discount per step.")
+    num_envs: Size = setting(16, "Environments that step side by side.")
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
+
+    def init(self, key: Array, spec: Spec, steps: ArrayLike) -> S:
+        """Return a fresh state for `spec`, with schedules that span `steps` transitions."""
+        if not isinstance(spec, Spec):
+            raise ValueError(f"spec must be a Spec, such as jrl.make(name).spec, not {spec!r}.")
+        self.check_spec(spec)
+        if not isinstance(steps, jax.core.Tracer):
+            steps = float(as_int(steps, "steps", minimum=1))
+        return _init(self, as_key(key), spec, steps)
+
+    def act(
+        self, key: Array, state: S, obs: Any, explore: bool = False, carry: Any = None
+    ) -> Decision:
+        """Choose actions for `obs` `[batch, ...]`: the best ones, or with exploration."""
+        obs = conform_batch(obs, state.spec.observation, "obs")
+        return _act(self, as_key(key), state, obs, carry, bool(explore))
+
+    def advance(self, state: S, transitions: ArrayLike) -> S:
+        """Move the clock of schedules and target copies on by a number of transitions."""
+        return state.replace(clock=state.clock.advance(transitions))
+
+    def update(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
+        """Take one gradient step on `batch`, and move the targets if they are due."""
+        return _update(self, as_key(key), state, batch.clean(state.spec))
+
+    def check_spec(self, spec: Spec) -> None:
+        """Raise `ValueError` if the algorithm cannot work with `spec`."""
+
+    def initial_state(self, key: Array, spec: Spec, clock: Clock) -> S:
+        """Create the networks' params and the optimizers' states."""
+        raise NotImplementedError
+
+    def policy(self, key: Array, state: S, obs: Any, carry: Any, explore: bool) -> Decision:
+        """Choose actions for `obs` `[batch, ...]`. A `carry` of None is a fresh one."""
+        raise NotImplementedError
+
+    def learn(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
+        """Take one gradient step. Each scalar metric is averaged into the run's history."""
+        raise NotImplementedError
+
+    def _flatten(self) -> tuple[list[tuple[Any, Any]], Static[dict[str, Any]]]:
+        traced = traced_fields(type(self))
+        if "_static" not in vars(self):
+            names = [name for name in field_types(type(self)) if name not in traced]
+            vars(self)["_static"] = Static({name: getattr(self, name) for name in names})
+        leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in traced]
+        return leaves, vars(self)["_static"]
+
+    @classmethod
+    def _unflatten(cls, static: Static[dict[str, Any]], leaves: Any) -> Self:
+        # No checks: JAX also passes placeholders, such as `in_axes`, through here.
+        algo = object.__new__(cls)
+        vars(algo).update(static.value, _static=static)
+        vars(algo).update(zip(traced_fields(cls), leaves, strict=True))
+        return algo
+
+
+@functools.cache
+def traced_fields(cls: type[Algorithm[Any]]) -> tuple[str, ...]:
+    """Return the names of the float fields, which are the pytree's leaves."""
+    return tuple(name for name, hint in field_types(cls).items() if plain_type(hint) is float)
+
+
+@jax.jit
+def _init(algo: Algorithm[S], key: Array, spec: Spec, steps: Array) -> S:
+    return strong_types(algo.initial_state(key, spec, Clock.create(steps)))
+
+
+@functools.partial(jax.jit, static_argnames="explore")
+def _act(algo: Algorithm[S], key: Array, state: S, obs: Any, carry: Any, explore: bool) -> Decision:
+    return algo.policy(key, state, obs, carry, explore)
+
+
+@jax.jit
+def _update(algo: Algorithm[S], key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
+    return algo.learn(key, state, batch)

@@ -1,0 +1,75 @@
+"""Flags made at run time, since they depend on the algorithm and the environment.
+
+A flag yields the text that was typed. The library then cleans it, exactly as it does input from
+Python, so both give the same results and the same errors.
+"""
+
+import dataclasses
+import typing
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple
+
+import tyro
+from tyro.constructors import PrimitiveConstructorSpec
+
+from jrl.settings import Settings, field_types, plain_type
+
+
+class Flag(NamedTuple):
+    """One option. A dot in its name makes it a field of a nested config."""
+
+    default: Any
+    help: str
+    hint: Any = Any
+
+
+@dataclasses.dataclass(frozen=True)
+class _Untouched:
+    """Stands for a flag that was not given, which may differ from giving its default."""
+
+    shown: str
+
+
+def flags_of(settings: Settings, prefix: str = "") -> dict[str, Flag]:
+    """Return a flag for each field of `settings`, with its present value as the default."""
+    hints = field_types(type(settings))
+    return {
+        prefix + f.name: Flag(getattr(settings, f.name), f.metadata.get("help", ""), hints[f.name])
+        for f in dataclasses.fields(settings)
+    }
+
+
+def parse(args: list[str], flags: Mapping[str, Flag], usage: str, about: str) -> dict[str, Any]:
+    """Return the flags that `args` gives. Exits with a message on `--help` or an unknown flag."""
+    fields = [_field(f"f{index}", name, flag) for index, (name, flag) in enumerate(flags.items())]
+    options = dataclasses.make_dataclass("Options", fields, kw_only=True)
+    parsed: Any = tyro.cli(options, args=args, prog=usage, description=about)
+    return {
+        name: value
+        for (name, flag), value in zip(flags.items(), vars(parsed).values(), strict=True)
+        if not isinstance(value, _Untouched) and value is not flag.default
+    }
+
+
+def _field(attribute: str, name: str, flag: Flag) -> tuple[str, Any, Any]:
+    label = tyro.conf.arg(name=name.replace("_", "-"), help=flag.help)
+    if isinstance(flag.default, bool):
+        return attribute, Annotated[bool, label], flag.default
+    hint = plain_type(flag.hint)
+    many = typing.get_origin(hint) is tuple
+    choices = typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
+    metavar = {int: "INT", float: "FLOAT"}.get(hint, "VALUE ..." if many else "VALUE")
+    spec: PrimitiveConstructorSpec[Any] = PrimitiveConstructorSpec(
+        nargs="*" if many else 1,
+        metavar="{" + ",".join(choices) + "}" if choices else metavar,
+        instance_from_str=lambda words: tuple(words) if many else words[0],
+        is_instance=lambda value: True,
+        str_from_instance=lambda value: [value.shown],
+    )
+    return attribute, Annotated[object, spec, label], _Untouched(_show(flag.default))
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(_show, value))
+    return str(getattr(value, "__name__", value))

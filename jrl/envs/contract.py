@@ -1,0 +1,112 @@
+"""Read an environment's spec, and check that it behaves as it declares. Nothing is compiled."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jrl.masks import action_mask
+from jrl.spaces import Box, Discrete, Spec, is_space, map_spaces, zeros
+from jrl.static import Static
+
+
+def read_spec(source: Static[Any], params: Any) -> Spec:
+    """Return the spec of the gymnax env in `source` under `params`, which may be traced."""
+    env = source.value
+    name = str(getattr(env, "name", type(env).__name__))
+    # Inside `jit`, bounds that do not depend on traced params must stay concrete.
+    with jax.ensure_compile_time_eval():
+        action = _convert(env.action_space(params), name)
+        declared = _convert(env.observation_space(params), name)
+    if not is_space(action):
+        raise ValueError(f"{name} must have one Discrete or Box action space, not a container.")
+    arguments = jax.eval_shape(lambda params: (params, zeros(action)), params)
+    leaves, structure = jax.tree.flatten(arguments)
+    actual = _trace(source, tuple(leaves), structure, name)
+    spec = Spec(_reconcile(declared, actual, name), action, name)
+    _check_mask(spec)
+    return spec
+
+
+def _convert(space: Any, name: str) -> Any:
+    """Turn a gymnax space into jrl's. Attributes tell the kinds apart, so look-alikes work too."""
+    if isinstance(getattr(space, "spaces", None), Mapping):
+        return {key: _convert(inner, name) for key, inner in space.spaces.items()}
+    if hasattr(space, "spaces"):
+        return tuple(_convert(inner, name) for inner in space.spaces)
+    if hasattr(space, "n"):
+        return Discrete(int(space.n))
+    if hasattr(space, "low"):
+        shape = tuple(int(n) for n in np.atleast_1d(space.shape))
+        return Box(_bound(space.low), _bound(space.high), shape)
+    raise ValueError(
+        f"{name} has the space {space!r}, but jrl knows Box, Discrete, Dict and Tuple."
+    )
+
+
+def _bound(value: Any) -> Any:
+    array = jnp if isinstance(value, jax.core.Tracer) else np
+    return array.asarray(value, np.float32)
+
+
+@functools.lru_cache(maxsize=256)
+def _trace(source: Static[Any], leaves: tuple[Any, ...], structure: Any, name: str) -> Any:
+    """Trace one reset and one step, and return the shapes and dtypes of an observation."""
+    env, key = source.value, jax.eval_shape(jax.random.key, 0)
+    params, action = structure.unflatten(leaves)
+    obs, state = jax.eval_shape(env.reset, key, params)
+    result = jax.eval_shape(env.step, key, state, action, params)
+    if len(result) != 6 or "final_observation" not in result[5]:
+        raise ValueError(
+            f"{name}.step must return (obs, state, reward, terminated, truncated, info) with "
+            'info["final_observation"], as in gymnax 1.1. Subclass gymnax\'s Environment and '
+            "write step_env to get that."
+        )
+    for field, value in zip(("reward", "terminated", "truncated"), result[2:5], strict=True):
+        if getattr(value, "size", None) != 1:
+            shape = jax.tree.map(jnp.shape, value)
+            raise ValueError(f"{name} must return one number as {field}, but its shape is {shape}.")
+    return obs
+
+
+def _reconcile(declared: Any, actual: Any, name: str) -> Any:
+    """Give the declared spaces the real dtypes, which differ in several gymnax envs."""
+    actual = dict(actual) if isinstance(actual, Mapping) else actual
+    if isinstance(declared, dict | tuple) and not isinstance(actual, jax.ShapeDtypeStruct):
+        return _reconcile_container(declared, actual, name)
+    if not is_space(declared) or getattr(actual, "shape", None) != declared.shape:
+        raise _mismatch(declared, actual, name)
+    return declared.replace(dtype=np.dtype(actual.dtype))
+
+
+def _reconcile_container(declared: Any, actual: Any, name: str) -> Any:
+    """Rebuild `declared` in the container that the env returns: a dict, tuple or dataclass."""
+    children, structure = jax.tree.flatten_with_path(actual, is_leaf=lambda x: x is not actual)
+    names = [jax.tree_util.keystr(path, simple=True) for path, _ in children]
+    if isinstance(declared, dict) and sorted(names) == sorted(declared):
+        declared = [declared[key] for key in names]
+    if isinstance(declared, dict) or len(declared) != len(children):
+        raise _mismatch(declared, actual, name)
+    pairs = zip(declared, children, strict=True)
+    return structure.unflatten([_reconcile(space, child, name) for space, (_, child) in pairs])
+
+
+def _mismatch(declared: Any, actual: Any, name: str) -> ValueError:
+    return ValueError(
+        f"{name} declares observations of shape {map_spaces(lambda s: s.shape, declared)}, but "
+        f"returns {jax.tree.map(jnp.shape, actual)}. Make observation_space match reset_env."
+    )
+
+
+def _check_mask(spec: Spec) -> None:
+    mask = action_mask(spec.observation)
+    if mask is not None and not (
+        isinstance(spec.action, Discrete) and mask.shape == (spec.action.n,)
+    ):
+        raise ValueError(
+            f"{spec.name} has an action_mask of shape {mask.shape} for the actions {spec.action}. "
+            "A mask needs one entry for each discrete action."
+        )

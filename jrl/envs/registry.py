@@ -1,0 +1,90 @@
+"""Environments by name."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jrl.envs.env import Env, convert_like, param_names, with_changes
+from jrl.inputs import match_name, unknown_name
+
+
+def names() -> list[str]:
+    """Return every name that `make` knows, those added with `gymnax.register` included."""
+    return list(_factories())
+
+
+def make(env: Any, params: Any = None, **changes: Any) -> Env:
+    """Pair an environment with its params.
+
+    Args:
+        env: A name such as `"CartPole-v1"`, a gymnax environment, or an `Env`.
+        params: The gymnax params. Left out, they are the environment's defaults.
+        **changes: Single params to change, which may be traced. With a name, also arguments of
+            the environment's constructor.
+    """
+    if isinstance(env, Env):
+        changes |= {} if params is None else {"params": params}
+        return env.replace(**changes) if changes else env
+    if isinstance(env, tuple) and len(env) == 2 and params is None:
+        env, params = env  # What `gymnax.make` returns.
+    # Inside `jit`, an env's constants would otherwise become tracers that outlive their trace.
+    with jax.ensure_compile_time_eval():
+        if isinstance(env, str):
+            env, changes = _construct(env, changes)
+        _check_interface(env)
+        params = env.default_params if params is None else params
+    return Env.create(env, with_changes(params, changes, getattr(env, "name", "env")))
+
+
+def keywords(name: str) -> dict[str, Any]:
+    """Return the keywords that `make(name, ...)` takes, with their defaults."""
+    params = make(name).params
+    return _arguments(_factory(name)) | {key: getattr(params, key) for key in param_names(params)}
+
+
+def _factories() -> dict[str, Callable[..., Any]]:
+    # Imported late: gymnax starts the JAX backend, which `jax.distributed` must come before.
+    with jax.ensure_compile_time_eval():
+        from gymnax import registration
+
+    # The public `gymnax.make` hides the constructors' signatures, which `make` needs.
+    return dict(registration._registry)
+
+
+def _arguments(factory: Callable[..., Any]) -> dict[str, Any]:
+    parameters = inspect.signature(factory).parameters.values()
+    return {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+
+
+def _construct(name: str, changes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Call the named constructor with its share of `changes`, and return the rest too."""
+    factory = _factory(name)
+    accepted = _arguments(factory)
+    env = factory(**{k: convert_like(accepted[k], changes[k], k) for k in accepted if k in changes})
+    rest = {key: value for key, value in changes.items() if key not in accepted}
+    known = param_names(env.default_params)
+    for key in rest.keys() - known:
+        raise unknown_name(key, [*accepted, *known], f"{name} argument")
+    return env, rest
+
+
+def _factory(name: str) -> Callable[..., Any]:
+    factories = _factories()
+    return factories[match_name(name, factories, "environment")]
+
+
+def _check_interface(env: Any) -> None:
+    if isinstance(env, type):
+        raise ValueError(f"Pass an instance, {env.__name__}(), rather than the class.")
+    if any(cls.__module__.startswith(("gymnasium.", "gym.")) for cls in type(env).__mro__):
+        raise ValueError(
+            f"{env} is a Gymnasium env, whose Python steps cannot be compiled. Pass a name such "
+            'as "CartPole-v1", or port it to gymnax.'
+        )
+    for method in "reset", "step", "action_space", "observation_space":
+        if not callable(getattr(env, method, None)):
+            raise ValueError(f"env must be a name or a gymnax env, but {env!r} has no {method}.")

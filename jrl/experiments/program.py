@@ -1,0 +1,67 @@
+"""The stages of a run, compiled for one lane."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jrl.experiments.placement import Lane
+from jrl.training import stages
+
+# Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
+_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """`training.stages` as executables. Each takes `(algo, env, key)` first, as one argument."""
+
+    start: Future[Any]
+    advance: Future[Any]
+    record: Future[Any]
+
+    @classmethod
+    def compile(cls, inputs: Any, lane: Lane, episodes: int, pool: Executor) -> Self:
+        """Trace here, where the caller's JAX settings hold, and compile in `pool`."""
+        start, advance, record = _jitted(lane, episodes)
+        count = np.int32(0)
+        starting = start.lower(inputs, np.float32(0))
+        loop = starting.out_info
+        started = pool.submit(starting.compile)
+        advanced = pool.submit(advance.lower(inputs, loop, count, count, count).compile)
+        recorded = pool.submit(record.lower(inputs, loop.state, loop.tally, count).compile)
+        return cls(started, advanced, recorded)
+
+
+@functools.cache
+def _jitted(lane: Lane, episodes: int) -> tuple[Any, Any, Any]:
+    def start(inputs: Any, steps: Any) -> Any:
+        return stages.start(*inputs, steps)
+
+    def advance(inputs: Any, loop: Any, first: Any, warm: Any, last: Any) -> Any:
+        algo, env, key = inputs
+        return stages.advance(algo, env, key, loop, first, warm, last)
+
+    def record(inputs: Any, state: Any, tally: Any, rounds: Any) -> Any:
+        algo, env, key = inputs
+        return stages.record(algo, env, key, state, tally, rounds, episodes)
+
+    def jit(stage: Callable[..., Any], in_axes: tuple[int | None, ...], **options: Any) -> Any:
+        sharding = jax.sharding.SingleDeviceSharding(lane.device)
+        return jax.jit(
+            stage if lane.width is None else jax.vmap(stage, in_axes),
+            in_shardings=sharding,
+            out_shardings=sharding,
+            compiler_options=_CPU_OPTIONS if lane.width is None else None,
+            **options,
+        )
+
+    return (
+        jit(start, (0, None)),
+        jit(advance, (0, 0, None, None, None), donate_argnums=1),
+        jit(record, (0, 0, 0, None)),
+    )

@@ -1,0 +1,156 @@
+"""Frozen, keyword-only dataclasses that clean and check their fields from the annotations."""
+
+import dataclasses
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+
+from jrl.inputs import as_bool, as_float, as_int, match_name, unknown_name
+from jrl.static import fingerprint
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """A condition on a number, and the words for it in an error."""
+
+    holds: Callable[[Any], Any]
+    text: str
+
+
+Positive = Annotated[float, Rule(lambda x: (x > 0) & (x < np.inf), "above 0 and finite")]
+NonNegative = Annotated[float, Rule(lambda x: (x >= 0) & (x < np.inf), "0 or more, and finite")]
+Fraction = Annotated[float, Rule(lambda x: (x >= 0) & (x <= 1), "between 0 and 1")]
+Rate = Annotated[float, Rule(lambda x: (x > 0) & (x <= 1), "above 0 and at most 1")]
+Limit = Annotated[float, Rule(lambda x: x > 0, "above 0")]
+Size = Annotated[int, Rule(lambda n: 1 <= n < 2**31, "at least 1 and below 2**31")]
+Count = Annotated[int, Rule(lambda n: 0 <= n < 2**31, "at least 0 and below 2**31")]
+
+
+def setting(default: T, help: str) -> T:
+    """Declare a field with the text that `--help` and the docs show for it."""
+    return dataclasses.field(default=default, metadata={"help": help})
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Settings:
+    """Base of algorithms and network configs. A subclass is a frozen, keyword-only dataclass."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        inherited = getattr(cls, "__dataclass_fields__", {})
+        dataclasses.dataclass(frozen=True, kw_only=True, init=False, eq=False, repr=False)(cls)
+        for field in dataclasses.fields(cls):
+            if not field.metadata and field.name in inherited:
+                field.metadata = inherited[field.name].metadata
+        cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
+
+    def __init__(self, **given: Any) -> None:
+        hints = field_types(type(self))
+        for name in given.keys() - hints.keys():
+            raise unknown_name(name, hints, f"{type(self).__name__} field")
+        given = {name: clean(value, hints[name], name) for name, value in given.items()}
+        values = {field.name: field.default for field in dataclasses.fields(self)}
+        values |= given | self.derive(given)
+        for name in (name for name, value in values.items() if value is dataclasses.MISSING):
+            raise ValueError(f"{type(self).__name__} needs a value for {name}.")
+        vars(self).update(values, _given=tuple(given))
+        self.validate()
+
+    @classmethod
+    def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Return the values that follow from those the caller gave, and override them."""
+        return {}
+
+    def validate(self) -> None:
+        """Raise `ValueError` where fields contradict one another."""
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a checked copy, as if `changes` had been passed to the constructor too."""
+        names = vars(self).get("_given", field_types(type(self)))
+        return type(self)(**{name: getattr(self, name) for name in names} | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and fingerprint(self) == fingerprint(other)
+
+    def __hash__(self) -> int:
+        return hash(fingerprint(self))
+
+    def __repr__(self) -> str:
+        changed = (
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in dataclasses.fields(self)
+            if fingerprint(getattr(self, field.name)) != fingerprint(field.default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def _signature(cls: type[Settings]) -> inspect.Signature:
+    parameter = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    return inspect.Signature(
+        [
+            parameter(f.name)
+            if f.default is dataclasses.MISSING
+            else parameter(f.name, default=f.default)
+            for f in dataclasses.fields(cls)
+        ]
+    )
+
+
+@functools.cache
+def field_types(cls: type[Settings]) -> dict[str, Any]:
+    """Return the annotation of each field of `cls`."""
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+
+
+def plain_type(hint: Any) -> Any:
+    """Return `hint` without its rules and without `| None`."""
+    if typing.get_origin(hint) is Annotated:
+        return plain_type(typing.get_args(hint)[0])
+    inner = _without_none(hint)
+    return hint if inner is hint else plain_type(inner)
+
+
+def _without_none(hint: Any) -> Any:
+    if typing.get_origin(hint) in (typing.Union, types.UnionType):
+        options = [option for option in typing.get_args(hint) if option is not type(None)]
+        if len(options) == 1:
+            return options[0]
+    return hint
+
+
+def clean(value: Any, hint: Any, name: str) -> Any:
+    """Convert `value` to the type `hint`, and apply the rules and converters that annotate it."""
+    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        value = clean(value, args[0], name)
+        for extra in args[1:]:
+            value = _check(value, extra, name) if isinstance(extra, Rule) else extra(value, name)
+        return value
+    if (inner := _without_none(hint)) is not hint:
+        is_none = value is None or (isinstance(value, str) and value.lower() == "none")
+        return None if is_none else clean(value, inner, name)
+    if origin is Literal:
+        return match_name(value, args, name)
+    if origin is tuple:
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            raise ValueError(f"{name} must be a list or tuple, not {value!r}.")
+        return tuple(clean(item, args[0], name) for item in value)
+    converters: dict[Any, Callable[..., Any]] = {float: as_float, int: as_int, bool: as_bool}
+    return converters[hint](value, name) if hint in converters else value
+
+
+def _check(value: Any, rule: Rule, name: str) -> Any:
+    if not isinstance(value, jax.core.Tracer) and not np.all(rule.holds(value)):
+        raise ValueError(f"{name} must be {rule.text}, not {value}.")
+    return value

@@ -1,0 +1,61 @@
+"""Stepping a batch of environments under a policy, for training and for evaluation alike."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from jrl.algorithms import Algorithm, Decision, State
+from jrl.envs import Env
+from jrl.transition import Transition
+
+Policy = Callable[[Array, Any, Any], Decision]
+"""`policy(key, obs, carry)`."""
+
+
+def policy_of(algo: Algorithm[Any], state: State, explore: bool) -> Policy:
+    """Return the algorithm's policy at `state`."""
+    return lambda key, obs, carry: algo.act(key, state, obs, explore, carry)
+
+
+class Collector(struct.PyTreeNode):
+    """Environments in mid-episode. Every leaf is `[envs, ...]`."""
+
+    env_state: Any
+    obs: Any
+    carry: Any
+    episode_return: Any
+
+    @classmethod
+    def create(cls, key: Array, env: Env, policy: Policy, envs: int) -> Self:
+        """Start an episode in each of `envs` environments."""
+        obs, env_state = jax.vmap(env.reset)(jax.random.split(key, envs))
+        carry = jax.tree.map(jnp.zeros_like, jax.eval_shape(policy, key, obs, None).carry)
+        return cls(env_state, obs, carry, jnp.zeros(envs, jnp.float32))
+
+    def step(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition, Any]:
+        """Take one step everywhere.
+
+        Returns:
+            The collector, the transitions `[envs]`, and the returns `[envs]` of the episodes
+            that ended, with zeros for the others.
+        """
+        keys = jax.random.split(key, 1 + len(jax.tree.leaves(self.obs)[0]))
+        action, carry, extras = policy(keys[0], self.obs, self.carry)
+        step = jax.vmap(env.step)(keys[1:], self.env_state, action)
+        transition = Transition(
+            self.obs, action, step.reward, step.next_obs, step.terminated, step.truncated, extras
+        )
+        done = transition.done
+        returns = jax.tree.map(jnp.add, self.episode_return, step.reward)
+        collector = type(self)(step.state, step.obs, *zero_where(done, (carry, returns)))
+        return collector, transition, zero_where(~done, returns)
+
+
+def zero_where(condition: Array, tree: Any) -> Any:
+    """Zero the rows of each leaf `[envs, ...]` where `condition` `[envs]` holds."""
+    zero_row = jax.vmap(lambda flag, row: jnp.where(flag, jnp.zeros_like(row), row))
+    return jax.tree.map(lambda leaf: zero_row(condition, leaf), tree)

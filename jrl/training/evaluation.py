@@ -1,0 +1,33 @@
+"""Playing whole episodes without learning."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.envs import Env
+from jrl.training.collector import Collector, Policy, zero_where
+
+# Ends the episodes of an env that has no time limit of its own.
+FALLBACK_TIME_LIMIT = 100_000
+
+
+def play(key: Array, env: Env, policy: Policy, episodes: int) -> Any:
+    """Return the undiscounted return of each of `episodes` fresh episodes, played side by side."""
+    limit = jnp.maximum(getattr(env.params, "max_steps_in_episode", 0), FALLBACK_TIME_LIMIT)
+    reset_key, step_key = jax.random.split(key)
+
+    def unfinished(loop: tuple[Array, Collector, Array, Any]) -> Array:
+        time, _, finished, _ = loop
+        return ~finished.all() & (time < limit)
+
+    def step(loop: tuple[Array, Collector, Array, Any]) -> tuple[Array, Collector, Array, Any]:
+        time, collector, finished, returns = loop
+        collector, transition, _ = collector.step(jax.random.fold_in(step_key, time), env, policy)
+        returns = jax.tree.map(jnp.add, returns, zero_where(finished, transition.reward))
+        return time + 1, collector, finished | transition.done, returns
+
+    collector = Collector.create(reset_key, env, policy, episodes)
+    start = jnp.int32(0), collector, jnp.zeros(episodes, bool), collector.episode_return
+    return jax.lax.while_loop(unfinished, step, start)[-1]

@@ -1,0 +1,38 @@
+"""What a training loop carries from round to round."""
+
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import jax
+from flax import struct
+from jax import Array
+
+from jrl.envs import Env
+from jrl.training.collector import Collector, Policy
+from jrl.training.tally import Tally
+from jrl.transition import Transition
+
+T = TypeVar("T")
+
+
+class Loop(struct.PyTreeNode):
+    """Everything that changes during a run."""
+
+    state: Any
+    collector: Collector
+    replay: Any
+    tally: Tally
+
+    def collect(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition]:
+        """Step every environment once, and tally the episodes that end."""
+        collector, transition, returns = self.collector.step(key, env, policy)
+        total = sum(leaf.sum() for leaf in jax.tree.leaves(returns))
+        tally = self.tally.add({"train_return": total}, transition.done.sum())
+        return self.replace(collector=collector, tally=tally), transition
+
+
+def repeat(step: Callable[[Array, T], T], keys: Array, value: T) -> T:
+    """Apply `step(key, value)` once for each key."""
+    if len(keys) == 1:
+        return step(keys[0], value)
+    return jax.lax.scan(lambda value, key: (step(key, value), None), value, keys)[0]

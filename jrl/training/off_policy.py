@@ -1,0 +1,81 @@
+"""The off-policy loop: collect into replay, then learn from samples of it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.algorithms import Decision, OffPolicy, State
+from jrl.envs import Env
+from jrl.replay import Replay
+from jrl.training.collector import Collector, Policy, policy_of
+from jrl.training.loop import Loop, repeat
+from jrl.training.tally import Tally
+
+
+def round_size(algo: OffPolicy[Any]) -> int:
+    """Return the transitions in one round."""
+    return algo.num_envs * algo.train_freq
+
+
+def warmup_rounds(algo: OffPolicy[Any]) -> int:
+    """Return the rounds of random play before the first update."""
+    transitions = max(algo.learning_starts, (algo.window - 1) * algo.num_envs)
+    return -(-transitions // round_size(algo))
+
+
+def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:
+    """Return a loop with an empty replay buffer."""
+    policy = policy_of(algo, state, explore=True)
+    step = jax.eval_shape(lambda: collector.step(key, env, policy)[1])
+    replay = Replay.create(step, algo.buffer_size)
+    batch = jax.eval_shape(lambda: replay.sample(key, algo.batch_size, algo.window))
+    _, metrics = jax.eval_shape(algo.update, key, state, batch)
+    scalars = [name for name, value in metrics.items() if value.ndim == 0]
+    return Loop(state, collector, replay, Tally.create(["train_return", *scalars]))
+
+
+def run_rounds(
+    algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, first: Array, warm: Array, last: Array
+) -> Loop:
+    """Run rounds `first` to `last - 1`. Those before round `warm` only fill replay."""
+
+    def collect(keys: Array, loop: Loop, policy: Policy) -> Loop:
+        def step(key: Array, loop: Loop) -> Loop:
+            loop, transition = loop.collect(key, env, policy)
+            return loop.replace(replay=loop.replay.add(transition))
+
+        loop = repeat(step, keys, loop)
+        return loop.replace(state=algo.advance(loop.state, round_size(algo)))
+
+    def update(keys: Array, loop: Loop) -> Loop:
+        batch = loop.replay.sample(keys[0], algo.batch_size, algo.window)
+        state, metrics = algo.update(keys[1], loop.state, batch)
+        return loop.replace(state=state, tally=loop.tally.add(metrics))
+
+    def fill_round(index: Array, loop: Loop) -> Loop:
+        keys = jax.random.split(jax.random.fold_in(key, index), algo.train_freq)
+        return collect(keys, loop, _random_policy(algo, loop.state))
+
+    def learn_round(index: Array, loop: Loop) -> Loop:
+        count = algo.train_freq + 2 * algo.gradient_steps
+        keys = jax.random.split(jax.random.fold_in(key, index), count)
+        loop = collect(keys[: algo.train_freq], loop, policy_of(algo, loop.state, explore=True))
+        return repeat(update, keys[algo.train_freq :].reshape(-1, 2), loop)
+
+    # Two loops rather than one with a `cond`, which under `vmap` copies the buffer at every step.
+    warm = jnp.clip(warm, first, last)
+    loop = jax.lax.fori_loop(first, warm, fill_round, loop)
+    return jax.lax.fori_loop(warm, last, learn_round, loop)
+
+
+def _random_policy(algo: OffPolicy[Any], state: State) -> Policy:
+    """Return a uniformly random policy, whose carry and extras are zeros."""
+
+    def policy(key: Array, obs: Any, carry: Any) -> Decision:
+        shapes = jax.eval_shape(policy_of(algo, state, explore=True), key, obs, carry)
+        blank = jax.tree.map(jnp.zeros_like, shapes)
+        return blank._replace(action=state.spec.random_action(key, obs))
+
+    return policy

@@ -1,0 +1,138 @@
+"""One training run as a pure function, and what it returns."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from jrl.algorithms import Algorithm
+from jrl.envs import Env, make
+from jrl.inputs import as_int, as_key, strong_types
+from jrl.training import stages
+from jrl.training.collector import Collector, policy_of
+from jrl.training.evaluation import play
+from jrl.training.loop import Loop
+from jrl.training.stages import Plan
+
+EVALUATIONS = 20
+EVAL_EPISODES = 32
+
+
+class Run(struct.PyTreeNode):
+    """A trained agent and how it got there. A pytree, so `vmap` stacks many.
+
+    Attributes:
+        algo, env, key: What the run was started with.
+        state: What was learned, for `algo.act` and `algo.update`.
+        history: Arrays `[evaluations]`, whose last point is the final policy: `"step"`,
+            `"eval_return"`, `"diverged"`, and the means since the point before of
+            `"train_return"` and of the algorithm's metrics, such as `"loss"`.
+        collector: The training environments in mid-episode.
+        replay: The replay buffer, or None.
+        steps: The exact number of transitions that the run took.
+    """
+
+    algo: Algorithm[Any]
+    env: Env
+    key: Array
+    state: Any
+    history: dict[str, Array]
+    collector: Collector | None
+    replay: Any
+    steps: int = struct.field(pytree_node=False)
+
+    def __repr__(self) -> str:
+        return f"Run({self.algo!r}, {self.env.name}, steps={self.steps:_})"
+
+
+def train(
+    algo: Algorithm[Any],
+    env: Any,
+    *,
+    key: Array,
+    steps: int,
+    evaluations: int = EVALUATIONS,
+    eval_episodes: int = EVAL_EPISODES,
+) -> Run:
+    """Train one agent in one compiled program, with no trip to the host.
+
+    It goes through `jit` and `vmap`, over `key`, the float fields of `algo` and `env.params`.
+
+    Args:
+        algo: An algorithm, such as `jrl.DQN()`.
+        env: Anything that `jrl.make` accepts.
+        key: The source of all randomness.
+        steps: Environment transitions, rounded up to a whole round of collection.
+        evaluations: Points in the history, evenly spaced, and at most one to a round.
+        eval_episodes: Greedy episodes behind each point.
+    """
+    env, key, steps = make(env), as_key(key), as_int(steps, "steps", minimum=1)
+    check_fit(algo, env)
+    plan = Plan.create(algo, steps, evaluations)
+    episodes = as_int(eval_episodes, "eval_episodes", minimum=1)
+    counts = np.float32(steps), np.int32(plan.warm), np.array((0, *plan.stops), np.int32)
+    loop, history = _train(*strong_types((algo, env)), key, *counts, episodes)
+    return finish(algo, env, key, loop, history, plan)
+
+
+def finish(
+    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, history: dict[str, Any], plan: Plan
+) -> Run:
+    """Return the run that `loop` amounts to at the end of `plan`."""
+    # Past int32 only a float can keep rising. `Run.steps` stays exact.
+    step = np.array(plan.steps, np.int32 if plan.steps[-1] < 2**31 else np.float32)
+    history = {"step": jax.device_put(step), **history}
+    return Run(algo, env, key, loop.state, history, loop.collector, loop.replay, plan.steps[-1])
+
+
+def check_fit(algo: Algorithm[Any], env: Env) -> None:
+    """Refuse what cannot make one run on `env`, before anything compiles."""
+    if not isinstance(algo, Algorithm):
+        raise ValueError(f"algo must be an algorithm such as jrl.DQN(), not {algo!r}.")
+    algo.check_spec(env.spec)
+    for path, value in jax.tree.leaves_with_path(algo):
+        if np.ndim(value) > 0:
+            raise ValueError(
+                f"{path[0].name} has shape {np.shape(value)}, but one run takes one value. "
+                "Use jax.vmap for many."
+            )
+
+
+def evaluate(run: Run, *, key: Array, episodes: int = 100, env: Any = None) -> Array:
+    """Return the returns `[episodes]` of the run's greedy policy, on its own env or on `env`."""
+    env = run.env if env is None else make(env)
+    if run.key.ndim > 0:
+        raise ValueError(f"run holds {run.key.size} stacked runs. Evaluate them with jax.vmap.")
+    episodes = as_int(episodes, "episodes", minimum=1)
+    return _evaluate(*strong_types((run.algo, env)), as_key(key), run.state, episodes)
+
+
+@functools.partial(jax.jit, static_argnames="episodes")
+def _train(
+    algo: Algorithm[Any],
+    env: Env,
+    key: Array,
+    steps: Array,
+    warm: Array,
+    stops: Array,
+    episodes: int,
+) -> tuple[Loop, dict[str, Array]]:
+    def stretch(loop: Loop, bounds: tuple[Array, Array]) -> tuple[Loop, dict[str, Array]]:
+        first, last = bounds
+        loop = stages.advance(algo, env, key, loop, first, warm, last)
+        tally, point = stages.record(algo, env, key, loop.state, loop.tally, last, episodes)
+        return loop.replace(tally=tally), point
+
+    loop, history = jax.lax.scan(
+        stretch, stages.start(algo, env, key, steps), (stops[:-1], stops[1:])
+    )
+    return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}
+
+
+@functools.partial(jax.jit, static_argnames="episodes")
+def _evaluate(algo: Algorithm[Any], env: Env, key: Array, state: Any, episodes: int) -> Array:
+    return play(key, env, policy_of(algo, state, explore=False), episodes)

@@ -1,0 +1,33 @@
+"""Running means of what happens between two evaluations."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+
+class Tally(struct.PyTreeNode):
+    """A `[sum, count]` pair for each name."""
+
+    totals: dict[str, Array]
+
+    @classmethod
+    def create(cls, names: Iterable[str]) -> Self:
+        return cls({name: jnp.zeros(2, jnp.float32) for name in names})
+
+    def add(self, sums: dict[str, Array], count: ArrayLike = 1) -> Self:
+        """Add `count` observations of each name. Entries that are not tallied are ignored."""
+        added = {
+            name: total + jnp.array([sums[name], count], jnp.float32)
+            for name, total in self.totals.items()
+            if name in sums
+        }
+        return self.replace(totals=self.totals | added)
+
+    def means(self) -> dict[str, Array]:
+        """Return each mean, which is NaN where nothing was observed."""
+        return jax.tree.map(lambda total: total[0] / total[1], self.totals)

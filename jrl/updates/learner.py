@@ -1,0 +1,45 @@
+"""A network's parameters together with what training keeps beside them."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from jrl.tree import polyak_update
+
+Metrics = dict[str, Array]
+
+
+class Learner(struct.PyTreeNode):
+    """Parameters, their slowly moving target copy, and the optimizer's state.
+
+    It holds arrays only. The optimizer itself is a pair of functions, which each update is given.
+    """
+
+    params: Any
+    target_params: Any
+    opt_state: optax.OptState
+
+    @classmethod
+    def create(cls, params: Any, optimizer: optax.GradientTransformation) -> Self:
+        """Start with the target equal to `params`."""
+        # A copy, because one buffer cannot be donated to a jitted function twice.
+        return cls(params, jax.tree.map(jnp.copy, params), optimizer.init(params))
+
+    def minimize(
+        self, loss: Callable[[Any], tuple[Array, Metrics]], optimizer: optax.GradientTransformation
+    ) -> tuple[Self, Metrics]:
+        """Take one step down `loss(params) -> (scalar, metrics)`, and add `"loss"` to the metrics."""
+        (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(self.params)
+        updates, opt_state = optimizer.update(grads, self.opt_state, self.params)
+        params = optax.apply_updates(self.params, updates)
+        return self.replace(params=params, opt_state=opt_state), {"loss": value, **metrics}
+
+    def move_target(self, tau: ArrayLike) -> Self:
+        """Move the target a fraction `tau` of the way to `params`."""
+        return self.replace(target_params=polyak_update(self.params, self.target_params, tau))
