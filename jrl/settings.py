@@ -49,7 +49,9 @@ class Settings:
         super().__init_subclass__()
         inherited = getattr(cls, "__dataclass_fields__", {})
         dataclasses.dataclass(frozen=True, kw_only=True, init=False, eq=False, repr=False)(cls)
+        hints = typing.get_type_hints(cls, include_extras=True)
         for field in dataclasses.fields(cls):
+            field.type = hints[field.name]
             if not field.metadata and field.name in inherited:
                 field.metadata = inherited[field.name].metadata
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
@@ -106,11 +108,9 @@ def _signature(cls: type[Settings]) -> inspect.Signature:
     )
 
 
-@functools.cache
 def field_types(cls: type[Settings]) -> dict[str, Any]:
     """Return the annotation of each field of `cls`."""
-    hints = typing.get_type_hints(cls, include_extras=True)
-    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+    return {field.name: field.type for field in dataclasses.fields(cls)}
 
 
 def plain_type(hint: Any) -> Any:

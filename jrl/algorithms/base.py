@@ -1,7 +1,7 @@
 """The protocol between algorithms and whoever drives them: jrl's loops or a user's own."""
 
 import functools
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import jax
 from flax import struct
@@ -53,9 +53,12 @@ class Algorithm(Settings, Generic[S]):
 
     gamma: Fraction = setting(0.99, "Discount per step.")
     num_envs: Size = setting(16, "Environments that step side by side.")
+    _traced: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        hints = field_types(cls)
+        cls._traced = tuple(name for name in hints if plain_type(hints[name]) is float)
         jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
 
     def init(self, key: Array, spec: Spec, steps: ArrayLike) -> S:
@@ -98,11 +101,10 @@ class Algorithm(Settings, Generic[S]):
         raise NotImplementedError
 
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Static[dict[str, Any]]]:
-        traced = traced_fields(type(self))
         if "_static" not in vars(self):
-            names = [name for name in field_types(type(self)) if name not in traced]
+            names = [name for name in field_types(type(self)) if name not in self._traced]
             vars(self)["_static"] = Static({name: getattr(self, name) for name in names})
-        leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in traced]
+        leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in self._traced]
         return leaves, vars(self)["_static"]
 
     @classmethod
@@ -110,14 +112,8 @@ class Algorithm(Settings, Generic[S]):
         # No checks: JAX also passes placeholders, such as `in_axes`, through here.
         algo = object.__new__(cls)
         vars(algo).update(static.value, _static=static)
-        vars(algo).update(zip(traced_fields(cls), leaves, strict=True))
+        vars(algo).update(zip(cls._traced, leaves, strict=True))
         return algo
-
-
-@functools.cache
-def traced_fields(cls: type[Algorithm[Any]]) -> tuple[str, ...]:
-    """Return the names of the float fields, which are the pytree's leaves."""
-    return tuple(name for name, hint in field_types(cls).items() if plain_type(hint) is float)
 
 
 @jax.jit

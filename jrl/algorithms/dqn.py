@@ -13,7 +13,7 @@ from jrl.masks import action_mask, masked_argmax
 from jrl.networks.encoders import Encoder, build_encoder, init_params
 from jrl.networks.q_network import QNetwork
 from jrl.schedules import Clock, linear
-from jrl.settings import Fraction, Positive, setting
+from jrl.settings import Fraction, Positive, Rate, Size, setting
 from jrl.spaces import Discrete, Spec, conform_batch, zeros
 from jrl.transition import Transition
 from jrl.updates import Learner, dqn_update
@@ -31,7 +31,9 @@ class DQN(OffPolicy[QState]):
 
     encoder: Encoder = setting(None, "Observations to features: a config or a Flax module.")
     learning_rate: Positive | None = setting(1e-3, "The optimizer's step size.")
-    loss: Loss = setting("huber", "The loss on the TD error.")
+    n_step: Size = 3
+    tau: Rate = 0.05
+    loss: Loss = setting("mse", "The loss on the TD error.")
     double: bool = setting(True, "Choose the next action with the online network.")
     dueling: bool = setting(False, "Split the head into a state value and advantages.")
     exploration_initial_eps: Fraction = setting(1.0, "Chance of a random action at the start.")

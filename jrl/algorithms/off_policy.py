@@ -17,7 +17,7 @@ from jrl.transition import Transition
 class OffPolicy(Optimizing[S]):
     """An algorithm that learns from replay, toward targets from a slowly moving copy."""
 
-    batch_size: Size = setting(64, "Samples in one gradient step.")
+    batch_size: Size = setting(128, "Samples in one gradient step.")
     buffer_size: Size = setting(100_000, "Transitions that replay holds.")
     learning_starts: Count = setting(1_000, "Transitions of random play before the first update.")
     train_freq: Size = setting(1, "Vector steps between update rounds.")

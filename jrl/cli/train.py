@@ -43,7 +43,7 @@ def train(args: list[str]) -> None:
     given = parse(args[len(names) :], flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
 
     plot = given.pop("plot", None)
-    options = {"steps": STEPS} | _take(given, _SWEEP_FLAGS)
+    options: dict[str, Any] = {"steps": STEPS} | _take(given, _SWEEP_FLAGS)
     if len(options.get("seeds", ())) == 1:
         (options["seeds"],) = options["seeds"]
     env_changes = {name.removeprefix("env_"): v for name, v in _take(given, env_flags).items()}

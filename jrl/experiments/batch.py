@@ -63,7 +63,7 @@ class Batch:
         first, stop, warm = self.rounds, self.plan.stops[len(self.points)], self.plan.warm
         last = min(first + self._chunk, stop, warm if first < warm else stop)
         advance, began = self.program.advance.result(), time.perf_counter()
-        self.loop = advance(self.inputs, self.loop, *np.int32([first, min(warm, last), last]))
+        self.loop = advance(self.inputs, self.loop, *map(np.int32, (first, min(warm, last), last)))
         jax.block_until_ready(self.loop)
         rate = (last - first) / (time.perf_counter() - began)
         # Rounds that learn are far slower than those that fill replay, so the estimate restarts.

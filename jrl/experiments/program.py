@@ -40,7 +40,8 @@ class Program:
 @functools.cache
 def _jitted(lane: Lane, episodes: int) -> tuple[Any, Any, Any]:
     def start(inputs: Any, steps: Any) -> Any:
-        return stages.start(*inputs, steps)
+        algo, env, key = inputs
+        return stages.start(algo, env, key, steps)
 
     def advance(inputs: Any, loop: Any, first: Any, warm: Any, last: Any) -> Any:
         algo, env, key = inputs

@@ -19,7 +19,7 @@ class Tally(struct.PyTreeNode):
     def create(cls, names: Iterable[str]) -> Self:
         return cls({name: jnp.zeros(2, jnp.float32) for name in names})
 
-    def add(self, sums: dict[str, Array], count: ArrayLike = 1) -> Self:
+    def add(self, sums: dict[str, Any], count: ArrayLike = 1) -> Self:
         """Add `count` observations of each name. Entries that are not tallied are ignored."""
         added = {
             name: total + jnp.array([sums[name], count], jnp.float32)

@@ -34,7 +34,7 @@ class Learner(struct.PyTreeNode):
     def minimize(
         self, loss: Callable[[Any], tuple[Array, Metrics]], optimizer: optax.GradientTransformation
     ) -> tuple[Self, Metrics]:
-        """Take one step down `loss(params) -> (scalar, metrics)`, and add `"loss"` to the metrics."""
+        """Take one step down `loss(params) -> (scalar, metrics)`, which gain `"loss"`."""
         (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(self.params)
         updates, opt_state = optimizer.update(grads, self.opt_state, self.params)
         params = optax.apply_updates(self.params, updates)

@@ -1,0 +1,1 @@
+"""One module for each library. `prepare(name, workload)` returns a function that does the work."""

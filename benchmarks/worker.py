@@ -1,0 +1,82 @@
+"""A process that does one contender's work whenever it is asked, and reports the time."""
+
+import importlib
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PEERS = {"rejax": ["rejax==0.1.3", "gymnax==0.0.9", "jax=={jax}"]}
+
+
+class Worker:
+    """The driver's handle on such a process."""
+
+    def __init__(self, contender, name, workload):
+        command = [python_for(contender), "-m", "benchmarks.worker", contender, name]
+        self.process = subprocess.Popen(
+            [*command, json.dumps(workload)],
+            cwd=ROOT,
+            env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self._read()
+
+    def run(self):
+        """Return `{"seconds": ..., "peak_memory_mb": ...}` for one more run."""
+        print(file=self.process.stdin, flush=True)
+        return self._read()
+
+    def close(self):
+        self.process.communicate()
+
+    def _read(self):
+        line = self.process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"{self.process.args[3]} failed. Its error is printed above.")
+        return json.loads(line)
+
+
+def python_for(contender):
+    """Return the contender's interpreter, installing a peer in an environment of its own."""
+    import jax
+
+    if contender not in PEERS:
+        return sys.executable
+    folder = ROOT / ".peers" / contender
+    python, stamp = folder / "bin" / "python", folder / "installed.txt"
+    # A JAX peer gets jrl's version of JAX, so that only the libraries differ.
+    packages = [package.format(jax=jax.__version__) for package in PEERS[contender]]
+    if not stamp.exists() or stamp.read_text().split() != packages:
+        print(f"Installing {contender} in {folder}", file=sys.stderr)
+        venv.create(folder, with_pip=True, clear=True, symlinks=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        stamp.write_text("\n".join(packages))
+    return str(python)
+
+
+def serve(contender, name, workload):
+    replies, sys.stdout = sys.stdout, sys.stderr
+    module = importlib.import_module(f"benchmarks.contenders.with_{contender}")
+    work = module.prepare(name, json.loads(workload))
+    print("{}", file=replies, flush=True)
+    for _ in sys.stdin:
+        began = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - began
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
+        print(
+            json.dumps({"seconds": seconds, "peak_memory_mb": megabytes}), file=replies, flush=True
+        )
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

@@ -1,0 +1,91 @@
+import dataclasses
+import importlib
+import shlex
+import subprocess
+import sys
+
+import optax
+import pytest
+
+import jrl
+from jrl.cli import main
+from jrl.networks import MLPEncoderConfig
+
+command = importlib.import_module("jrl.cli.train")
+
+SMALL = shlex.split(
+    "--num-envs 4 --batch-size 32 --buffer-size 512 --learning-starts 64 --n-step 1 "
+    "--encoder.hidden-layer-dims 16 --steps 4e2 --evaluations 4"
+)
+
+
+@pytest.fixture
+def swept(monkeypatch):
+    calls = []
+    monkeypatch.setattr(command, "sweep", lambda *args, **options: calls.append((*args, options)))
+    return calls
+
+
+def test_training_prints_the_score_and_writes_the_curve(tmp_path, capsys):
+    path = tmp_path / "my runs" / "curve.png"
+    assert main(["train", "DQN", "cartpole-v1", *SMALL, "--seeds", "2", "--plot", str(path)]) == 0
+    assert "CartPole-v1 after 400 steps" in capsys.readouterr().out
+    assert path.read_bytes().startswith(b"\x89PNG")
+
+
+def test_flags_reach_the_algorithm_the_encoder_and_the_env(swept):
+    flags = (
+        "--tau 0.5 --env-tau 0.04 --no-double --loss Huber --optimizer adamw --buffer_size 2e4 "
+        "--encoder.hidden-layer-dims 8 4 --max-grad-norm none --seeds 3 9"
+    )
+    main(["train", "dqn", "CartPole-v1", *flags.split()])
+    ((algo, env, options),) = swept
+    assert algo == jrl.DQN(
+        tau=0.5, double=False, loss="huber", optimizer=optax.adamw, buffer_size=20_000,
+        encoder=algo.encoder, max_grad_norm=None,
+    )  # fmt: skip
+    assert isinstance(algo.encoder, MLPEncoderConfig)
+    assert algo.encoder.hidden_layer_dims == (8, 4)
+    assert env.params.tau == 0.04
+    assert options["seeds"] == ("3", "9")
+
+
+def test_every_field_is_a_flag_with_help(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "dqn", "--help"])
+    text = " ".join(capsys.readouterr().out.replace("│", " ").split())
+    for field in dataclasses.fields(jrl.DQN):
+        assert f"--{field.name.replace('_', '-')}" in text
+        assert field.name == "encoder" or field.metadata["help"] in text
+
+
+def test_list_names_algorithms_and_envs(capsys):
+    main(["list"])
+    assert {"dqn", "CartPole-v1", "Snake-misc"} <= set(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train dqn CartPol-v1", "Did you mean 'CartPole-v1'"),
+        ("train dnq CartPole-v1", "dqn"),
+        ("train dqn", "an algorithm and an environment"),
+        ("train dqn CartPole-v1 --gamma 1.5", "gamma must be between 0 and 1"),
+        ("train dqn CartPole-v1 --steps many", "steps must be a number"),
+        ("train dqn CartPole-v1 --plot curve.doc", "image type"),
+        ("train dqn Pendulum-v1", "needs discrete actions"),
+        ("fly", "Unknown command 'fly'"),
+    ],
+)
+def test_bad_input_gives_one_line_and_a_failing_status(capsys, line, message):
+    assert main(line.split()) == 2
+    (error,) = capsys.readouterr().err.splitlines()
+    assert message in error
+
+
+def test_the_real_command_suggests_the_nearest_flag_without_a_traceback():
+    line = [sys.executable, "-m", "jrl", "train", "dqn", "CartPole-v1", "--gama", "0.9"]
+    result = subprocess.run(line, capture_output=True, text=True, check=False)
+    assert result.returncode == 2
+    assert "--gamma" in result.stderr
+    assert "Traceback" not in result.stderr

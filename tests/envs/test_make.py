@@ -1,0 +1,81 @@
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnax.environments import spaces
+from gymnax.wrappers import FlattenObservationWrapper
+
+import jrl
+from jrl.spaces import Discrete
+from jrl.testing import Endless
+from tests.helpers import Counting, Forbidden
+
+
+def test_keywords_reach_the_constructor_and_the_params():
+    env = jrl.make("catch-BSUITE", rows=6.0, max_steps_in_episode="2e1")
+    assert env.spec.observation.shape == (6, 5)
+    assert env.params.max_steps_in_episode == 20
+
+
+def test_every_way_to_name_an_env_gives_the_same_pytree():
+    source, params = gymnax.make("CartPole-v1")
+    ways = ["CartPole-v1"], [source], [source, params], [(source, params)], [jrl.make(source)]
+    assert len({jax.tree.structure(jrl.make(*way)) for way in ways}) == 1
+
+
+def test_dtypes_are_the_real_ones_not_the_declared():
+    assert jrl.make("Catch-bsuite").spec.observation.dtype == np.float32
+    assert jrl.make("FourRooms-misc").spec.observation.dtype == np.int32
+    assert jrl.make("FrozenLake-misc").spec.observation == Discrete(16)
+
+
+def test_bounds_follow_traced_params():
+    bound = jax.vmap(lambda x: jrl.make("Pendulum-v1", max_torque=x).spec.action.high)
+    np.testing.assert_array_equal(bound(jnp.array([1.0, 3.0])), [1, 3])
+    assert jrl.make("Pendulum-v1").replace(max_torque=5).spec.action.high == 5
+
+
+def test_next_obs_is_the_one_before_the_reset(key):
+    env = jrl.make(Counting(), max_steps_in_episode=1)
+    step = env.step(key, env.reset(key)[1], 0)
+    assert (step.obs, step.next_obs, step.terminated, step.truncated) == (0, 1, False, True)
+
+
+def test_wrappers_are_not_bypassed(key):
+    env = jrl.make(FlattenObservationWrapper(gymnax.make("Catch-bsuite")[0]))
+    assert env.step(key, env.reset(key)[1], 0).next_obs.shape == (50,)
+
+
+class WrongShape(Endless):
+    def observation_space(self, params):
+        return spaces.Box(0, 1, (3,))
+
+
+class WrongMask(Forbidden):
+    def action_space(self, params):
+        return spaces.Discrete(4)
+
+
+class FiveValues(Endless):
+    def step(self, *args):
+        return super().step(*args)[:5]
+
+
+@pytest.mark.parametrize(
+    ("env", "changes", "message"),
+    [
+        ("CartPole-v0", {}, "Did you mean 'CartPole-v1'"),
+        ("CartPole-v1", {"gravty": 1}, "Did you mean 'gravity'"),
+        ("CartPole-v1", {"gravity": "low"}, "gravity must be a number"),
+        ("CartPole-v1", {"max_steps_in_episode": 0}, "at least 1"),
+        (Endless, {}, r"Pass an instance, Endless\(\)"),
+        (42, {}, "has no reset"),
+        (WrongShape(), {}, r"shape \(3,\), but returns \(1,\)"),
+        (WrongMask(), {}, r"action_mask of shape \(3,\).*Discrete\(4\)"),
+        (FiveValues(), {}, "as in gymnax 1.1"),
+    ],
+)
+def test_a_bad_env_is_refused_with_the_cause(env, changes, message):
+    with pytest.raises(ValueError, match=message):
+        jrl.make(env, **changes)

@@ -1,0 +1,60 @@
+"""Small settings and environments that several tests share, so that they share compilations."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import spaces
+
+import jrl
+from jrl.networks import MLPEncoderConfig
+from jrl.testing import Choice, Endless
+
+ROOT = Path(__file__).parent.parent
+TINY = MLPEncoderConfig(hidden_layer_dims=[16])
+
+
+def small_dqn(**changes):
+    settings = {"num_envs": 4, "batch_size": 32, "buffer_size": 512, "learning_starts": 64}
+    return jrl.DQN(
+        encoder=TINY, learning_rate=3e-3, gamma=0.9, tau=0.1, n_step=1, **settings
+    ).replace(**changes)
+
+
+def assert_same(first, second):
+    """Bit for bit, with NaN equal to NaN."""
+    first, second = jrl.tree.by_path(first), jrl.tree.by_path(second)
+    assert list(first) == list(second)
+    for path in first:
+        a, b = (plain(tree[path]) for tree in (first, second))
+        np.testing.assert_array_equal(a, b, err_msg=path)
+
+
+def plain(leaf):
+    is_key = isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(leaf) if is_key else leaf)
+
+
+class Counting(Endless):
+    """The observation is the number of steps taken."""
+
+    def get_obs(self, state, params=None, key=None):
+        return jnp.array([state.time], jnp.float32)
+
+
+class Forbidden(Choice):
+    """Action 0 would pay 100 but is masked. Of the other two, the one that fits the side pays 1."""
+
+    def get_obs(self, state, params=None, key=None):
+        return {"observation": state.side[None], "action_mask": jnp.array([0, 1, 1], jnp.int8)}
+
+    def outcome(self, state, action):
+        return jnp.where(action == 0, 100.0, action == 1 + (state.side > 0)), True
+
+    def action_space(self, params):
+        return spaces.Discrete(3)
+
+    def observation_space(self, params):
+        mask = spaces.Box(0, 1, (3,), jnp.int8)
+        return spaces.Dict({"observation": spaces.Box(-1, 1, (1,)), "action_mask": mask})

@@ -1,0 +1,45 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jrl.replay import Replay
+
+
+def filled(steps, capacity, envs=1):
+    """Step t of env e holds 100 * e + t."""
+    first = 100 * jnp.arange(envs)
+    replay = Replay.create(first, capacity)
+    for time in range(steps):
+        replay = jax.jit(Replay.add)(replay, first + time)
+    return replay
+
+
+def test_windows_are_consecutive_after_the_buffer_wraps(key):
+    windows = filled(13, capacity=8).sample(key, 500, window=3)
+    assert {tuple(row) for row in windows.tolist()} == {(t, t + 1, t + 2) for t in range(5, 11)}
+
+
+@given(st.integers(2, 20))
+def test_samples_are_exactly_the_stored_windows_of_each_env(steps):
+    windows = filled(steps, capacity=18, envs=3).sample(jax.random.key(steps), 500, window=2)
+    starts = [100 * env + t for env in range(3) for t in range(max(0, steps - 6), steps - 1)]
+    assert {tuple(row) for row in windows.tolist()} == {(t, t + 1) for t in starts}
+
+
+def test_sampling_is_uniform(key):
+    _, counts = np.unique(filled(9, capacity=14, envs=2).sample(key, 14_000), return_counts=True)
+    assert len(counts) == 14
+    assert scipy.stats.chisquare(counts).pvalue > 0.01
+
+
+def test_any_pytree_keeps_its_dtypes_and_values(key):
+    step = {
+        "image": jnp.full((1, 4, 4), 200, jnp.uint8),
+        "pair": (jnp.array([True]), jnp.array([[-3, 2**31 - 1]]), jnp.array([-1e-3])),
+    }
+    sample = Replay.create(step, 4).add(step).sample(key, 1)
+    for got, wanted in zip(jax.tree.leaves(sample), jax.tree.leaves(step), strict=True):
+        np.testing.assert_array_equal(got[0], wanted, strict=True)
