@@ -23,7 +23,7 @@ def linear(start: ArrayLike, end: ArrayLike, length: ArrayLike, step: ArrayLike)
     """
     length, step = jnp.asarray(length, jnp.float32), jnp.asarray(step, jnp.float32)
     fraction = step / jnp.where(length > 0, length, 1)
-    return jnp.where(step >= length, end, start + (end - start) * fraction)
+    return jnp.where(step >= length, end, start + jnp.subtract(end, start) * fraction)
 
 
 class Clock(struct.PyTreeNode):

@@ -50,7 +50,7 @@ class _Identity:
         return id(self.value)
 
 
-def fingerprint(value: Any, parents: tuple[int, ...] = ()) -> Hashable:
+def fingerprint(value: Any, parents: tuple[int, ...] = ()) -> Any:
     """Return a hashable that is equal for two values only if they trace to the same program."""
     if isinstance(value, (*_SCALARS, _Identity)):
         return type(value), value

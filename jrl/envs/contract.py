@@ -91,7 +91,7 @@ def _reconcile_container(declared: Any, actual: Any, name: str) -> Any:
     if isinstance(declared, dict) or len(declared) != len(children):
         raise _mismatch(declared, actual, name)
     pairs = zip(declared, children, strict=True)
-    return structure.unflatten([_reconcile(space, child, name) for space, (_, child) in pairs])
+    return jax.tree.unflatten(structure, [_reconcile(space, child, name) for space, (_, child) in pairs])
 
 
 def _mismatch(declared: Any, actual: Any, name: str) -> ValueError:

@@ -7,19 +7,22 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jrl.replay.layout import Layout
+
 
 class Replay(struct.PyTreeNode):
     """The latest steps of several environments, each kept in order so that windows can be read.
 
     Attributes:
-        data: Any pytree, with leaves `[rows, envs, ...]` in the dtypes that they came in.
+        data: The steps, packed into arrays `[rows, envs, ...]`.
         cursor: The row that the next step goes to.
         size: The number of rows written, up to `rows`.
     """
 
-    data: Any
+    data: dict[str, Array]
     cursor: Array
     size: Array
+    layout: Layout = struct.field(pytree_node=False)
 
     @classmethod
     def create(cls, step: Any, capacity: int) -> Self:
@@ -28,8 +31,10 @@ class Replay(struct.PyTreeNode):
         `capacity` counts transitions, and is rounded up to a multiple of `envs`.
         """
         rows = -(-capacity // jax.tree.leaves(step)[0].shape[0])
-        data = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), step)
-        return cls(data, cursor=jnp.zeros((), jnp.int32), size=jnp.zeros((), jnp.int32))
+        layout = Layout.of(step)
+        packed = jax.eval_shape(layout.pack, step)
+        data = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), packed)
+        return cls(data, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), layout)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,7 +49,7 @@ class Replay(struct.PyTreeNode):
             return jax.lax.dynamic_update_index_in_dim(stored, new, self.cursor, axis=0)
 
         return self.replace(
-            data=jax.tree.map(write, self.data, step),
+            data=jax.tree.map(write, self.data, self.layout.pack(step)),
             cursor=(self.cursor + 1) % rows,
             size=jnp.minimum(self.size + 1, rows),
         )
@@ -59,4 +64,5 @@ class Replay(struct.PyTreeNode):
         oldest = self.cursor - self.size + rows
         row = (oldest + starts[:, None] // envs + jnp.arange(window)[None]) % rows
         env = starts[:, None] % envs
-        return jax.tree.map(lambda x: x.at[row, env].get(mode="promise_in_bounds"), self.data)
+        packed = jax.tree.map(lambda x: x.at[row, env].get(mode="promise_in_bounds"), self.data)
+        return self.layout.unpack(packed)

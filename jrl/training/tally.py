@@ -1,7 +1,7 @@
 """Running means of what happens between two evaluations."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
