@@ -60,9 +60,20 @@ class Replay(struct.PyTreeNode):
         At least `window` steps must have been added. A window may span the end of an episode.
         """
         rows, envs = self.shape
-        starts = jax.random.randint(key, (batch_size,), 0, (self.size - window + 1) * envs)
-        oldest = self.cursor - self.size + rows
-        row = (oldest + starts[:, None] // envs + jnp.arange(window)[None]) % rows
-        env = starts[:, None] % envs
-        packed = jax.tree.map(lambda x: x.at[row, env].get(mode="promise_in_bounds"), self.data)
-        return self.layout.unpack(packed)
+        count = ((self.size - window + 1) * envs).astype(jnp.uint32)
+        # The high word of the product is uniform to within count / 2**32. Unlike `randint` it
+        # needs no division, which XLA would repeat for every element that it gathers.
+        offset = jax.lax.mulhi(jax.random.bits(key, (batch_size,), jnp.uint32), count)
+        oldest = jnp.where(self.size < rows, 0, self.cursor * envs).astype(jnp.uint32)
+        return self.windows(oldest + offset, window)
+
+    def windows(self, start: Array, window: int) -> Any:
+        """Read `[batch, window, ...]` from the slots `start` on. A slot is `row * envs + env`."""
+        rows, envs = self.shape
+        slot = start[:, None] + envs * jnp.arange(window, dtype=start.dtype)[None]
+        slot = jnp.where(slot < rows * envs, slot, slot - rows * envs)
+
+        def read(stored: Array) -> Array:
+            return stored.reshape(-1, *stored.shape[2:]).at[slot].get(mode="promise_in_bounds")
+
+        return self.layout.unpack(jax.tree.map(read, self.data))
