@@ -1,20 +1,41 @@
 """Functional reinforcement learning in JAX."""
 
-from jrl import envs, losses, masks, networks, replay, schedules, spaces, tree, updates
-from jrl.algorithms import DQN
+from jrl import (
+    distributions,
+    envs,
+    losses,
+    masks,
+    networks,
+    replay,
+    schedules,
+    spaces,
+    tree,
+    updates,
+)
+from jrl.algorithms import DDPG, DQN, HADDPG, HASAC, HATD3, MADDPG, MATD3, SAC, TD3
 from jrl.envs import Env, make
 from jrl.experiments import Results, sweep
 from jrl.spaces import Spec
-from jrl.training import Run, evaluate, train
+from jrl.training import Run, cross_play, evaluate, train
 from jrl.transition import Transition
 
 __all__ = [
+    "DDPG",
     "DQN",
+    "HADDPG",
+    "HASAC",
+    "HATD3",
+    "MADDPG",
+    "MATD3",
+    "SAC",
+    "TD3",
     "Env",
     "Results",
     "Run",
     "Spec",
     "Transition",
+    "cross_play",
+    "distributions",
     "envs",
     "evaluate",
     "losses",

@@ -1,5 +1,6 @@
 """Values over time, and the clock that they read."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -11,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jrl.inputs import as_int
 
-__all__ = ["Clock", "linear"]
+__all__ = ["Clock", "linear", "linear_decay"]
 
 _WORD = 2**32
 
@@ -24,6 +25,15 @@ def linear(start: ArrayLike, end: ArrayLike, length: ArrayLike, step: ArrayLike)
     length, step = jnp.asarray(length, jnp.float32), jnp.asarray(step, jnp.float32)
     fraction = step / jnp.where(length > 0, length, 1)
     return jnp.where(step >= length, end, start + jnp.subtract(end, start) * fraction)
+
+
+def linear_decay(learning_rate: ArrayLike, steps: ArrayLike) -> Callable[[ArrayLike], Array]:
+    """Return an optax schedule that gives step s of S, counted from 1, `lr * (1 - (s - 1) / S)`.
+
+    Like every optax schedule it is called with `s - 1`. Past step S it keeps that step's rate.
+    """
+    last = jnp.asarray(steps, jnp.float32) - 1
+    return lambda count: linear(learning_rate, jnp.divide(learning_rate, last + 1), last, count)
 
 
 class Clock(struct.PyTreeNode):

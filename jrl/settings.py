@@ -25,6 +25,7 @@ class Rule:
     text: str
 
 
+Finite = Annotated[float, Rule(np.isfinite, "finite")]
 Positive = Annotated[float, Rule(lambda x: (x > 0) & (x < np.inf), "above 0 and finite")]
 NonNegative = Annotated[float, Rule(lambda x: (x >= 0) & (x < np.inf), "0 or more, and finite")]
 Fraction = Annotated[float, Rule(lambda x: (x >= 0) & (x <= 1), "between 0 and 1")]

@@ -29,6 +29,13 @@ class Box(struct.PyTreeNode):
         """The length of an element as a flat vector."""
         return math.prod(self.shape)
 
+    @property
+    def bounded(self) -> bool:
+        """Whether all bounds are finite. Traced ones are taken on trust."""
+        known = [x for x in (self.low, self.high) if not isinstance(x, jax.core.Tracer)]
+        # Envs write "no bound" as the largest float too.
+        return all(np.all(np.abs(bound) < 1e38) for bound in known)
+
     def __str__(self) -> str:
         if isinstance(self.low, jax.core.Tracer) or isinstance(self.high, jax.core.Tracer):
             return f"Box({self.shape})"
@@ -59,20 +66,44 @@ class Spec(struct.PyTreeNode):
 
     Attributes:
         observation: A `Box`, a `Discrete`, or a pytree of them shaped like one observation.
-        action: A `Box` or a `Discrete`.
+        action: A `Box` or a `Discrete`, or for a team one for each group.
         name: The environment's name, for messages.
+        team: Each group's name and number of agents, in order. Empty for a one-agent env. A
+            group's spaces have the agents as their first axis.
+        cooperative: Whether a team's agents all want the sum of their rewards to rise.
     """
 
     observation: Any
     action: Any
     name: str = struct.field(pytree_node=False, default="the environment")
+    team: tuple[tuple[str, int], ...] = struct.field(pytree_node=False, default=())
+    cooperative: bool = struct.field(pytree_node=False, default=False)
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """`team` as a dict. Use its order, since JAX sorts the keys of dicts that it handles."""
+        return dict(self.team)
+
+    @property
+    def reward(self) -> Any:
+        """The space of one step's reward: a scalar, or `{group: [agents]}`."""
+        by_group = {group: Box(-np.inf, np.inf, (size,)) for group, size in self.team}
+        return by_group or Box(-np.inf, np.inf, ())
 
     def random_action(self, key: Array, obs: Any) -> Any:
         """Draw a uniformly random allowed action for each of the `[batch]` observations."""
-        batch, space = len(jax.tree.leaves(obs)[0]), self.action
-        if isinstance(space, Discrete):
-            return masked_argmax(jax.random.uniform(key, (batch, space.n)), action_mask(obs))
-        return jax.random.uniform(key, (batch, *space.shape), jnp.float32, space.low, space.high)
+        if not self.team:
+            return _random_action(key, self.action, obs)
+        keys = dict(zip(self.groups, jax.random.split(key, len(self.team)), strict=True))
+        return {g: _random_action(keys[g], self.action[g], obs["agents"][g]) for g in self.groups}
+
+
+def _random_action(key: Array, space: Space, obs: Any) -> Array:
+    shape = len(jax.tree.leaves(obs)[0]), *space.shape
+    if isinstance(space, Discrete):
+        return masked_argmax(jax.random.uniform(key, (*shape, space.n)), action_mask(obs))
+    low, high = (jnp.broadcast_to(bound, shape) for bound in (space.low, space.high))
+    return jax.random.uniform(key, shape, jnp.float32, low, high)
 
 
 def is_space(node: Any) -> bool:
@@ -80,9 +111,24 @@ def is_space(node: Any) -> bool:
     return isinstance(node, Space)
 
 
+def is_per_agent(state: Any, groups: Mapping[str, Any]) -> bool:
+    """Whether a team's world state is `{group: [agents, ...]}` rather than one for all."""
+    return isinstance(state, Mapping) and state.keys() == groups.keys()
+
+
 def map_spaces(function: Callable[..., Any], spaces: Any, *values: Any) -> Any:
     """Apply `function(space, *value)` to each space of a pytree of spaces."""
     return jax.tree.map(function, spaces, *values, is_leaf=is_space)
+
+
+def with_agents(spaces: Any, agents: int) -> Any:
+    """Return the spaces of a group, from those of one of its agents."""
+    return map_spaces(lambda space: space.replace(shape=(agents, *space.shape)), spaces)
+
+
+def width(spaces: Any) -> int:
+    """Return the length of an element of `spaces` as one flat vector."""
+    return sum(space.width for space in jax.tree.leaves(spaces, is_leaf=is_space))
 
 
 def zeros(spaces: Any, *leading: int) -> Any:
@@ -123,3 +169,18 @@ def check_indices(value: Any, n: int, name: str) -> None:
         wrong = indices[(indices < 0) | (indices >= n) | (indices % 1 != 0)]
         if wrong.size:
             raise ValueError(f"{name} must hold whole numbers from 0 to {n - 1}, not {wrong[0]}.")
+
+
+def describe(spec: Spec) -> str:
+    """Return the sizes that a trained network depends on, as text to compare and to show."""
+
+    def size(space: Space) -> Any:
+        return (
+            f"{space} {space.shape}".removesuffix(" ()")
+            if isinstance(space, Discrete)
+            else space.shape
+        )
+
+    team = f"the team {spec.groups} with " if spec.team else ""
+    sizes = (map_spaces(size, spaces) for spaces in (spec.observation, spec.action))
+    return "{}observations {} and actions {}".format(team, *sizes)

@@ -17,7 +17,7 @@ class Transition(struct.PyTreeNode):
     Attributes:
         obs: What the agent saw: an array or any pytree of arrays.
         action: What it did.
-        reward: What it got.
+        reward: What it got. A team's actions and rewards are `{group: [batch, agents, ...]}`.
         next_obs: What it saw next, before any reset.
         terminated: The episode ended by its own rules, so nothing follows to bootstrap from.
         truncated: A time limit ended the episode. Left out, it is false.
@@ -38,38 +38,41 @@ class Transition(struct.PyTreeNode):
         return jnp.logical_or(self.terminated, False if self.truncated is None else self.truncated)
 
     def clean(self, spec: Spec | None = None) -> Self:
-        """Return arrays with exact shapes: float32 rewards, bool flags and no column vectors.
+        """Return arrays with bool flags of one shape, so that no column vector can broadcast.
 
-        With a `spec`, observations and actions are checked against it and take its dtypes.
+        With a `spec`, the other fields are checked against it and take its shapes and dtypes.
+        Without one, they only have to have as many rows as the flags.
         """
         shape = jnp.asarray(self.terminated).shape
         if not shape or not shape[0]:
             raise ValueError(f"terminated has shape {shape}, but a batch needs one flag per row.")
         leading = (shape[0], *(n for n in shape[1:] if n != 1))
+        names = "obs", "action", "reward", "next_obs"
         if spec is None:
-            obs, action, next_obs = (_arrays(x) for x in (self.obs, self.action, self.next_obs))
-            for name, value in ("obs", obs), ("action", action), ("next_obs", next_obs):
-                _check_rows(value, leading[0], name)
+            fields = {name: as_rows(getattr(self, name), leading[0], name) for name in names}
         else:
-            obs = conform(self.obs, spec.observation, leading, "obs")
-            action = conform(self.action, spec.action, leading, "action")
-            next_obs = conform(self.next_obs, spec.observation, leading, "next_obs")
+            spaces = spec.observation, spec.action, spec.reward, spec.observation
+            fields = {
+                name: conform(getattr(self, name), space, leading, name)
+                for name, space in zip(names, spaces, strict=True)
+            }
         truncated = jnp.zeros(leading, bool) if self.truncated is None else self.truncated
         return self.replace(
-            obs=obs,
-            action=action,
-            reward=as_shape(self.reward, leading, jnp.float32, "reward"),
-            next_obs=next_obs,
             terminated=as_shape(self.terminated, leading, bool, "terminated"),
             truncated=as_shape(truncated, leading, bool, "truncated"),
+            **fields,
         )
 
 
-def _arrays(tree: Any) -> Any:
-    return jax.tree.map(jnp.asarray, tree, is_leaf=lambda node: isinstance(node, list))
+def as_rows(tree: Any, rows: int, name: str) -> Any:
+    """Return a pytree of arrays `[rows, ...]`. A list is one array if it has an item per row."""
 
+    def convert(node: Any) -> Any:
+        if isinstance(node, list) and len(node) != rows and jnp.asarray(node[:1]).ndim > 1:
+            return [convert(item) for item in node]
+        array = jnp.asarray(node)
+        if array.shape[:1] != (rows,):
+            raise ValueError(f"{name} has shape {array.shape}, but terminated has {rows} rows.")
+        return array
 
-def _check_rows(tree: Any, rows: int, name: str) -> None:
-    for leaf in jax.tree.leaves(tree):
-        if leaf.shape[:1] != (rows,):
-            raise ValueError(f"{name} has shape {leaf.shape}, but terminated has {rows} rows.")
+    return jax.tree.map(convert, tree, is_leaf=lambda node: isinstance(node, list))

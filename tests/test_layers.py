@@ -8,7 +8,17 @@ from tests.helpers import ROOT
 
 # A module imports only from the rows above its own. Those of the first row may use one another.
 LAYERS = [
-    {"inputs", "masks", "schedules", "settings", "spaces", "static", "transition", "tree"},
+    {
+        "distributions",
+        "inputs",
+        "masks",
+        "schedules",
+        "settings",
+        "spaces",
+        "static",
+        "transition",
+        "tree",
+    },
     {"losses"},
     {"networks", "envs", "replay"},
     {"updates"},

@@ -53,6 +53,7 @@ class Algorithm(Settings, Generic[S]):
 
     gamma: Fraction = setting(0.99, "Discount per step.")
     num_envs: Size = setting(16, "Environments that step side by side.")
+    for_teams: ClassVar[bool] = False
     _traced: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
@@ -87,6 +88,17 @@ class Algorithm(Settings, Generic[S]):
 
     def check_spec(self, spec: Spec) -> None:
         """Raise `ValueError` if the algorithm cannot work with `spec`."""
+        name = type(self).__name__
+        if spec.team and not self.for_teams:
+            raise ValueError(
+                f"{name} trains one agent, but {spec.name} has the team {spec.groups}. "
+                "Use MADDPG, MATD3, HADDPG, HATD3 or HASAC."
+            )
+        if self.for_teams and not spec.team:
+            raise ValueError(
+                f"{name} trains a team, but {spec.name} has one agent and declares no groups. "
+                "Use DDPG, TD3, SAC or DQN."
+            )
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> S:
         """Create the networks' params and the optimizers' states."""

@@ -41,10 +41,11 @@ class DQN(OffPolicy[QState]):
     exploration_fraction: Fraction = setting(0.2, "Share of the run over which that chance falls.")
 
     def check_spec(self, spec: Spec) -> None:
+        super().check_spec(spec)
         if not isinstance(spec.action, Discrete):
             raise ValueError(
                 f"{type(self).__name__} needs discrete actions, but {spec.name} has the "
-                f"continuous {spec.action}."
+                f"continuous {spec.action}. Use TD3 or SAC."
             )
 
     def network(self, spec: Spec) -> QNetwork:
@@ -53,7 +54,9 @@ class DQN(OffPolicy[QState]):
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
         params = init_params(self.network(spec), key, zeros(spec.observation, 2))
-        return QState(spec, clock, Learner.create(params, self.transform(self.learning_rate)))
+        return QState(
+            spec, clock, Learner.create(params, self.transform(self.learning_rate, clock))
+        )
 
     def q_values(self, state: QState, obs: Any) -> Array:
         """Return the online network's values `[batch, actions]`, with no mask applied."""
@@ -81,7 +84,7 @@ class DQN(OffPolicy[QState]):
             state.learner,
             batch,
             apply=self.network(state.spec).apply,
-            optimizer=self.transform(self.learning_rate),
+            optimizer=self.transform(self.learning_rate, state.clock),
             gamma=gamma,
             double=self.double,
             loss=self.loss,

@@ -3,10 +3,12 @@
 import inspect
 from typing import Annotated, Any
 
+import jax.numpy as jnp
 import optax
 
 from jrl.algorithms.base import Algorithm, S
 from jrl.inputs import match_name
+from jrl.schedules import Clock, linear_decay
 from jrl.settings import Limit, NonNegative, field_types, setting
 
 OPTIMIZERS = (
@@ -40,14 +42,15 @@ class Optimizing(Algorithm[S]):
     )
     weight_decay: NonNegative | None = setting(None, "Passed to the optimizer's factory, if set.")
     max_grad_norm: Limit | None = setting(10.0, "Clip the gradient to this global norm.")
+    linear_lr_decay: bool = setting(False, "Lower the learning rates linearly over the run.")
 
     @classmethod
     def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
         derived = super().derive(given)
         if not _is_built(given.get("optimizer", cls.optimizer)):
             return derived
-        for name in (*cls._rates(), "weight_decay"):
-            if given.get(name) is not None:
+        for name in (*cls._rates(), "weight_decay", "linear_lr_decay"):
+            if given.get(name) is not None and given[name] is not False:
                 raise ValueError(
                     f"{name} would be ignored, because optimizer is a built transform. Leave "
                     f"{name} out, or pass a factory such as optimizer=optax.adamw."
@@ -70,9 +73,11 @@ class Optimizing(Algorithm[S]):
                 "Pass a factory that can, such as optax.adamw."
             ) from None
 
-    def transform(self, learning_rate: Any) -> optax.GradientTransformation:
-        """Return gradient clipping followed by the optimizer, at a rate that may be traced."""
+    def transform(self, learning_rate: Any, clock: Clock) -> optax.GradientTransformation:
+        """Return gradient clipping followed by the optimizer, at the rate that `clock` calls for."""
         optimizer = self.optimizer
+        if self.linear_lr_decay:
+            learning_rate = linear_decay(learning_rate, clock.length)(jnp.maximum(clock.now - 1, 0))
         if not _is_built(optimizer):
             optimizer = optimizer(learning_rate, **self._arguments())
         if self.max_grad_norm is None:

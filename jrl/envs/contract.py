@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jrl.envs.teams import team_spec
 from jrl.masks import action_mask
-from jrl.spaces import Box, Discrete, Spec, is_space, map_spaces, zeros
+from jrl.spaces import Box, Discrete, Spec, conform, is_space, map_spaces, zeros
 from jrl.static import Static
 
 
@@ -20,14 +21,22 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
     # Inside `jit`, bounds that do not depend on traced params must stay concrete.
     with jax.ensure_compile_time_eval():
         action = _convert(env.action_space(params), name)
-        declared = _convert(env.observation_space(params), name)
-    if not is_space(action):
-        raise ValueError(f"{name} must have one Discrete or Box action space, not a container.")
-    arguments = jax.eval_shape(lambda params: (params, zeros(action)), params)
+        spec = Spec(_convert(env.observation_space(params), name), action, name)
+    if hasattr(env, "groups"):
+        spec = team_spec(env, spec)
+    elif not is_space(action):
+        raise ValueError(
+            f"{name} must have one Discrete or Box action space. For a team, declare its groups: "
+            'groups = {"name": number_of_agents}.'
+        )
+    arguments = jax.eval_shape(lambda params: (params, zeros(spec.action)), params)
     leaves, structure = jax.tree.flatten(arguments)
-    actual = _trace(source, tuple(leaves), structure, name)
-    spec = Spec(_reconcile(declared, actual, name), action, name)
-    _check_mask(spec)
+    obs, outcome = _trace(source, tuple(leaves), structure, name)
+    spec = spec.replace(observation=_reconcile(spec.observation, obs, name))
+    jax.eval_shape(functools.partial(_check_outcome, spec), *outcome)
+    for group in spec.groups:
+        _check_mask(spec.observation["agents"][group], spec.action[group], name)
+    _check_mask(spec.observation, spec.action, name)
     return spec
 
 
@@ -54,7 +63,7 @@ def _bound(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _trace(source: Static[Any], leaves: tuple[Any, ...], structure: Any, name: str) -> Any:
-    """Trace one reset and one step, and return the shapes and dtypes of an observation."""
+    """Trace one reset and one step, and return the shapes of the observation and the outcome."""
     env, key = source.value, jax.eval_shape(jax.random.key, 0)
     params, action = structure.unflatten(leaves)
     obs, state = jax.eval_shape(env.reset, key, params)
@@ -65,11 +74,13 @@ def _trace(source: Static[Any], leaves: tuple[Any, ...], structure: Any, name: s
             'info["final_observation"], as in gymnax 1.1. Subclass gymnax\'s Environment and '
             "write step_env to get that."
         )
-    for field, value in zip(("reward", "terminated", "truncated"), result[2:5], strict=True):
-        if getattr(value, "size", None) != 1:
-            shape = jax.tree.map(jnp.shape, value)
-            raise ValueError(f"{name} must return one number as {field}, but its shape is {shape}.")
-    return obs
+    return obs, result[2:5]
+
+
+def _check_outcome(spec: Spec, reward: Any, terminated: Any, truncated: Any) -> None:
+    conform(reward, spec.reward, (), f"{spec.name}'s reward")
+    for field, flag in ("terminated", terminated), ("truncated", truncated):
+        conform(flag, Box(0, 1, ()), (), f"{spec.name}'s {field}, which is one flag for all,")
 
 
 def _reconcile(declared: Any, actual: Any, name: str) -> Any:
@@ -91,7 +102,9 @@ def _reconcile_container(declared: Any, actual: Any, name: str) -> Any:
     if isinstance(declared, dict) or len(declared) != len(children):
         raise _mismatch(declared, actual, name)
     pairs = zip(declared, children, strict=True)
-    return jax.tree.unflatten(structure, [_reconcile(space, child, name) for space, (_, child) in pairs])
+    return jax.tree.unflatten(
+        structure, [_reconcile(space, child, name) for space, (_, child) in pairs]
+    )
 
 
 def _mismatch(declared: Any, actual: Any, name: str) -> ValueError:
@@ -101,12 +114,10 @@ def _mismatch(declared: Any, actual: Any, name: str) -> ValueError:
     )
 
 
-def _check_mask(spec: Spec) -> None:
-    mask = action_mask(spec.observation)
-    if mask is not None and not (
-        isinstance(spec.action, Discrete) and mask.shape == (spec.action.n,)
-    ):
+def _check_mask(observation: Any, action: Any, name: str) -> None:
+    mask = action_mask(observation)
+    if mask is not None and mask.shape != (*action.shape, getattr(action, "n", None)):
         raise ValueError(
-            f"{spec.name} has an action_mask of shape {mask.shape} for the actions {spec.action}. "
+            f"{name} has an action_mask of shape {mask.shape} for the actions {action}. "
             "A mask needs one entry for each discrete action."
         )

@@ -77,7 +77,7 @@ class Env:
         return Step(
             obs=self._observation(obs),
             state=strong_types(state),
-            reward=jnp.asarray(reward, jnp.float32).reshape(()),
+            reward=conform(reward, self.spec.reward, (), "The reward"),
             terminated=jnp.asarray(terminated, bool).reshape(()),
             truncated=jnp.asarray(truncated, bool).reshape(()),
             next_obs=self._observation(info["final_observation"]),

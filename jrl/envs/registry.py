@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from jrl.envs.env import Env, convert_like, param_names, with_changes
-from jrl.inputs import match_name, unknown_name
+from jrl.inputs import as_bool, match_name, unknown_name
 
 
 def names() -> list[str]:
@@ -19,10 +19,10 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
     """Pair an environment with its params.
 
     Args:
-        env: A name such as `"CartPole-v1"`, a gymnax environment, or an `Env`.
+        env: A name such as `"CartPole-v1"`, a gymnax or JaxMARL environment, or an `Env`.
         params: The gymnax params. Left out, they are the environment's defaults.
         **changes: Single params to change, which may be traced. With a name, also arguments of
-            the environment's constructor.
+            the environment's constructor. With a JaxMARL environment, also `cooperative`.
     """
     if isinstance(env, Env):
         changes |= {} if params is None else {"params": params}
@@ -33,6 +33,10 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
     with jax.ensure_compile_time_eval():
         if isinstance(env, str):
             env, changes = _construct(env, changes)
+        elif _comes_from(env, "jaxmarl"):
+            from jrl.envs.from_jaxmarl import FromJaxMARL
+
+            env = FromJaxMARL(env, as_bool(changes.pop("cooperative", False), "cooperative"))
         _check_interface(env)
         params = env.default_params if params is None else params
     return Env.create(env, with_changes(params, changes, getattr(env, "name", "env")))
@@ -49,8 +53,11 @@ def _factories() -> dict[str, Callable[..., Any]]:
     with jax.ensure_compile_time_eval():
         from gymnax import registration
 
+        from jrl.envs.kuhn_poker import KuhnPoker
+        from jrl.envs.mpe import SCENARIOS
+
     # The public `gymnax.make` hides the constructors' signatures, which `make` needs.
-    return dict(registration._registry)
+    return {**registration._registry, **SCENARIOS, "kuhn_poker": KuhnPoker}
 
 
 def _arguments(factory: Callable[..., Any]) -> dict[str, Any]:
@@ -77,12 +84,16 @@ def _factory(name: str) -> Callable[..., Any]:
     return factories[match_name(name, factories, "environment")]
 
 
+def _comes_from(env: Any, *packages: str) -> bool:
+    return any(cls.__module__.partition(".")[0] in packages for cls in type(env).__mro__)
+
+
 def _check_interface(env: Any) -> None:
     if isinstance(env, type):
         raise ValueError(f"Pass an instance, {env.__name__}(), rather than the class.")
-    if any(cls.__module__.startswith(("gymnasium.", "gym.")) for cls in type(env).__mro__):
+    if _comes_from(env, "gymnasium", "gym", "pettingzoo"):
         raise ValueError(
-            f"{env} is a Gymnasium env, whose Python steps cannot be compiled. Pass a name such "
+            f"{env} is a Gymnasium or PettingZoo env, whose Python steps cannot be compiled. Pass a name such "
             'as "CartPole-v1", or port it to gymnax.'
         )
     for method in "reset", "step", "action_space", "observation_space":

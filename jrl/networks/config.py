@@ -23,7 +23,7 @@ class ModelConfig(Settings):
         """The shape of one output, without batch axes."""
         raise NotImplementedError
 
-    def build(self) -> nn.Module:
+    def build(self, name: str | None = None) -> nn.Module:
         """Return the Flax module. It accepts any leading batch axes."""
         raise NotImplementedError
 

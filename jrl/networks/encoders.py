@@ -12,7 +12,7 @@ from jax import Array
 from jrl.masks import without_mask
 from jrl.networks.config import ModelConfig
 from jrl.networks.mlp import MLPEncoderConfig
-from jrl.spaces import Discrete, Space, is_space, map_spaces
+from jrl.spaces import Discrete, Space, map_spaces, width
 
 DEFAULT_MLP = MLPEncoderConfig(hidden_layer_dims=(64, 64))
 
@@ -29,6 +29,11 @@ def _clean(value: Any, field: str) -> Any:
 Encoder = Annotated[Any, _clean]
 
 
+def default_encoder(spaces: Any) -> ModelConfig:
+    """Return the encoder for observations in `spaces` when the user names none."""
+    return DEFAULT_MLP
+
+
 def build_encoder(encoder: Encoder, spaces: Any) -> nn.Module:
     """Return a module from observations `[batch, ...]` in `spaces` to features `[batch, width]`.
 
@@ -38,9 +43,8 @@ def build_encoder(encoder: Encoder, spaces: Any) -> nn.Module:
     spaces = without_mask(spaces)
     if isinstance(encoder, nn.Module):
         return _Features(encoder.clone, lambda obs: obs)
-    config = encoder or DEFAULT_MLP
-    width = sum(space.width for space in jax.tree.leaves(spaces, is_leaf=is_space))
-    return _Features(config.with_input((width,)).build, partial(flatten, spaces))
+    config = encoder or default_encoder(spaces)
+    return _Features(config.with_input((width(spaces),)).build, partial(flatten, spaces))
 
 
 def init_params(network: nn.Module, key: Array, *inputs: Any) -> Any:

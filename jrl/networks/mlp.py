@@ -78,8 +78,8 @@ class MLPEncoderConfig(ModelConfig):
     def output_dims(self) -> tuple[int, ...]:
         return (self.output_layer_dim or self.hidden_layer_dims[-1],)
 
-    def build(self) -> nn.Module:
-        return MLP(self)
+    def build(self, name: str | None = None) -> nn.Module:
+        return MLP(self, name=name)
 
     def layers(self) -> list[DenseLayer]:
         """Return the layers in order."""

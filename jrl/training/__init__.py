@@ -1,5 +1,6 @@
 """Whole training runs as pure functions."""
 
-from jrl.training.run import Run, evaluate, train
+from jrl.training.run import Run, train
+from jrl.training.scoring import cross_play, evaluate
 
-__all__ = ["Run", "evaluate", "train"]
+__all__ = ["Run", "cross_play", "evaluate", "train"]

@@ -10,6 +10,7 @@ from jax import Array
 
 from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
+from jrl.spaces import zeros
 from jrl.transition import Transition
 
 Policy = Callable[[Array, Any, Any], Decision]
@@ -34,7 +35,7 @@ class Collector(struct.PyTreeNode):
         """Start an episode in each of `envs` environments."""
         obs, env_state = jax.vmap(env.reset)(jax.random.split(key, envs))
         carry = jax.tree.map(jnp.zeros_like, jax.eval_shape(policy, key, obs, None).carry)
-        return cls(env_state, obs, carry, jnp.zeros(envs, jnp.float32))
+        return cls(env_state, obs, carry, zeros(env.spec.reward, envs))
 
     def step(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition, Any]:
         """Take one step everywhere.

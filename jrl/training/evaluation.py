@@ -31,3 +31,14 @@ def play(key: Array, env: Env, policy: Policy, episodes: int) -> Any:
     collector = Collector.create(reset_key, env, policy, episodes)
     start = jnp.int32(0), collector, jnp.zeros(episodes, bool), collector.episode_return
     return jax.lax.while_loop(unfinished, step, start)[-1]
+
+
+def by_group(returns: Any) -> dict[str, Array]:
+    """Sum a team's returns over each group's agents. One agent has no groups."""
+    return {g: x.sum(axis=1) for g, x in returns.items()} if isinstance(returns, dict) else {}
+
+
+def total(returns: Any) -> Array:
+    """Return `[episodes]`: the agent's returns, or a team's summed over its agents."""
+    groups = list(by_group(returns).values())
+    return jnp.stack(groups).sum(axis=0) if groups else returns

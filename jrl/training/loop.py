@@ -9,6 +9,7 @@ from jax import Array
 
 from jrl.envs import Env
 from jrl.training.collector import Collector, Policy
+from jrl.training.evaluation import total
 from jrl.training.tally import Tally
 from jrl.transition import Transition
 
@@ -26,8 +27,7 @@ class Loop(struct.PyTreeNode):
     def collect(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition]:
         """Step every environment once, and tally the episodes that end."""
         collector, transition, returns = self.collector.step(key, env, policy)
-        total = sum(leaf.sum() for leaf in jax.tree.leaves(returns))
-        tally = self.tally.add({"train_return": total}, transition.done.sum())
+        tally = self.tally.add({"train_return": total(returns).sum()}, transition.done.sum())
         return self.replace(collector=collector, tally=tally), transition
 
 

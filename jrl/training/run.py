@@ -13,8 +13,7 @@ from jrl.algorithms import Algorithm
 from jrl.envs import Env, make
 from jrl.inputs import as_int, as_key, strong_types
 from jrl.training import stages
-from jrl.training.collector import Collector, policy_of
-from jrl.training.evaluation import play
+from jrl.training.collector import Collector
 from jrl.training.loop import Loop
 from jrl.training.stages import Plan
 
@@ -102,15 +101,6 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
             )
 
 
-def evaluate(run: Run, *, key: Array, episodes: int = 100, env: Any = None) -> Array:
-    """Return the returns `[episodes]` of the run's greedy policy, on its own env or on `env`."""
-    env = run.env if env is None else make(env)
-    if run.key.ndim > 0:
-        raise ValueError(f"run holds {run.key.size} stacked runs. Evaluate them with jax.vmap.")
-    episodes = as_int(episodes, "episodes", minimum=1)
-    return _evaluate(*strong_types((run.algo, env)), as_key(key), run.state, episodes)
-
-
 @functools.partial(jax.jit, static_argnames="episodes")
 def _train(
     algo: Algorithm[Any],
@@ -131,8 +121,3 @@ def _train(
         stretch, stages.start(algo, env, key, steps), (stops[:-1], stops[1:])
     )
     return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}
-
-
-@functools.partial(jax.jit, static_argnames="episodes")
-def _evaluate(algo: Algorithm[Any], env: Env, key: Array, state: Any, episodes: int) -> Array:
-    return play(key, env, policy_of(algo, state, explore=False), episodes)

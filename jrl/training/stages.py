@@ -17,7 +17,7 @@ from jrl.envs import Env
 from jrl.inputs import as_int
 from jrl.training import off_policy
 from jrl.training.collector import Collector, policy_of
-from jrl.training.evaluation import play
+from jrl.training.evaluation import by_group, play, total
 from jrl.training.loop import Loop
 from jrl.training.tally import Tally
 
@@ -96,7 +96,8 @@ def record(
     # The spec is left out because its bounds may be infinite.
     watched = jax.tree.leaves((state.replace(spec=None), tally, returns))
     finite = jnp.array([jnp.isfinite(leaf).all() for leaf in watched]).all()
-    point = {"eval_return": returns.mean(), **tally.means(), "diverged": ~finite}
+    groups = {f"eval_return_{group}": value.mean() for group, value in by_group(returns).items()}
+    point = {"eval_return": total(returns).mean(), **groups, **tally.means(), "diverged": ~finite}
     return Tally.create(tally.totals), point
 
 

@@ -43,13 +43,14 @@ def dqn_update(
     """
     batch = batch.clean()
     next_q = apply(learner.target_params, batch.next_obs)
-    if next_q.shape[:-1] != batch.reward.shape:
+    if next_q.shape[:-1] != batch.terminated.shape:
         raise ValueError(f"apply must return [batch, actions], but gave shape {next_q.shape}.")
     check_indices(batch.action, next_q.shape[-1], "action")
-    action = as_shape(batch.action, batch.reward.shape, jnp.int32, "action")
+    action = as_shape(batch.action, batch.terminated.shape, jnp.int32, "action")
+    reward = as_shape(batch.reward, batch.terminated.shape, jnp.float32, "reward")
     selector = apply(learner.params, batch.next_obs) if double else None
     next_value = greedy_value(next_q, action_mask(batch.next_obs), selector)
-    target = td_target(batch.reward, discounts(batch, gamma), next_value)
+    target = td_target(reward, discounts(batch, gamma), next_value)
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         q = pick(apply(params, batch.obs), action)

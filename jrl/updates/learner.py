@@ -26,10 +26,14 @@ class Learner(struct.PyTreeNode):
     opt_state: optax.OptState
 
     @classmethod
-    def create(cls, params: Any, optimizer: optax.GradientTransformation) -> Self:
-        """Start with the target equal to `params`."""
+    def create(
+        cls, params: Any, optimizer: optax.GradientTransformation, target: bool = True
+    ) -> Self:
+        """Start with the target equal to `params`, or with None in its place."""
         # A copy, because one buffer cannot be donated to a jitted function twice.
-        return cls(params, jax.tree.map(jnp.copy, params), optimizer.init(params))
+        return cls(
+            params, jax.tree.map(jnp.copy, params) if target else None, optimizer.init(params)
+        )
 
     def minimize(
         self, loss: Callable[[Any], tuple[Array, Metrics]], optimizer: optax.GradientTransformation
@@ -42,4 +46,11 @@ class Learner(struct.PyTreeNode):
 
     def move_target(self, tau: ArrayLike) -> Self:
         """Move the target a fraction `tau` of the way to `params`."""
+        if self.target_params is None:
+            return self
         return self.replace(target_params=polyak_update(self.params, self.target_params, tau))
+
+
+def stacked(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Return `optimizer` for params `[agents, ...]`, with a state and a clip for each agent."""
+    return optax.GradientTransformation(jax.vmap(optimizer.init), jax.vmap(optimizer.update))

@@ -1,0 +1,192 @@
+"""The steps of a team's actors: all at once, or one by one.
+
+A group's learner holds params `[copies, ...]`, with a copy for each agent or one that all share.
+It is created with `stacked(optimizer)`. Agents are numbered through the groups in order.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jrl.updates.learner import Learner, Metrics, stacked
+
+
+class Sample(NamedTuple):
+    """An actor's differentiable choice.
+
+    Attributes:
+        action: `[batch, width]`, as the critic takes it.
+        log_prob: `[batch]`, which the temperature weighs in the actor's loss.
+        penalty: `[batch]`, which is added to that loss as it is.
+    """
+
+    action: Array
+    log_prob: Any = None
+    penalty: Any = None
+
+
+Actor = Callable[[Any, Any, Array], Sample | Array]
+"""`actor(params, obs, key)`, for one agent's params and observations `[batch, ...]`."""
+
+Value = Callable[[dict[str, Array], Array], Array]
+"""`value(joint_action, agent) -> [batch]`: what the agent with that number wants to raise."""
+
+
+def apply_group(
+    function: Callable[[Any, Any, Array], Any], params: Any, obs: Any, key: Array
+) -> Any:
+    """Apply `function(params, obs, key)` for each agent, with `[batch, agents, ...]` in and out."""
+    batch, agents = jax.tree.leaves(obs)[0].shape[:2]
+    if len(jax.tree.leaves(params)[0]) > 1:
+        return jax.vmap(function, (0, 1, 0), 1)(params, obs, jax.random.split(key, agents))
+    merged = jax.tree.map(lambda x: x.reshape(batch * agents, *x.shape[2:]), obs)
+    result = function(jax.tree.map(lambda x: x[0], params), merged, key)
+    return jax.tree.map(lambda x: x.reshape(batch, agents, *x.shape[1:]), result)
+
+
+def sample_group(actor: Actor, params: Any, obs: Any, key: Array) -> Sample:
+    """Return a group's `Sample`, with every field `[batch, agents, ...]`."""
+    result = apply_group(actor, params, obs, key)
+    action, *costs = result if isinstance(result, Sample) else Sample(result)
+    return Sample(action, *(jnp.zeros(action.shape[:2]) if x is None else x for x in costs))
+
+
+def simultaneous_actor_update(
+    key: Array,
+    learners: dict[str, Learner],
+    obs: dict[str, Any],
+    teammate_actions: dict[str, Array] | None,
+    *,
+    actors: Mapping[str, Actor],
+    value: Value,
+    optimizer: optax.GradientTransformation,
+    temperature: Array | None = None,
+) -> tuple[dict[str, Learner], Metrics]:
+    """Move every actor up its value at once, as MADDPG does. Targets are left alone.
+
+    Args:
+        key: For the actors' sampling.
+        learners: Each group's stacked learner.
+        obs: `{group: [batch, agents, ...]}`.
+        teammate_actions: What the others do while an agent tries its own action, as
+            `{group: [batch, agents, width]}`. None asks their current policies.
+        actors: Each group's `Actor`, in the order of the groups.
+        value: The critic, closed over its params and the world state. It gets no gradient.
+        optimizer: The transform for one agent.
+        temperature: Each agent's weight on entropy, `[agents]`.
+
+    Returns:
+        The learners, and each agent's `"loss"` and `"entropy"`, both `[agents]`.
+    """
+    keys = _keys(key, actors)
+    joint = teammate_actions or _joint_action(keys, learners, obs, actors)
+    updated, metrics = {}, []
+    for group, first in _first_agents(obs, actors).items():
+        members = jnp.arange(joint[group].shape[1])
+        sample = functools.partial(sample_group, actors[group], obs=obs[group], key=keys[group])
+        objective = _objective(sample, joint, group, first, members, value, temperature)
+        updated[group], results = learners[group].minimize(objective, stacked(optimizer))
+        metrics.append({"loss": results["losses"], "entropy": results["entropy"]})
+    return updated, jax.tree.map(lambda *parts: jnp.concatenate(parts), *metrics)
+
+
+def sequential_actor_update(
+    key: Array,
+    learners: dict[str, Learner],
+    obs: dict[str, Any],
+    order: Array,
+    *,
+    actors: Mapping[str, Actor],
+    value: Value,
+    optimizer: optax.GradientTransformation,
+    temperature: Array | None = None,
+) -> tuple[dict[str, Learner], Metrics]:
+    """Move the actors one by one, as HADDPG does. Each sees its forerunners' new policies.
+
+    `order` `[agents]` is a permutation of the agents' numbers. The other arguments and the result
+    are those of `simultaneous_actor_update`.
+    """
+    keys, firsts, order = _keys(key, actors), _first_agents(obs, actors), jnp.asarray(order)
+
+    def turn(group: str, learners: Any, joint: Any, agent: Array) -> tuple[Any, Metrics]:
+        member = agent - firsts[group]
+        sample = functools.partial(
+            sample_group,
+            actors[group],
+            obs=_take(obs[group], member, axis=1),
+            key=jax.random.fold_in(keys[group], member),
+        )
+        objective = _objective(
+            sample, joint, group, firsts[group], member[None], value, temperature
+        )
+        # Slices clamp their index, so with shared params every member's turn moves the one copy.
+        own, results = _take(learners[group], member).minimize(objective, stacked(optimizer))
+        learners = learners | {group: _put(learners[group], own, member)}
+        joint = joint | {group: _put(joint[group], sample(own.params).action, member, axis=1)}
+        return (learners, joint), {"loss": results["losses"][0], "entropy": results["entropy"][0]}
+
+    def step(carry: Any, agent: Array) -> tuple[Any, Metrics]:
+        index = jnp.sum(agent >= jnp.array(list(firsts.values()))) - 1
+        return jax.lax.switch(index, [functools.partial(turn, g) for g in actors], *carry, agent)
+
+    start = dict(learners), _joint_action(keys, learners, obs, actors)
+    (learners, _), metrics = jax.lax.scan(step, start, order)
+    return learners, jax.tree.map(lambda x: jnp.zeros_like(x).at[order].set(x), metrics)
+
+
+def _objective(
+    sample: Callable[[Any], Sample],
+    joint: dict[str, Array],
+    group: str,
+    first: int,
+    members: Array,
+    value: Value,
+    temperature: Array | None,
+) -> Callable[[Any], tuple[Array, Metrics]]:
+    """Return the loss of some `members` of a group, each of whom changes only its own action."""
+
+    def value_of(member: Array, action: Array) -> Array:
+        is_own = jnp.arange(joint[group].shape[1])[None, :, None] == member
+        tried = jnp.where(is_own, action[:, None], joint[group])
+        return value(joint | {group: tried}, first + member).mean()
+
+    def objective(params: Any) -> tuple[Array, Metrics]:
+        action, log_prob, penalty = sample(params)
+        entropy = -log_prob.mean(axis=0)
+        losses = penalty.mean(axis=0) - jax.vmap(value_of, (0, 1))(members, action)
+        if temperature is not None:
+            losses -= temperature[first + members] * entropy
+        # Each copy of the params gets its own agent's gradient, and a shared one their mean.
+        copies = len(jax.tree.leaves(params)[0])
+        return losses.mean() * copies, {"losses": losses, "entropy": entropy}
+
+    return objective
+
+
+def _keys(key: Array, actors: Mapping[str, Actor]) -> dict[str, Array]:
+    return dict(zip(actors, jax.random.split(key, len(actors)), strict=True))
+
+
+def _first_agents(obs: dict[str, Any], actors: Mapping[str, Actor]) -> dict[str, int]:
+    sizes = [jax.tree.leaves(obs[group])[0].shape[1] for group in actors]
+    return dict(zip(actors, itertools.accumulate(sizes, initial=0), strict=False))
+
+
+def _joint_action(keys: Any, learners: Any, obs: Any, actors: Any) -> dict[str, Array]:
+    return {g: sample_group(actors[g], learners[g].params, obs[g], keys[g]).action for g in actors}
+
+
+def _take(tree: Any, index: Array, axis: int = 0) -> Any:
+    return jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, index, 1, axis), tree)
+
+
+def _put(tree: Any, part: Any, index: Array, axis: int = 0) -> Any:
+    return jax.tree.map(
+        lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, index, axis), tree, part
+    )

@@ -1,0 +1,75 @@
+"""The step of a critic Q(obs, action), central or not."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from jrl.inputs import as_shape
+from jrl.losses.td import Loss, regression_loss, td_target
+from jrl.transition import Transition, as_rows
+from jrl.updates.discount import discounts
+from jrl.updates.learner import Learner, Metrics
+
+
+def critic_update(
+    learner: Learner,
+    batch: Transition,
+    next_action: Any,
+    *,
+    apply: Callable[[Any, Any, Any], Array],
+    optimizer: optax.GradientTransformation,
+    gamma: ArrayLike,
+    use_proper_time_limits: bool = True,
+    loss: Loss = "mse",
+    twin: bool = False,
+    next_bonus: Array | None = None,
+) -> tuple[Learner, Metrics]:
+    """Take one optimizer step on the TD error. `target_params` is left alone.
+
+    Args:
+        learner: The critic's params, target params and optimizer state.
+        batch: Transitions `[batch]`. For a central critic, `obs` is the world state and `action`
+            the joint action, as any pytree.
+        next_action: The action at `next_obs`, shaped like `batch.action`.
+        apply: `apply(params, obs, action) -> [batch]`. It may also give `[batch, agents]`, for
+            rewards of that shape. The agents' losses are then summed.
+        optimizer: The transform that `learner` was created with.
+        gamma: The discount, a scalar or `[batch]`.
+        use_proper_time_limits: Bootstrap through truncations. If false, they count as ends.
+        loss: `"mse"` or `"huber"`.
+        twin: `apply` adds a last axis of critics. All regress on the lowest of their targets.
+        next_bonus: Added to the next value, as SAC adds entropy. It has the rewards' shape.
+
+    Returns:
+        The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`, which is the
+        mean size of each row's errors.
+    """
+    batch = batch.clean()
+    rows = len(batch.terminated)
+
+    def values(params: Any, obs: Any, action: Any) -> Array:
+        """Return `[batch, agents, critics]`."""
+        q = apply(params, obs, action)
+        if q.shape[:1] != (rows,):
+            raise ValueError(f"apply must return {rows} rows of values, but gave shape {q.shape}.")
+        return q.reshape(rows, -1, q.shape[-1] if twin else 1)
+
+    next_action = as_rows(next_action, rows, "next_action")
+    next_value = values(learner.target_params, batch.next_obs, next_action).min(axis=-1)
+    shape = next_value.shape
+    if next_bonus is not None:
+        next_value += as_shape(next_bonus, shape, jnp.float32, "next_bonus")
+    discount = jnp.broadcast_to(discounts(batch, gamma, use_proper_time_limits)[:, None], shape)
+    target = td_target(as_shape(batch.reward, shape, jnp.float32, "reward"), discount, next_value)
+
+    def objective(params: Any) -> tuple[Array, Metrics]:
+        q = values(params, batch.obs, batch.action)
+        error = target[..., None] - q
+        metrics = {"q": q.mean(), "td_error": jnp.abs(error).mean(axis=(1, 2))}
+        return regression_loss(error, loss).sum(axis=(1, 2)).mean(), metrics
+
+    return learner.minimize(objective, optimizer)
