@@ -6,9 +6,9 @@ READY := .venv/.installed
 
 install: $(READY)
 
-$(READY): pyproject.toml
+$(READY): pyproject.toml tests/requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' --requirement tests/requirements.txt
 	touch $@
 
 demo: $(READY)

@@ -16,6 +16,19 @@ WORKLOADS = {
         "flop_per_update": 11.0e6,
         "contenders": ("jrl", "rejax"),
     },
+    "B": {
+        "title": "MADDPG on simple_spread",
+        "env": "mpe/simple_spread",
+        "seeds": 4,
+        "steps": 100_000,
+        "num_envs": 20,
+        "hidden": (64, 64),
+        "batch_size": 256,
+        "buffer_size": 100_000,
+        "learning_starts": 1_000,
+        "flop_per_update": 78e6,
+        "contenders": ("jrl",),
+    },
 }
 
 

@@ -13,8 +13,9 @@ from jrl import (
     updates,
 )
 from jrl.algorithms import DDPG, DQN, HADDPG, HASAC, HATD3, MADDPG, MATD3, SAC, TD3
+from jrl.algorithms.presets import preset
 from jrl.envs import Env, make
-from jrl.experiments import Results, sweep
+from jrl.experiments import Results, render, sweep
 from jrl.spaces import Spec
 from jrl.training import Run, cross_play, evaluate, train
 from jrl.transition import Transition
@@ -42,6 +43,8 @@ __all__ = [
     "make",
     "masks",
     "networks",
+    "preset",
+    "render",
     "replay",
     "schedules",
     "spaces",

@@ -45,7 +45,7 @@ def gaussian_log_prob(action: Array, mean: Array, log_std: Array) -> Array:
 
 
 def squashed_gaussian(key: Array, mean: Array, log_std: Array) -> tuple[Array, Array]:
-    """Return a differentiable `tanh(Gaussian)` sample `[..., width]` and its log density `[...]`."""
+    """Return a differentiable `tanh(Gaussian)` sample `[..., width]` and its log_prob `[...]`."""
     raw = mean + jnp.exp(log_std) * jax.random.normal(key, mean.shape, mean.dtype)
     # log(1 - tanh(x) ** 2), in a form that stays finite where tanh rounds to 1.
     log_slope = 2 * (jnp.log(2) - raw - jax.nn.softplus(-2 * raw))

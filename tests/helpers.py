@@ -1,5 +1,6 @@
 """Small settings and environments that several tests share, so that they share compilations."""
 
+import json
 from pathlib import Path
 
 import jax
@@ -20,6 +21,21 @@ def small_dqn(**changes):
     return jrl.DQN(
         encoder=TINY, learning_rate=3e-3, gamma=0.9, tau=0.1, n_step=1, **settings
     ).replace(**changes)
+
+
+def small(cls, **changes):
+    """An actor-critic."""
+    settings = {"num_envs": 4, "batch_size": 32, "buffer_size": 512, "learning_starts": 64}
+    rates = {"actor_learning_rate": 3e-3, "critic_learning_rate": 1e-2, "gamma": 0.9, "tau": 0.1}
+    return cls(actor_encoder=TINY, critic_encoder=TINY, **settings, **rates).replace(**changes)
+
+
+def reference(name):
+    return json.loads((ROOT / "tests" / "data" / f"{name}.json").read_text())
+
+
+def assert_close(first, second, atol=1e-5):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=atol), first, second)
 
 
 def assert_same(first, second):

@@ -5,15 +5,19 @@ from jrl.networks import MLPEncoderConfig
 
 
 def algorithm(name, workload):
-    shared = "num_envs", "batch_size", "buffer_size", "learning_starts", "target_update_interval"
+    fields = "num_envs", "batch_size", "buffer_size", "learning_starts"
+    shared = {field: workload[field] for field in fields} | {"n_step": 1, "max_grad_norm": None}
+    mlp = MLPEncoderConfig(hidden_layer_dims=workload["hidden"])
+    if name == "B":
+        networks = {"actor_encoder": mlp, "critic_encoder": mlp}
+        return jrl.MADDPG(critic="shared", teammate_actions="buffer", **networks, **shared)
     return jrl.DQN(
-        encoder=MLPEncoderConfig(hidden_layer_dims=workload["hidden"]),
+        encoder=mlp,
         learning_rate=workload["learning_rate"],
+        target_update_interval=workload["target_update_interval"],
         loss="mse",
         double=False,
-        n_step=1,
-        max_grad_norm=None,
-        **{field: workload[field] for field in shared},
+        **shared,
     )
 
 

@@ -1,6 +1,7 @@
 """One group's actor: its network, and the ways in which its outputs become an action."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -15,7 +16,8 @@ LOG_STD_RANGE = (-5.0, 2.0)
 TARGET_ENTROPY_SHARE = 0.2
 
 
-class DiscreteActor(NamedTuple):
+@dataclass
+class DiscreteActor:
     """Logits, sampled through Gumbel-softmax."""
 
     network: nn.Module
@@ -44,7 +46,8 @@ class DiscreteActor(NamedTuple):
         return TARGET_ENTROPY_SHARE * jnp.log(allowed).mean()
 
 
-class DeterministicActor(NamedTuple):
+@dataclass
+class DeterministicActor:
     """`tanh` of the outputs, with Gaussian noise for exploring and for smoothing targets."""
 
     network: nn.Module
@@ -70,7 +73,8 @@ class DeterministicActor(NamedTuple):
         )
 
 
-class GaussianActor(NamedTuple):
+@dataclass
+class GaussianActor:
     """A mean and a log standard deviation, sampled and squashed by `tanh`."""
 
     network: nn.Module

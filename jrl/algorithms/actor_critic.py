@@ -81,8 +81,8 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         for space in view.actions.values():
             if isinstance(space, Box) and not space.bounded:
                 raise ValueError(
-                    f"{type(self).__name__} scales its actions to their bounds, but {spec.name} has "
-                    f"the unbounded {space}. Give its action_space finite bounds."
+                    f"{type(self).__name__} scales its actions to their bounds, but {spec.name} "
+                    f"has the unbounded {space}. Give its action_space finite bounds."
                 )
 
     def actors(self, view: TeamView) -> dict[str, Any]:

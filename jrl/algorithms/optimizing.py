@@ -74,7 +74,7 @@ class Optimizing(Algorithm[S]):
             ) from None
 
     def transform(self, learning_rate: Any, clock: Clock) -> optax.GradientTransformation:
-        """Return gradient clipping followed by the optimizer, at the rate that `clock` calls for."""
+        """Return gradient clipping followed by the optimizer, at the rate for `clock`."""
         optimizer = self.optimizer
         if self.linear_lr_decay:
             learning_rate = linear_decay(learning_rate, clock.length)(jnp.maximum(clock.now - 1, 0))

@@ -57,7 +57,7 @@ class TeamView:
         return _one_agent(state[next(iter(self.groups))])
 
     def observe(self, obs: Any) -> dict[str, Any]:
-        """Return `{"agents": ..., "state": ...}`, joining the agents' views if there is no state."""
+        """Return `{"agents": ..., "state": ...}`, with all views joined as a default state."""
         if not self.spec.team:
             return {"agents": self._grouped(obs), "state": without_mask(obs)}
         if "state" in obs:

@@ -4,17 +4,19 @@ import sys
 from collections.abc import Callable, Sequence
 
 from jrl.algorithms import ALGORITHMS
+from jrl.algorithms.presets import PRESETS
 from jrl.cli.train import train
 from jrl.envs import names
 from jrl.inputs import match_name
 
 
 def list_names(args: list[str]) -> None:
-    """Show the algorithms and environments."""
+    """Show the algorithms, environments and presets."""
     print("Algorithms:")
     for name, cls in ALGORITHMS.items():
         print(f"  {name:8} {(cls.__doc__ or '').splitlines()[0]}")
     print("Environments:", *names(), sep="\n  ")
+    print("Presets:", *PRESETS, sep="\n  ")
 
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {"train": train, "list": list_names}

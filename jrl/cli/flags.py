@@ -41,9 +41,21 @@ def flags_of(settings: Settings, prefix: str = "") -> dict[str, Flag]:
 
 def parse(args: list[str], flags: Mapping[str, Flag], usage: str, about: str) -> dict[str, Any]:
     """Return the flags that `args` gives. Exits with a message on `--help` or an unknown flag."""
+    return _given(flags, tyro.cli(_options(flags), args=args, prog=usage, description=about))
+
+
+def parse_known(args: list[str], flags: Mapping[str, Flag]) -> tuple[dict[str, Any], list[str]]:
+    """Return those of `flags` that `args` gives, and the rest of `args`."""
+    parsed, rest = tyro.cli(_options(flags), args=args, return_unknown_args=True, add_help=False)
+    return _given(flags, parsed), rest
+
+
+def _options(flags: Mapping[str, Flag]) -> type[Any]:
     fields = [_field(f"f{index}", name, flag) for index, (name, flag) in enumerate(flags.items())]
-    options = dataclasses.make_dataclass("Options", fields, kw_only=True)
-    parsed: Any = tyro.cli(options, args=args, prog=usage, description=about)
+    return dataclasses.make_dataclass("Options", fields, kw_only=True)
+
+
+def _given(flags: Mapping[str, Flag], parsed: Any) -> dict[str, Any]:
     return {
         name: value
         for (name, flag), value in zip(flags.items(), vars(parsed).values(), strict=True)

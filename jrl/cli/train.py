@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from jrl.algorithms import ALGORITHMS, Algorithm
-from jrl.cli.flags import Flag, flags_of, parse
+from jrl.algorithms.presets import find_preset
+from jrl.cli.flags import Flag, flags_of, parse, parse_known
 from jrl.envs import make
 from jrl.envs.registry import keywords
 from jrl.experiments import sweep
@@ -18,7 +19,6 @@ from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 STEPS = 200_000
 
 _SWEEP_FLAGS = {
-    "steps": Flag(STEPS, "Environment transitions of each run.", int),
     "seeds": Flag(8, "A count, or two or more seeds.", tuple[int, ...]),
     "evaluations": Flag(EVALUATIONS, "Points in the learning curve.", int),
     "eval_episodes": Flag(EVAL_EPISODES, "Greedy episodes behind each point.", int),
@@ -28,26 +28,34 @@ _PLOT_FLAG = {"plot": Flag(None, "Write the learning curve to this image file.")
 
 
 def train(args: list[str]) -> None:
-    """Train an algorithm on an environment, over several seeds."""
+    """Train an algorithm on an environment, over several seeds.
+
+    The defaults are those of the preset for the pair, if there is one.
+    """
     names = list(itertools.takewhile(lambda word: not word.startswith("-"), args))
     asks_help = "-h" in args or "--help" in args
     if len(names) != 2 and not asks_help:
         raise ValueError("train takes an algorithm and an environment: jrl train dqn CartPole-v1")
-    algo = ALGORITHMS[match_name(names[0] if names else "dqn", ALGORITHMS, "algorithm")]()
-    env_keywords = keywords(names[1]) if len(names) > 1 else {}
+    name = match_name(names[0] if names else "dqn", ALGORITHMS, "algorithm")
+    env_name, args = names[1] if len(names) > 1 else "CartPole-v1", args[len(names) :]
     env_flags = {
-        f"env_{name}": Flag(value, f"The environment's {name}.", type(value))
-        for name, value in env_keywords.items()
+        f"env_{keyword}": Flag(value, f"The environment's {keyword}.", type(value))
+        for keyword, value in keywords(env_name).items()
     }
-    flags = _SWEEP_FLAGS | _PLOT_FLAG | _algorithm_flags(algo) | env_flags
-    given = parse(args[len(names) :], flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
+    # The env's flags choose the preset, and the preset gives the defaults of the other flags.
+    changes, args = parse_known(args, env_flags)
+    env = make(env_name, **{flag.removeprefix("env_"): value for flag, value in changes.items()})
+    found = find_preset(name, env) if len(names) > 1 else None
+    algo, steps = (found.build(), found.steps) if found else (ALGORITHMS[name](), STEPS)
+    sweep_flags = {"steps": Flag(steps, "Environment transitions of each run.", int)} | _SWEEP_FLAGS
+    flags = sweep_flags | _PLOT_FLAG | _algorithm_flags(algo) | env_flags
+    given = parse(args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
 
     plot = given.pop("plot", None)
-    options: dict[str, Any] = {"steps": STEPS} | _take(given, _SWEEP_FLAGS)
+    options: dict[str, Any] = {"steps": steps} | _take(given, sweep_flags)
     if len(options.get("seeds", ())) == 1:
         (options["seeds"],) = options["seeds"]
-    env_changes = {name.removeprefix("env_"): v for name, v in _take(given, env_flags).items()}
-    algo, env = _with_flags(algo, given), make(names[1], **env_changes)
+    algo = _with_flags(algo, given)
     if plot is not None:
         check_image_path(plot)
 

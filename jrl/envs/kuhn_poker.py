@@ -82,8 +82,8 @@ def exploitability(policy: Callable[[Any], dict[str, Any]]) -> float:
     It is 0 at an equilibrium. `policy` maps a batch of observations to each player's actions
     `[batch, 1]`, or to the probabilities of its actions `[batch, 1, 3]`.
     """
-    nodes, cards = np.divmod(np.arange(12), 3)
-    states = State(time=np.zeros(12), cards=np.stack([cards, cards], axis=1), node=nodes)
+    nodes, cards = jnp.divmod(jnp.arange(12), 3)
+    states = State(time=np.zeros(12), cards=jnp.stack([cards, cards], axis=1), node=nodes)
     answers = policy(jax.vmap(KuhnPoker().get_obs)(states))
     chosen = np.stack([np.asarray(answers[player])[:, 0] for player in PLAYERS])
     chance = chosen[..., BET] if chosen.ndim == 3 else chosen == BET

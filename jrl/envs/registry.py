@@ -93,8 +93,8 @@ def _check_interface(env: Any) -> None:
         raise ValueError(f"Pass an instance, {env.__name__}(), rather than the class.")
     if _comes_from(env, "gymnasium", "gym", "pettingzoo"):
         raise ValueError(
-            f"{env} is a Gymnasium or PettingZoo env, whose Python steps cannot be compiled. Pass a name such "
-            'as "CartPole-v1", or port it to gymnax.'
+            f"{env} is a Gymnasium or PettingZoo env, whose Python steps cannot be compiled. "
+            'Pass a name such as "CartPole-v1", or port it to gymnax.'
         )
     for method in "reset", "step", "action_space", "observation_space":
         if not callable(getattr(env, method, None)):

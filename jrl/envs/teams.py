@@ -12,7 +12,7 @@ from jrl.spaces import Spec, is_per_agent, is_space, with_agents
 
 
 def team_spec(env: Any, declared: Spec) -> Spec:
-    """Return `declared` with the team's groups, and with the agents' axis on each group's spaces."""
+    """Return `declared` with the team's groups, and the agents' axis on each group's spaces."""
     name, observation = declared.name, declared.observation
     if not isinstance(env.groups, Mapping) or not env.groups:
         raise ValueError(f'{name}.groups must be like {{"name": agents}}, not {env.groups!r}.')

@@ -50,7 +50,7 @@ def cross_play(
     env = runs[0].env if env is None else make(env)
     if not env.spec.team or set(players) != set(env.spec.groups):
         raise ValueError(
-            f"players has {list(players)}, but the groups of {env.name} are {list(env.spec.groups)}."
+            f"players has {list(players)}, but {env.name} has the groups {env.spec.groups}."
         )
     seats: dict[str, Any] = dict.fromkeys(players)
     for group, run in players.items():
@@ -85,7 +85,7 @@ def _cross_play(seats: dict[str, Any], env: Env, key: Array, episodes: int) -> d
         decisions = {
             group: Decision(env.spec.random_action(key, obs))
             if seat is None
-            else policy_of(*seat, explore=False)(key, obs, carry and carry[group])
+            else policy_of(seat[0], seat[1], explore=False)(key, obs, carry and carry[group])
             for group, seat in seats.items()
         }
         action = {group: decision.action[group] for group, decision in decisions.items()}

@@ -9,17 +9,17 @@ from jrl.spaces import Discrete
 NAMES = [name for name in jrl.envs.names() if "MNIST" not in name]
 
 
-def fitting(name):
-    return [jrl.DQN()] if isinstance(jrl.make(name).spec.action, Discrete) else []
+def fitting(spec):
+    if spec.team:
+        return [jrl.MADDPG(learning_starts=1000)]
+    return [jrl.DQN()] if isinstance(spec.action, Discrete) else [jrl.DDPG(), jrl.TD3(), jrl.SAC()]
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", NAMES)
+@jax.numpy_rank_promotion("allow")
 def test_every_env_trains_with_default_settings(name, key):
-    for algo in fitting(name):
-        with jax.numpy_rank_promotion("allow"):
-            run = jrl.train(
-                algo.replace(buffer_size=4096), name, key=key, steps=4096, evaluations=1
-            )
+    for algo in fitting(jrl.make(name).spec):
+        run = jrl.train(algo, name, key=key, steps=4096, evaluations=1)
         assert np.isfinite(run.history["loss"][-1])
         assert not run.history["diverged"][-1]

@@ -9,6 +9,7 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from jax import Array
 
+from jrl.envs.drawing import COLOURS, Canvas
 from jrl.envs.mpe.geometry import offsets
 from jrl.inputs import as_int
 
@@ -129,6 +130,17 @@ class World(environment.Environment[State, Any]):
         obs, _ = jax.eval_shape(self.reset, jax.eval_shape(jax.random.key, 0), params)
         boxes = {g: spaces.Box(-np.inf, np.inf, obs["agents"][g].shape[1:]) for g in self.groups}
         return spaces.Dict({"agents": spaces.Dict(boxes)})
+
+    def draw(self, state: State, params: Any) -> np.ndarray:
+        """Return a picture: groups in colours, goals marked, and each speaker's loudest word."""
+        canvas, agents, size = Canvas(1.4), len(state.position), self.column("size")
+        for index, centre in enumerate(state.landmarks):
+            canvas.disc(centre, size[agents + index], "#44444480", "goal" * (index in state.goals))
+        group = np.repeat(np.arange(len(self.groups)), list(self.groups.values()))
+        for index, (centre, message) in enumerate(zip(state.position, state.message, strict=True)):
+            said = f"says {message.argmax()}" if message.any() else ""
+            canvas.disc(centre, size[index], COLOURS[group[index]] + "C0", said)
+        return canvas.picture()
 
     def split(self, values: Array) -> dict[str, Array]:
         """Cut `[agents, ...]` into its groups."""
