@@ -12,7 +12,20 @@ from jrl import (
     tree,
     updates,
 )
-from jrl.algorithms import DDPG, DQN, HADDPG, HASAC, HATD3, MADDPG, MATD3, SAC, TD3
+from jrl.algorithms import (
+    DDPG,
+    DQN,
+    HADDPG,
+    HASAC,
+    HATD3,
+    MADDPG,
+    MATD3,
+    PPO,
+    PQN,
+    SAC,
+    TD3,
+    Rainbow,
+)
 from jrl.algorithms.presets import preset
 from jrl.envs import Env, make
 from jrl.experiments import Results, render, sweep
@@ -28,9 +41,12 @@ __all__ = [
     "HATD3",
     "MADDPG",
     "MATD3",
+    "PPO",
+    "PQN",
     "SAC",
     "TD3",
     "Env",
+    "Rainbow",
     "Results",
     "Run",
     "Spec",

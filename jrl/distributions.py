@@ -6,30 +6,43 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.masks import mask_logits, masked_argmax
-from jrl.spaces import Box
+from jrl.spaces import UNBOUNDED, Box
 
 __all__ = [
     "add_noise",
     "categorical_entropy",
+    "epsilon_greedy",
     "from_unit",
     "gaussian_log_prob",
     "gumbel_softmax",
     "sample_categorical",
+    "score_action",
     "squashed_gaussian",
     "to_unit",
 ]
 
 
 def from_unit(action: Array, box: Box) -> Array:
-    """Map `[..., *box.shape]` from -1..1 to the bounds of `box`."""
-    low, high = (jnp.broadcast_to(bound, action.shape) for bound in (box.low, box.high))
-    return jnp.clip((high + low) / 2 + action * (high - low) / 2, low, high)
+    """Map `[..., *box.shape]` from -1..1 to `box`, and clip. An unbounded entry is not scaled."""
+    low, high, middle, radius = _extent(box, action.shape)
+    return jnp.clip(middle + action * radius, low, high)
 
 
 def to_unit(action: Array, box: Box) -> Array:
     """Undo `from_unit`. A dimension whose bounds are equal maps to 0."""
-    low, high = (jnp.broadcast_to(bound, action.shape) for bound in (box.low, box.high))
-    return (2 * action - high - low) / jnp.where(high > low, high - low, 1)
+    _, _, middle, radius = _extent(box, action.shape)
+    return (action - middle) / jnp.where(radius > 0, radius, 1)
+
+
+def _extent(box: Box, shape: tuple[int, ...]) -> tuple[Array, Array, Array, Array]:
+    low, high = (jnp.broadcast_to(bound, shape) for bound in (box.low, box.high))
+    bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
+    return (
+        low,
+        high,
+        jnp.where(bounded, (high + low) / 2, 0),
+        jnp.where(bounded, (high - low) / 2, 1),
+    )
 
 
 def add_noise(key: Array, action: Array, scale: ArrayLike, limit: ArrayLike = jnp.inf) -> Array:
@@ -70,3 +83,25 @@ def gumbel_softmax(key: Array, logits: Array, mask: Array | None = None) -> Arra
     soft = jax.nn.softmax(noisy)
     hard = jax.nn.one_hot(noisy.argmax(axis=-1), logits.shape[-1], dtype=logits.dtype)
     return hard + (soft - jax.lax.stop_gradient(soft))
+
+
+def epsilon_greedy(key: Array, q: Array, epsilon: ArrayLike, mask: Array | None = None) -> Array:
+    """Return the best allowed index `[batch]` of `q` `[batch, actions]`, or by chance any one."""
+    # The best of random scores is a uniform choice among the allowed actions.
+    noise = jax.random.uniform(key, (len(q), 1 + q.shape[1]), jnp.float32)
+    return masked_argmax(jnp.where(noise[:, :1] < epsilon, noise[:, 1:], q), mask)
+
+
+def score_action(outputs: Array, action: Array, mask: Array | None = None) -> tuple[Array, Array]:
+    """Return the log probability of `action` and the policy's entropy, both `[...]`.
+
+    For indices `[...]`, `outputs` are logits. For actions `[..., width]`, they are a Gaussian's
+    means and then its log standard deviations.
+    """
+    if action.ndim < outputs.ndim:
+        chosen = jax.nn.one_hot(action, outputs.shape[-1], dtype=bool)
+        log_prob = jnp.where(chosen, jax.nn.log_softmax(mask_logits(outputs, mask)), 0).sum(axis=-1)
+        return log_prob, categorical_entropy(outputs, mask)
+    mean, log_std = jnp.split(outputs, 2, axis=-1)
+    entropy = jnp.sum(log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e), axis=-1)
+    return gaussian_log_prob(action, mean, log_std), entropy

@@ -32,7 +32,11 @@ Fraction = Annotated[float, Rule(lambda x: (x >= 0) & (x <= 1), "between 0 and 1
 Rate = Annotated[float, Rule(lambda x: (x > 0) & (x <= 1), "above 0 and at most 1")]
 Limit = Annotated[float, Rule(lambda x: x > 0, "above 0")]
 Size = Annotated[int, Rule(lambda n: 1 <= n < 2**31, "at least 1 and below 2**31")]
+Plural = Annotated[int, Rule(lambda n: 2 <= n < 2**31, "at least 2 and below 2**31")]
 Count = Annotated[int, Rule(lambda n: 0 <= n < 2**31, "at least 0 and below 2**31")]
+
+
+REQUIRED: Any = dataclasses.MISSING
 
 
 def setting(default: T, help: str) -> T:
@@ -149,6 +153,11 @@ def clean(value: Any, hint: Any, name: str) -> Any:
         return tuple(clean(item, args[0], name) for item in value)
     converters: dict[Any, Callable[..., Any]] = {float: as_float, int: as_int, bool: as_bool}
     return converters[hint](value, name) if hint in converters else value
+
+
+def known(condition: Any) -> bool:
+    """Whether `condition` holds anywhere. A traced one cannot be known, and gives False."""
+    return not isinstance(condition, jax.core.Tracer) and bool(np.any(condition))
 
 
 def _check(value: Any, rule: Rule, name: str) -> Any:

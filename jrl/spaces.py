@@ -15,6 +15,9 @@ from jrl.masks import action_mask, masked_argmax
 
 __all__ = ["Box", "Discrete", "Spec"]
 
+# Envs write "no bound" as infinity, and as the largest float too.
+UNBOUNDED = 1e38
+
 
 class Box(struct.PyTreeNode):
     """Arrays of `shape` and `dtype`. The bounds are leaves, since they may follow traced params."""
@@ -33,8 +36,7 @@ class Box(struct.PyTreeNode):
     def bounded(self) -> bool:
         """Whether all bounds are finite. Traced ones are taken on trust."""
         known = [x for x in (self.low, self.high) if not isinstance(x, jax.core.Tracer)]
-        # Envs write "no bound" as the largest float too.
-        return all(np.all(np.abs(bound) < 1e38) for bound in known)
+        return all(np.all(np.abs(bound) < UNBOUNDED) for bound in known)
 
     def __str__(self) -> str:
         if isinstance(self.low, jax.core.Tracer) or isinstance(self.high, jax.core.Tracer):

@@ -22,6 +22,7 @@ class Transition(struct.PyTreeNode):
         terminated: The episode ended by its own rules, so nothing follows to bootstrap from.
         truncated: A time limit ended the episode. Left out, it is false.
         extras: What the policy recorded as it acted.
+        weight: Each row's weight in the loss, `[batch]`. Left out, all weigh the same.
     """
 
     obs: Any
@@ -31,6 +32,7 @@ class Transition(struct.PyTreeNode):
     terminated: Any
     truncated: Any = None
     extras: Any = None
+    weight: Any = None
 
     @property
     def done(self) -> Array:
@@ -57,11 +59,23 @@ class Transition(struct.PyTreeNode):
                 for name, space in zip(names, spaces, strict=True)
             }
         truncated = jnp.zeros(leading, bool) if self.truncated is None else self.truncated
+
+        def without_unit_axes(x: Any) -> Any:
+            fits = jnp.shape(x)[: len(shape)] == shape
+            return jnp.reshape(x, (*leading, *jnp.shape(x)[len(shape) :])) if fits else x
+
+        weight = self.weight
         return self.replace(
+            extras=jax.tree.map(without_unit_axes, self.extras),
+            weight=None if weight is None else as_shape(weight, leading[:1], jnp.float32, "weight"),
             terminated=as_shape(self.terminated, leading, bool, "terminated"),
             truncated=as_shape(truncated, leading, bool, "truncated"),
             **fields,
         )
+
+    def mean(self, per_row: Array) -> Array:
+        """Return the mean of `per_row` `[batch]`, each times its row's weight."""
+        return (per_row if self.weight is None else self.weight * per_row).mean()
 
 
 def as_rows(tree: Any, rows: int, name: str) -> Any:
@@ -72,7 +86,7 @@ def as_rows(tree: Any, rows: int, name: str) -> Any:
             return [convert(item) for item in node]
         array = jnp.asarray(node)
         if array.shape[:1] != (rows,):
-            raise ValueError(f"{name} has shape {array.shape}, but terminated has {rows} rows.")
+            raise ValueError(f"{name} has shape {array.shape}, but the batch has {rows} rows.")
         return array
 
     return jax.tree.map(convert, tree, is_leaf=lambda node: isinstance(node, list))

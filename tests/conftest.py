@@ -1,8 +1,12 @@
+import os
+
 import jax
 import matplotlib
 import pytest
 from hypothesis import settings
 
+# The tests' networks are tiny, so nearly all their time would go into optimising machine code.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "highest")

@@ -9,11 +9,12 @@ import numpy as np
 from gymnax.environments import spaces
 
 import jrl
-from jrl.networks import MLPEncoderConfig
+from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
 from jrl.testing import Choice, Endless
 
 ROOT = Path(__file__).parent.parent
 TINY = MLPEncoderConfig(hidden_layer_dims=[16])
+MEMORY = RecurrentEncoderConfig(recurrent_layer_type="gru", hidden_dim=12)
 
 
 def small_dqn(**changes):
@@ -28,6 +29,11 @@ def small(cls, **changes):
     settings = {"num_envs": 4, "batch_size": 32, "buffer_size": 512, "learning_starts": 64}
     rates = {"actor_learning_rate": 3e-3, "critic_learning_rate": 1e-2, "gamma": 0.9, "tau": 0.1}
     return cls(actor_encoder=TINY, critic_encoder=TINY, **settings, **rates).replace(**changes)
+
+
+def small_on_policy(cls=jrl.PPO, **changes):
+    settings = {"num_envs": 4, "n_steps": 16, "batch_size": 32, "n_epochs": 2, "sequence_length": 8}
+    return cls(encoder=TINY, learning_rate=1e-2, gamma=0.9, **settings).replace(**changes)
 
 
 def reference(name):
@@ -74,3 +80,13 @@ class Forbidden(Choice):
     def observation_space(self, params):
         mask = spaces.Box(0, 1, (3,), jnp.int8)
         return spaces.Dict({"observation": spaces.Box(-1, 1, (1,)), "action_mask": mask})
+
+
+class Recall(Choice):
+    """As `Choice`, but the side is shown two steps before the action that is paid."""
+
+    def get_obs(self, state, params=None, key=None):
+        return jnp.where(state.time == 0, state.side, 0)[None]
+
+    def outcome(self, state, action):
+        return (state.time == 2) & (action == (state.side > 0)), state.time == 2

@@ -4,12 +4,16 @@ from typing import Any
 
 from jrl.algorithms.base import Algorithm, Decision, State
 from jrl.algorithms.ddpg import DDPG, SAC, TD3
-from jrl.algorithms.dqn import DQN
+from jrl.algorithms.dqn import DQN, Rainbow
 from jrl.algorithms.maddpg import HADDPG, HASAC, HATD3, MADDPG, MATD3
 from jrl.algorithms.off_policy import OffPolicy
+from jrl.algorithms.on_policy import OnPolicy
+from jrl.algorithms.ppo import PPO
+from jrl.algorithms.pqn import PQN
 
 ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
-    cls.__name__.lower(): cls for cls in (DQN, DDPG, TD3, SAC, MADDPG, MATD3, HADDPG, HATD3, HASAC)
+    cls.__name__.lower(): cls
+    for cls in (DQN, Rainbow, PQN, PPO, DDPG, TD3, SAC, MADDPG, MATD3, HADDPG, HATD3, HASAC)
 }
 
-__all__ = ["Algorithm", "Decision", "OffPolicy", "State"]
+__all__ = ["Algorithm", "Decision", "OffPolicy", "OnPolicy", "State"]

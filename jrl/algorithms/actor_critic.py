@@ -14,7 +14,8 @@ from jrl.algorithms.base import Decision, State
 from jrl.algorithms.off_policy import OffPolicy
 from jrl.algorithms.team_view import TeamView
 from jrl.networks.actor_critic import ActorNetwork, build_critic
-from jrl.networks.encoders import Encoder, build_encoder, init_params
+from jrl.networks.config import Encoder
+from jrl.networks.encoders import build_encoder, init_params
 from jrl.schedules import Clock
 from jrl.settings import Finite, NonNegative, Positive, Size, setting
 from jrl.spaces import Box, Discrete, Spec, conform, conform_batch, zeros
@@ -45,8 +46,10 @@ class Teamwork(NamedTuple):
 class ActorCritic(OffPolicy[ActorCriticState]):
     """Actors that climb a learned Q function. Noise is in units of half the action range."""
 
-    actor_encoder: Encoder = setting(None, "The actor's encoder: a config or a Flax module.")
-    critic_encoder: Encoder = setting(None, "The critic's encoder: a config or a Flax module.")
+    actor_encoder: Encoder | None = setting(None, "The actor's encoder: a config or a Flax module.")
+    critic_encoder: Encoder | None = setting(
+        None, "The critic's encoder: a config or a Flax module."
+    )
     actor_learning_rate: Positive | None = setting(1e-3, "The actors' step size.")
     critic_learning_rate: Positive | None = setting(2e-3, "The critics' step size.")
     use_proper_time_limits: bool = setting(True, "Bootstrap through time limits.")
@@ -114,13 +117,13 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         actors = {}
         for (group, actor), actor_key in zip(self.actors(view).items(), actor_keys, strict=True):
             copies = 1 if teamwork.share_parameters else view.groups[group]
-            obs = zeros(view.agent_observation(group), 2)
-            actors[group] = _init_copies(actor.network, actor_key, [copies], obs)
+            spaces = view.agent_observation(group)
+            actors[group] = _init_copies(actor.network, actor_key, [copies], spaces)
         critic = _init_copies(
             build_critic(self.critic_encoder, view.state_spaces()),
             critic_key,
             [agents] * teamwork.per_agent + [2] * self.twin,
-            zeros(view.state_spaces(), 2),
+            view.state_spaces(),
             view.join(view.encode(zeros(spec.action, 2))),
         )
         options = {"per_agent": teamwork.per_agent, "actor_targets": not self.soft}

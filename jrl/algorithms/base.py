@@ -1,7 +1,8 @@
 """The protocol between algorithms and whoever drives them: jrl's loops or a user's own."""
 
+import contextlib
 import functools
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import jax
 from flax import struct
@@ -9,6 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.inputs import as_int, as_key, strong_types
+from jrl.networks import ActorCriticEncoderConfig, FullyConnectedNetwork, MLPEncoderConfig
+from jrl.networks.defaults import DEFAULT_MLP
+from jrl.networks.memory import is_recurrent
 from jrl.schedules import Clock
 from jrl.settings import Fraction, Settings, Size, field_types, plain_type, setting
 from jrl.spaces import Spec, conform_batch
@@ -38,6 +42,8 @@ class Decision(NamedTuple):
     extras: Any = None
 
 
+_PAIRS = ActorCriticEncoderConfig, FullyConnectedNetwork
+
 S = TypeVar("S", bound=State)
 
 
@@ -53,7 +59,13 @@ class Algorithm(Settings, Generic[S]):
 
     gamma: Fraction = setting(0.99, "Discount per step.")
     num_envs: Size = setting(16, "Environments that step side by side.")
+    compute_dtype: Literal["float32", "bfloat16"] = setting(
+        "float32", "The operands of matrix products. Params and sums stay float32."
+    )
     for_teams: ClassVar[bool] = False
+    takes_memory: ClassVar[bool] = False
+    takes_pairs: ClassVar[bool] = False
+    default_mlp: ClassVar[MLPEncoderConfig] = DEFAULT_MLP
     _traced: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
@@ -61,6 +73,24 @@ class Algorithm(Settings, Generic[S]):
         hints = field_types(cls)
         cls._traced = tuple(name for name in hints if plain_type(hints[name]) is float)
         jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
+
+    def validate(self) -> None:
+        for name, encoder in self._encoders().items():
+            if is_recurrent(encoder) and not self.takes_memory:
+                raise ValueError(
+                    f"{name} is recurrent, but {type(self).__name__} cannot use memory. "
+                    "DQN, Rainbow, PPO and PQN can."
+                )
+            if isinstance(encoder, _PAIRS) and not self.takes_pairs:
+                raise ValueError(
+                    f"{name} is a {type(encoder).__name__}, which has a policy and a value side "
+                    f"and serves PPO. Give {type(self).__name__} a plain encoder."
+                )
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether the policy has memory, and so a `carry`."""
+        return any(map(is_recurrent, self._encoders().values()))
 
     def init(self, key: Array, spec: Spec, steps: ArrayLike) -> S:
         """Return a fresh state for `spec`, with schedules that span `steps` transitions."""
@@ -97,7 +127,7 @@ class Algorithm(Settings, Generic[S]):
         if self.for_teams and not spec.team:
             raise ValueError(
                 f"{name} trains a team, but {spec.name} has one agent and declares no groups. "
-                "Use DDPG, TD3, SAC or DQN."
+                "Use DDPG, TD3, SAC, DQN or PPO."
             )
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> S:
@@ -111,6 +141,15 @@ class Algorithm(Settings, Generic[S]):
     def learn(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
         """Take one gradient step. Each scalar metric is averaged into the run's history."""
         raise NotImplementedError
+
+    def _encoders(self) -> dict[str, Any]:
+        names = (name for name in field_types(type(self)) if name.endswith("encoder"))
+        return {name: getattr(self, name) for name in names}
+
+    def _precision(self) -> contextlib.AbstractContextManager[Any]:
+        if self.compute_dtype == "float32":
+            return contextlib.nullcontext()
+        return jax.default_matmul_precision("BF16_BF16_F32")
 
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Static[dict[str, Any]]]:
         if "_static" not in vars(self):
@@ -135,9 +174,11 @@ def _init(algo: Algorithm[S], key: Array, spec: Spec, steps: Array) -> S:
 
 @functools.partial(jax.jit, static_argnames="explore")
 def _act(algo: Algorithm[S], key: Array, state: S, obs: Any, carry: Any, explore: bool) -> Decision:
-    return algo.policy(key, state, obs, carry, explore)
+    with algo._precision():
+        return algo.policy(key, state, obs, carry, explore)
 
 
 @jax.jit
 def _update(algo: Algorithm[S], key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
-    return algo.learn(key, state, batch)
+    with algo._precision():
+        return algo.learn(key, state, batch)

@@ -1,93 +1,131 @@
-"""Deep Q-learning."""
+"""Deep Q-learning, with each of Rainbow's parts as an option."""
 
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base import Decision, State
 from jrl.algorithms.off_policy import OffPolicy
+from jrl.algorithms.q_learning import QLearning, QState
+from jrl.algorithms.sequences import Sequences
 from jrl.losses.td import Loss
-from jrl.masks import action_mask, masked_argmax
-from jrl.networks.encoders import Encoder, build_encoder, init_params
-from jrl.networks.q_network import QNetwork
-from jrl.schedules import Clock, linear
-from jrl.settings import Fraction, Positive, Rate, Size, setting
-from jrl.spaces import Discrete, Spec, conform_batch, zeros
+from jrl.networks.config import Dims
+from jrl.networks.encoders import init_params
+from jrl.networks.memory import stepper
+from jrl.schedules import Clock
+from jrl.settings import Count, Finite, Fraction, Plural, Rate, Size, known, setting
+from jrl.spaces import Spec
 from jrl.transition import Transition
-from jrl.updates import Learner, dqn_update
+from jrl.updates import Categorical, Learner, Quantiles, dqn_update
 from jrl.updates.learner import Metrics
 
 
-class QState(State):
-    """The state of an algorithm with one Q network."""
-
-    learner: Learner
-
-
-class DQN(OffPolicy[QState]):
+class DQN(QLearning, OffPolicy[QState]):
     """Deep Q-learning (Mnih et al., 2015), for discrete actions."""
 
-    encoder: Encoder = setting(None, "Observations to features: a config or a Flax module.")
-    learning_rate: Positive | None = setting(1e-3, "The optimizer's step size.")
     n_step: Size = 3
     tau: Rate = 0.05
-    loss: Loss = setting("mse", "The loss on the TD error.")
+    loss: Loss | None = setting(None, "The loss on the TD error. Left out, it is mse.")
     double: bool = setting(True, "Choose the next action with the online network.")
-    dueling: bool = setting(False, "Split the head into a state value and advantages.")
-    exploration_initial_eps: Fraction = setting(1.0, "Chance of a random action at the start.")
-    exploration_final_eps: Fraction = setting(0.05, "Chance of a random action after the decay.")
-    exploration_fraction: Fraction = setting(0.2, "Share of the run over which that chance falls.")
+    head_dims: Dims = setting((), "Widths of ReLU layers between the encoder and each head.")
+    noisy: bool = setting(False, "Explore with learned noise in the head's layers.")
+    distribution: Literal["categorical", "quantile"] | None = setting(
+        None, "Learn the distribution of returns, as C51 or QR-DQN does."
+    )
+    atoms: Plural = setting(51, "The number of a distribution's atoms or quantiles.")
+    v_min: Finite = setting(-100.0, "The lowest return of a categorical distribution.")
+    v_max: Finite = setting(100.0, "The highest return of a categorical distribution.")
+    sequence_length: Plural = setting(16, "With memory, the steps of a sequence that are learned.")
+    burn_in: Count = setting(4, "With memory, the steps before those that only refresh the carry.")
 
-    def check_spec(self, spec: Spec) -> None:
-        super().check_spec(spec)
-        if not isinstance(spec.action, Discrete):
+    @classmethod
+    def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
+        names = {"exploration_initial_eps", "exploration_final_eps"}
+        if not given.get("noisy", cls.noisy):
+            return super().derive(given)
+        return super().derive(given) | dict.fromkeys(names - given.keys(), 0.0)
+
+    def validate(self) -> None:
+        super().validate()
+        if self.distribution and self.loss:
             raise ValueError(
-                f"{type(self).__name__} needs discrete actions, but {spec.name} has the "
-                f"continuous {spec.action}. Use TD3 or SAC."
+                f"loss={self.loss!r} excludes distribution={self.distribution!r}, which has a loss "
+                "of its own. Leave one of them out."
+            )
+        if known(self.v_min >= self.v_max):
+            raise ValueError(
+                f"v_min must be below v_max, but they are {self.v_min} and {self.v_max}."
             )
 
-    def network(self, spec: Spec) -> QNetwork:
-        """Return the Flax module whose params the state holds."""
-        return QNetwork(build_encoder(self.encoder, spec.observation), spec.action.n, self.dueling)
+    @property
+    def window(self) -> int:
+        return self.n_step + self.recurrent * (self.burn_in + self.sequence_length - 1)
+
+    @property
+    def samples(self) -> int:
+        return -(-self.batch_size // self.sequence_length) if self.recurrent else self.batch_size
+
+    def network(self, spec: Spec) -> nn.Module:
+        atoms = self.atoms if self.distribution else None
+        return super().network(spec).clone(atoms=atoms, noisy=self.noisy, head_dims=self.head_dims)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
-        params = init_params(self.network(spec), key, zeros(spec.observation, 2))
-        return QState(
-            spec, clock, Learner.create(params, self.transform(self.learning_rate, clock))
-        )
-
-    def q_values(self, state: QState, obs: Any) -> Array:
-        """Return the online network's values `[batch, actions]`, with no mask applied."""
-        obs = conform_batch(obs, state.spec.observation, "obs")
-        return self.network(state.spec).apply(state.learner.params, obs)
-
-    def epsilon(self, state: QState) -> Array:
-        """Return the chance of a random action at the state's clock."""
-        length = self.exploration_fraction * state.clock.length
-        return linear(
-            self.exploration_initial_eps, self.exploration_final_eps, length, state.clock.now
-        )
-
-    def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
-        q = self.q_values(state, obs)
-        if explore:
-            # The best of random scores is a uniform choice among the allowed actions.
-            noise = jax.random.uniform(key, (len(q), 1 + q.shape[1]), jnp.float32)
-            q = jnp.where(noise[:, :1] < self.epsilon(state), noise[:, 1:], q)
-        return Decision(masked_argmax(q, action_mask(obs)))
+        params = init_params(self.network(spec), key, spec.observation)
+        optimizer = self.transform(self.learning_rate, clock)
+        return QState(spec, clock, Learner.create(params, optimizer))
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
-        batch, gamma = self.fold(batch)
+        network = self.network(state.spec)
+        rngs, next_rngs = map(self._rngs, jax.random.split(key))
+        gamma: Any
+        if self.recurrent:
+            sequences = Sequences(batch, self.burn_in, self.n_step, self.gamma)
+            batch, gamma = sequences.batch, sequences.gamma
+            apply = sequences.at_obs(partial(stepper, network, rngs=rngs))
+            next_apply = sequences.at_next_obs(partial(stepper, network, rngs=next_rngs))
+        else:
+            batch, gamma = self.fold(batch)
+            apply, next_apply = (partial(network.apply, rngs=each) for each in (rngs, next_rngs))
         learner, metrics = dqn_update(
             state.learner,
             batch,
-            apply=self.network(state.spec).apply,
+            apply=apply,
+            next_apply=next_apply,
             optimizer=self.transform(self.learning_rate, state.clock),
             gamma=gamma,
             double=self.double,
-            loss=self.loss,
+            loss=self.loss or "mse",
+            distribution=self._distribution(),
         )
+        if self.recurrent:
+            metrics["td_error"] = sequences.by_window(metrics["td_error"])
         clock, tau = self.target_step(state.clock)
         return state.replace(learner=learner.move_target(tau), clock=clock), metrics
+
+    def _values(
+        self, state: QState, obs: Any, carry: Any, noise: Array | None
+    ) -> tuple[Array, Any]:
+        step = stepper(self.network(state.spec), state.learner.params, rngs=self._rngs(noise))
+        (outputs, carry), distribution = step(obs, carry), self._distribution()
+        return outputs if distribution is None else distribution.mean(outputs), carry
+
+    def _rngs(self, key: Array | None) -> dict[str, Array]:
+        return {"noise": key} if self.noisy and key is not None else {}
+
+    def _distribution(self) -> Categorical | Quantiles | None:
+        if self.distribution == "categorical":
+            return Categorical(jnp.linspace(self.v_min, self.v_max, self.atoms, dtype=jnp.float32))
+        return Quantiles() if self.distribution else None
+
+
+class Rainbow(DQN):
+    """DQN with all six of its extensions switched on (Hessel et al., 2018)."""
+
+    dueling: bool = True
+    noisy: bool = True
+    prioritized_replay: bool = True
+    priority_alpha: Fraction = 0.5
+    distribution: Literal["categorical", "quantile"] | None = "categorical"

@@ -9,15 +9,18 @@ from jax.typing import ArrayLike
 from jrl.algorithms.base import S
 from jrl.algorithms.optimizing import Optimizing
 from jrl.losses import n_step_transition
-from jrl.schedules import Clock
-from jrl.settings import Count, Rate, Size, setting
+from jrl.schedules import Clock, linear
+from jrl.settings import Count, Fraction, Rate, Size, setting
 from jrl.transition import Transition
+
+# Keeps a transition that was once predicted exactly from never being sampled again.
+_LEAST_ERROR = 1e-6
 
 
 class OffPolicy(Optimizing[S]):
     """An algorithm that learns from replay, toward targets from a slowly moving copy."""
 
-    batch_size: Size = setting(128, "Samples in one gradient step.")
+    batch_size: Size = setting(128, "Transitions in one gradient step.")
     buffer_size: Size = setting(100_000, "Transitions that replay holds.")
     learning_starts: Count = setting(1_000, "Transitions of random play before the first update.")
     train_freq: Size = setting(1, "Vector steps between update rounds.")
@@ -29,6 +32,9 @@ class OffPolicy(Optimizing[S]):
     target_update_interval: Size | None = setting(
         None, "Transitions between moves of the targets. None moves them at every update."
     )
+    prioritized_replay: bool = setting(False, "Sample by the size of the last error.")
+    priority_alpha: Fraction = setting(0.6, "The exponent that turns an error into a priority.")
+    priority_beta: Fraction = setting(0.4, "The importance weights' exponent. It rises to 1.")
 
     @classmethod
     def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -52,6 +58,19 @@ class OffPolicy(Optimizing[S]):
     def window(self) -> int:
         """The number of consecutive steps in one sample from replay."""
         return self.n_step
+
+    @property
+    def samples(self) -> int:
+        """The number of windows in one batch."""
+        return self.batch_size
+
+    def importance_exponent(self, clock: Clock) -> Array:
+        """Return how fully the weights undo the bias of prioritised sampling at `clock`."""
+        return linear(self.priority_beta, 1.0, clock.length, clock.now)
+
+    def priorities(self, error: Array) -> Array:
+        """Return the priorities `[samples]` for the `"td_error"` of an update."""
+        return (jnp.abs(error) + _LEAST_ERROR) ** self.priority_alpha
 
     def fold(self, batch: Transition) -> tuple[Transition, ArrayLike]:
         """Return transitions `[batch]` and their discounts, from windows or single steps."""

@@ -9,7 +9,7 @@ from jax import Array
 
 from jrl.distributions import from_unit, to_unit
 from jrl.masks import without_mask
-from jrl.networks.encoders import flatten
+from jrl.networks.features import flatten
 from jrl.spaces import Box, Discrete, Space, Spec, is_per_agent, map_spaces, width, with_agents
 from jrl.transition import Transition
 

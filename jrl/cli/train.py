@@ -12,7 +12,7 @@ from jrl.envs.registry import keywords
 from jrl.experiments import sweep
 from jrl.inputs import match_name
 from jrl.networks.config import ModelConfig
-from jrl.networks.encoders import DEFAULT_MLP
+from jrl.networks.defaults import DEFAULT_MLP
 from jrl.settings import field_types
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 

@@ -67,7 +67,12 @@ def _trace(source: Static[Any], leaves: tuple[Any, ...], structure: Any, name: s
     env, key = source.value, jax.eval_shape(jax.random.key, 0)
     params, action = structure.unflatten(leaves)
     obs, state = jax.eval_shape(env.reset, key, params)
-    result = jax.eval_shape(env.step, key, state, action, params)
+    try:
+        result = jax.eval_shape(env.step, key, state, action, params)
+    except TypeError:
+        # gymnax's reset fails obscurely on a flag that is not a scalar.
+        _check_flag(jax.eval_shape(env.step_env, key, state, action, params)[3], name)
+        raise
     if len(result) != 6 or "final_observation" not in result[5]:
         raise ValueError(
             f"{name}.step must return (obs, state, reward, terminated, truncated, info) with "
@@ -79,8 +84,16 @@ def _trace(source: Static[Any], leaves: tuple[Any, ...], structure: Any, name: s
 
 def _check_outcome(spec: Spec, reward: Any, terminated: Any, truncated: Any) -> None:
     conform(reward, spec.reward, (), f"{spec.name}'s reward")
-    for field, flag in ("terminated", terminated), ("truncated", truncated):
-        conform(flag, Box(0, 1, ()), (), f"{spec.name}'s {field}, which is one flag for all,")
+    _check_flag(terminated, spec.name)
+    _check_flag(truncated, spec.name)
+
+
+def _check_flag(flag: Any, name: str) -> None:
+    if getattr(flag, "size", None) != 1:
+        raise ValueError(
+            f"{name} must end an episode with one flag for all, but its flag has shape "
+            f"{jax.tree.map(jnp.shape, flag)}."
+        )
 
 
 def _reconcile(declared: Any, actual: Any, name: str) -> Any:

@@ -1,6 +1,20 @@
 """Targets, returns and losses: arrays in, arrays out. Nothing here knows a network."""
 
-from jrl.losses.returns import n_step_transition
+from jrl.losses.distributional import categorical_loss, categorical_target, quantile_loss
+from jrl.losses.policy import clipped_surrogate_loss
+from jrl.losses.returns import gae, n_step_transition, q_lambda_targets
 from jrl.losses.td import greedy_value, pick, regression_loss, td_target
 
-__all__ = ["greedy_value", "n_step_transition", "pick", "regression_loss", "td_target"]
+__all__ = [
+    "categorical_loss",
+    "categorical_target",
+    "clipped_surrogate_loss",
+    "gae",
+    "greedy_value",
+    "n_step_transition",
+    "pick",
+    "q_lambda_targets",
+    "quantile_loss",
+    "regression_loss",
+    "td_target",
+]

@@ -1,5 +1,26 @@
 """Network configs under RLlib's names, and the Flax modules that they build."""
 
-from jrl.networks.mlp import MLPEncoderConfig
+from jrl.networks.cnn import CNNEncoderConfig, CNNTransposeHeadConfig
+from jrl.networks.config import ModelConfig
+from jrl.networks.encoders import build_encoder
+from jrl.networks.fully_connected import FullyConnectedNetwork
+from jrl.networks.mlp import FreeLogStdMLPHeadConfig, MLPEncoderConfig, MLPHeadConfig
+from jrl.networks.multi_stream import MultiStreamEncoderConfig
+from jrl.networks.paired import ActorCriticEncoderConfig
+from jrl.networks.q_network import NoisyDense
+from jrl.networks.recurrent import RecurrentEncoderConfig
 
-__all__ = ["MLPEncoderConfig"]
+__all__ = [
+    "ActorCriticEncoderConfig",
+    "CNNEncoderConfig",
+    "CNNTransposeHeadConfig",
+    "FreeLogStdMLPHeadConfig",
+    "FullyConnectedNetwork",
+    "MLPEncoderConfig",
+    "MLPHeadConfig",
+    "ModelConfig",
+    "MultiStreamEncoderConfig",
+    "NoisyDense",
+    "RecurrentEncoderConfig",
+    "build_encoder",
+]

@@ -1,8 +1,6 @@
 """From an environment's observations to features."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,46 +8,31 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.masks import without_mask
-from jrl.networks.config import ModelConfig
+from jrl.networks.config import Encoder, as_input, build, fit
+from jrl.networks.defaults import DEFAULT_MLP, default_encoder
+from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPEncoderConfig
-from jrl.spaces import Discrete, Space, map_spaces, width
-
-DEFAULT_MLP = MLPEncoderConfig(hidden_layer_dims=(64, 64))
-
-
-def _clean(value: Any, field: str) -> Any:
-    if value is None or isinstance(value, ModelConfig | nn.Module):
-        return value
-    raise ValueError(
-        f"{field} must be a config from jrl.networks or an instance of a Flax module, "
-        f"not {value!r}."
-    )
+from jrl.networks.paired import ActorCriticEncoderConfig
+from jrl.spaces import zeros
+from jrl.static import Static
 
 
-Encoder = Annotated[Any, _clean]
-
-
-def default_encoder(spaces: Any) -> ModelConfig:
-    """Return the encoder for observations in `spaces` when the user names none."""
-    return DEFAULT_MLP
-
-
-def build_encoder(encoder: Encoder, spaces: Any) -> nn.Module:
+def build_encoder(
+    encoder: Encoder | None, spaces: Any, mlp: MLPEncoderConfig = DEFAULT_MLP
+) -> nn.Module:
     """Return a module from observations `[batch, ...]` in `spaces` to features `[batch, width]`.
 
-    A Flax module sees the observation as it is, less any action mask. A config's network sees
+    `encoder` is a config, a Flax module, or None for the default, which is `mlp` for vectors. A
+    Flax module sees the observation as it is, less any action mask. A config's network sees
     floats: one-hot for indices, and uint8 scaled to 0..1.
     """
     spaces = without_mask(spaces)
-    if isinstance(encoder, nn.Module):
-        return _Features(encoder.clone, lambda obs: obs)
-    config = encoder or default_encoder(spaces)
-    return _Features(config.with_input((width(spaces),)).build, partial(flatten, spaces))
+    return Features(Static(fit(encoder or default_encoder(spaces, mlp), spaces)), lambda: spaces)
 
 
-def init_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
-    """Return the network's variables, and refuse any that gradients cannot train."""
-    variables = network.init(key, *inputs)
+def init_params(network: nn.Module, key: Array, spaces: Any, *inputs: Any) -> Any:
+    """Return the variables of a network that reads `spaces`, which gradients must all train."""
+    variables = network.init(key, zeros(spaces, *[2] * (1 + is_recurrent(network))), *inputs)
     for name in variables.keys() - {"params"}:
         raise ValueError(
             f"The encoder keeps state in {name!r}, but jrl trains params only. "
@@ -58,37 +41,37 @@ def init_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
     return variables
 
 
-def as_floats(space: Space, x: Array) -> Array:
-    """Return float32 input for a network: one-hot for indices, and uint8 scaled to 0..1."""
-    if isinstance(space, Discrete):
-        return jax.nn.one_hot(x, space.n, dtype=jnp.float32)
-    return x.astype(jnp.float32) / 255 if x.dtype == jnp.uint8 else x.astype(jnp.float32)
+class Features(nn.Module):
+    """An encoder between an environment and a head."""
 
+    # Both are wrapped because Flax would adopt a module, and freeze a dict, that it found here.
+    encoder: Static[Any]
+    spaces: Any
 
-def flatten(spaces: Any, value: Any) -> Array:
-    """Join all leaves of `value` into one float32 vector per element, keeping the leading axes."""
-
-    def vector(space: Space, x: Array) -> Array:
-        return as_floats(space, x).reshape(*x.shape[: x.ndim - len(space.shape)], space.width)
-
-    return jnp.concatenate(jax.tree.leaves(map_spaces(vector, spaces, value)), axis=-1)
-
-
-class _Features(nn.Module):
-    build: Callable[[], nn.Module]
-    prepare: Callable[[Any], Any]
+    @property
+    def recurrent(self) -> bool:
+        return is_recurrent(self.encoder.value)
 
     def setup(self) -> None:
-        self.network = self.build()
+        self.network = build(self.encoder.value)
         # Keeps this adapter out of the params' paths.
         nn.share_scope(self, self.network)
 
-    def __call__(self, obs: Any) -> Array:
-        batch = len(jax.tree.leaves(obs)[0])
-        features = self.network(self.prepare(without_mask(obs)))
-        if not isinstance(features, jax.Array) or features.shape[:1] != (batch,):
-            raise ValueError(
-                f"The encoder must return features [batch, ...], but for a batch of {batch} it "
-                f"returned {jax.tree.map(jnp.shape, features)}."
-            )
-        return features.reshape(batch, -1)
+    def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
+        encoder = self.encoder.value
+        leading = jax.tree.leaves(obs)[0].shape[: 1 + self.recurrent]
+
+        def vectors(features: Any) -> Array:
+            if not isinstance(features, jax.Array) or features.shape[: len(leading)] != leading:
+                raise ValueError(
+                    f"The encoder must return features [batch, ...], but for a batch of {leading} "
+                    f"it returned {jax.tree.map(jnp.shape, features)}."
+                )
+            return features.reshape(*leading, -1)
+
+        def both(sides: dict[str, Any]) -> dict[str, Array]:
+            return {side: vectors(features) for side, features in sides.items()}
+
+        head = both if isinstance(encoder, ActorCriticEncoderConfig) else vectors
+        x = as_input(encoder, self.spaces(), without_mask(obs))
+        return then(self.network, head, x, carry, starts)

@@ -14,6 +14,8 @@ from jrl.inputs import unknown_name
 
 # PyTorch's default, which the settings that people bring from other libraries were tuned with.
 DEFAULT_KERNEL = init.variance_scaling(1 / 3, "fan_in", "uniform")
+# For a policy's last layer, so that it starts close to uniform.
+SMALL_KERNEL = init.variance_scaling(1e-4, "fan_in", "uniform")
 
 
 def _xavier(distribution: Any, gain: float = 1.0) -> Initializer:

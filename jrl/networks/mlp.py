@@ -1,119 +1,89 @@
 """Multi-layer perceptrons."""
 
-from typing import Any, NamedTuple
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
-from jax.nn.initializers import Initializer
 
-from jrl.networks.activations import Activation, activate
-from jrl.networks.config import Dims, ModelConfig
-from jrl.networks.initializers import (
-    DEFAULT_KERNEL,
-    InitializerArguments,
-    InitializerName,
-    initializer,
-)
-from jrl.settings import Limit, Size, setting
-
-LAYERNORM_EPSILON = 1e-3
+from jrl.networks.dense import DenseConfig
+from jrl.settings import Limit, setting
 
 
-class DenseLayer(NamedTuple):
-    """One linear map, then an optional LayerNorm, then an activation."""
+class MLPConfig(DenseConfig):
+    """The fields that the three MLP configs share."""
 
-    name: str
-    width: int
-    use_bias: bool
-    use_layernorm: bool
-    activation: Any
-    kernel_init: Initializer
-    bias_init: Initializer
-
-    def __call__(self, x: Array) -> Array:
-        """Apply the layer, inside a compact method of a Flax module."""
-        x = nn.Dense(
-            self.width,
-            self.use_bias,
-            kernel_init=self.kernel_init,
-            bias_init=self.bias_init,
-            name=self.name,
-        )(x)
-        if self.use_layernorm:
-            x = nn.LayerNorm(LAYERNORM_EPSILON, name=f"{self.name}_norm")(x)
-        return activate(self.activation, x)
-
-
-class MLPEncoderConfig(ModelConfig):
-    """Dense layers from `[..., input_dims[0]]` to `[..., output_dims[0]]`."""
-
-    hidden_layer_dims: Dims = setting((256, 256), "Width of each hidden layer.")
-    hidden_layer_use_bias: bool = setting(True, "Give the hidden layers biases.")
-    hidden_layer_activation: Activation = setting("relu", "Activation of the hidden layers.")
     hidden_layer_use_layernorm: bool = setting(False, "LayerNorm before each hidden activation.")
-    hidden_layer_weights_initializer: InitializerName = setting(None, "For the hidden kernels.")
-    hidden_layer_weights_initializer_config: InitializerArguments = setting(None, "Its arguments.")
-    hidden_layer_bias_initializer: InitializerName = setting(None, "For the hidden biases.")
-    hidden_layer_bias_initializer_config: InitializerArguments = setting(None, "Its arguments.")
-    output_layer_dim: Size | None = setting(None, "Width of the output layer, if there is one.")
-    output_layer_use_bias: bool = setting(True, "Give the output layer a bias.")
-    output_layer_activation: Activation = setting("linear", "Activation of the output layer.")
     output_layer_use_layernorm: bool = setting(False, "LayerNorm before the output activation.")
-    output_layer_weights_initializer: InitializerName = setting(None, "For the output kernel.")
-    output_layer_weights_initializer_config: InitializerArguments = setting(None, "Its arguments.")
-    output_layer_bias_initializer: InitializerName = setting(None, "For the output bias.")
-    output_layer_bias_initializer_config: InitializerArguments = setting(None, "Its arguments.")
     clip_log_std: bool = setting(False, "Clip the second half of the output.")
     log_std_clip_param: Limit = setting(20.0, "The bound of that clip, on both sides of zero.")
 
     def validate(self) -> None:
-        self.check_rank(1)
-        if not self.layers():
+        self._check_rank(1)
+        if not self._layers():
             raise ValueError("hidden_layer_dims is empty and output_layer_dim is None: no layers.")
-        if self.clip_log_std and self.output_dims[0] % 2:
-            raise ValueError(f"clip_log_std needs an even output width, not {self.output_dims[0]}.")
+        if self.clip_log_std:
+            self._check_even("clip_log_std")
 
     @property
     def output_dims(self) -> tuple[int, ...]:
         return (self.output_layer_dim or self.hidden_layer_dims[-1],)
 
+    def _check_even(self, reason: str) -> None:
+        if self.output_dims[0] % 2:
+            field = "output_layer_dim" if self.output_layer_dim else "the last of hidden_layer_dims"
+            raise ValueError(
+                f"{reason} splits the output into means and log standard deviations, so {field} "
+                f"must be even, not {self.output_dims[0]}."
+            )
+
+
+class MLPEncoderConfig(MLPConfig):
+    """Dense layers from `[..., input_dims[0]]` to features `[..., output_dims[0]]`."""
+
     def build(self, name: str | None = None) -> nn.Module:
         return MLP(self, name=name)
 
-    def layers(self) -> list[DenseLayer]:
-        """Return the layers in order."""
-        widths = enumerate(self.hidden_layer_dims)
-        layers = [self._layer("hidden", f"hidden_{index}", width) for index, width in widths]
-        if self.output_layer_dim is not None:
-            layers.append(self._layer("output", "output", self.output_layer_dim))
-        return layers
 
-    def _layer(self, kind: str, name: str, width: int) -> DenseLayer:
-        return DenseLayer(
-            name,
-            width,
-            getattr(self, f"{kind}_layer_use_bias"),
-            getattr(self, f"{kind}_layer_use_layernorm"),
-            getattr(self, f"{kind}_layer_activation"),
-            initializer(self, f"{kind}_layer_weights_initializer", DEFAULT_KERNEL),
-            initializer(self, f"{kind}_layer_bias_initializer", nn.initializers.zeros),
-        )
+class MLPHeadConfig(MLPConfig):
+    """Dense layers from features `[..., input_dims[0]]` to `[..., output_dims[0]]`."""
+
+    def build(self, name: str | None = None) -> nn.Module:
+        return MLP(self, name=name)
+
+
+class FreeLogStdMLPHeadConfig(MLPConfig):
+    """An MLP for the means, joined with free log standard deviations: `[..., output_dims[0]]`."""
+
+    def validate(self) -> None:
+        super().validate()
+        self._check_even(type(self).__name__)
+
+    def build(self, name: str | None = None) -> nn.Module:
+        return MLP(self, free_log_std=True, name=name)
 
 
 class MLP(nn.Module):
-    """The module that `MLPEncoderConfig` builds."""
+    """The module that the MLP configs build."""
 
-    config: MLPEncoderConfig
+    config: MLPConfig
+    free_log_std: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        x = jnp.asarray(x)
-        self.config.check_input(x)
-        for layer in self.config.layers():
+        x, (*layers, last) = self.config._checked(x), self.config._layers()
+        for layer in layers:
             x = layer(x)
+        if self.free_log_std:
+            x = with_free_log_std(self, last._replace(width=last.width // 2)(x))
+        else:
+            x = last(x)
         if self.config.clip_log_std:
             mean, log_std = jnp.split(x, 2, axis=-1)
             bound = self.config.log_std_clip_param
             x = jnp.concatenate([mean, jnp.clip(log_std, -bound, bound)], axis=-1)
         return x
+
+
+def with_free_log_std(module: nn.Module, mean: Array) -> Array:
+    """Append the param `log_std` of `module` to each row of `mean`."""
+    log_std = module.param("log_std", nn.initializers.zeros, mean.shape[-1:], jnp.float32)
+    return jnp.concatenate([mean, jnp.broadcast_to(log_std, mean.shape)], axis=-1)

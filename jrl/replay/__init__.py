@@ -1,5 +1,6 @@
 """Experience replay on the device."""
 
+from jrl.replay.prioritized import PrioritizedReplay
 from jrl.replay.uniform import Replay
 
-__all__ = ["Replay"]
+__all__ = ["PrioritizedReplay", "Replay"]

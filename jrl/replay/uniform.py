@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
 from jrl.replay.layout import Layout
 
@@ -17,15 +18,17 @@ class Replay(struct.PyTreeNode):
         data: The steps, packed into arrays `[rows, envs, ...]`.
         cursor: The row that the next step goes to.
         size: The number of rows written, up to `rows`.
+        window: The number of consecutive steps in one sample.
     """
 
     data: dict[str, Array]
     cursor: Array
     size: Array
+    window: int = struct.field(pytree_node=False)
     layout: Layout = struct.field(pytree_node=False)
 
     @classmethod
-    def create(cls, step: Any, capacity: int) -> Self:
+    def create(cls, step: Any, capacity: int, window: int = 1) -> Self:
         """Return an empty buffer for steps like `step`, whose leaves are `[envs, ...]`.
 
         `capacity` counts transitions, and is rounded up to a multiple of `envs`.
@@ -34,7 +37,7 @@ class Replay(struct.PyTreeNode):
         layout = Layout.of(step)
         packed = jax.eval_shape(layout.pack, step)
         data = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), packed)
-        return cls(data, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), layout)
+        return cls(data, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), window, layout)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,26 +57,55 @@ class Replay(struct.PyTreeNode):
             size=jnp.minimum(self.size + 1, rows),
         )
 
-    def sample(self, key: Array, batch_size: int, window: int = 1) -> Any:
+    def sample(self, key: Array, batch_size: int) -> Any:
         """Draw `[batch_size, window, ...]`: consecutive steps, each row from one environment.
 
         At least `window` steps must have been added. A window may span the end of an episode.
         """
-        rows, envs = self.shape
-        count = ((self.size - window + 1) * envs).astype(jnp.uint32)
+        return self.read(self.draw(key, batch_size)[0])
+
+    def draw(
+        self, key: Array, batch_size: int, beta: ArrayLike = 1.0
+    ) -> tuple[Array, Array | None]:
+        """Return the slots `[batch_size]` where windows start, and None for their equal weights."""
+        envs = self.shape[1]
+        count = ((self.size - self.window + 1) * envs).astype(jnp.uint32)
         # The high word of the product is uniform to within count / 2**32. Unlike `randint` it
         # needs no division, which XLA would repeat for every element that it gathers.
         offset = jax.lax.mulhi(jax.random.bits(key, (batch_size,), jnp.uint32), count)
-        oldest = jnp.where(self.size < rows, 0, self.cursor * envs).astype(jnp.uint32)
-        return self.windows(oldest + offset, window)
+        return self._wrap((self._oldest * envs).astype(jnp.uint32) + offset), None
 
-    def windows(self, start: Array, window: int) -> Any:
-        """Read `[batch, window, ...]` from the slots `start` on. A slot is `row * envs + env`."""
-        rows, envs = self.shape
-        slot = start[:, None] + envs * jnp.arange(window, dtype=start.dtype)[None]
-        slot = jnp.where(slot < rows * envs, slot, slot - rows * envs)
+    def read(self, slots: Array) -> Any:
+        """Return the windows `[batch, window, ...]` from `slots`, each `row * envs + env`."""
+        offsets = self.shape[1] * jnp.arange(self.window, dtype=slots.dtype)
+        slots = self._wrap(slots[:, None] + offsets[None])
 
-        def read(stored: Array) -> Array:
-            return stored.reshape(-1, *stored.shape[2:]).at[slot].get(mode="promise_in_bounds")
+        def gather(stored: Array) -> Array:
+            return stored.reshape(-1, *stored.shape[2:]).at[slots].get(mode="promise_in_bounds")
 
-        return self.layout.unpack(jax.tree.map(read, self.data))
+        return self.layout.unpack(jax.tree.map(gather, self.data))
+
+    def prioritize(self, slots: Array, priority: Array) -> Self:
+        """Return the buffer as it is, since uniform sampling has no use for priorities."""
+        return self
+
+    def contents(self) -> dict[str, Any]:
+        """Return `"steps"` `[rows, envs, ...]`, oldest first, with `"size"` and `"cursor"`."""
+        data = jax.tree.map(lambda x: jnp.roll(x, -self._oldest, axis=0), self.data)
+        return {"steps": self.layout.unpack(data), "size": self.size, "cursor": self.cursor}
+
+    def with_contents(self, contents: dict[str, Any]) -> Self:
+        """Undo `contents`, in a buffer of the same shape."""
+        replay = self.replace(size=contents["size"], cursor=contents["cursor"])
+        data = self.layout.pack(contents["steps"])
+        return replay.replace(
+            data=jax.tree.map(lambda x: jnp.roll(x, replay._oldest, axis=0), data)
+        )
+
+    @property
+    def _oldest(self) -> Array:
+        return jnp.where(self.size < self.shape[0], 0, self.cursor)
+
+    def _wrap(self, slots: Array) -> Array:
+        capacity = self.shape[0] * self.shape[1]
+        return jnp.where(slots < capacity, slots, slots - capacity)

@@ -10,6 +10,7 @@ from jax import Array
 
 from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
+from jrl.networks.memory import zero_where
 from jrl.spaces import zeros
 from jrl.transition import Transition
 
@@ -54,9 +55,3 @@ class Collector(struct.PyTreeNode):
         returns = jax.tree.map(jnp.add, self.episode_return, step.reward)
         collector = type(self)(step.state, step.obs, *zero_where(done, (carry, returns)))
         return collector, transition, zero_where(~done, returns)
-
-
-def zero_where(condition: Array, tree: Any) -> Any:
-    """Zero the rows of each leaf `[envs, ...]` where `condition` `[envs]` holds."""
-    zero_row = jax.vmap(lambda flag, row: jnp.where(flag, jnp.zeros_like(row), row))
-    return jax.tree.map(lambda leaf: zero_row(condition, leaf), tree)

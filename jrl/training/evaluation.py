@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.envs import Env
-from jrl.training.collector import Collector, Policy, zero_where
+from jrl.networks.memory import zero_where
+from jrl.training.collector import Collector, Policy
 
 # Ends the episodes of an env that has no time limit of its own.
 FALLBACK_TIME_LIMIT = 100_000

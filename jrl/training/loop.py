@@ -31,8 +31,8 @@ class Loop(struct.PyTreeNode):
         return self.replace(collector=collector, tally=tally), transition
 
 
-def repeat(step: Callable[[Array, T], T], keys: Array, value: T) -> T:
-    """Apply `step(key, value)` once for each key."""
-    if len(keys) == 1:
-        return step(keys[0], value)
-    return jax.lax.scan(lambda value, key: (step(key, value), None), value, keys)[0]
+def repeat(step: Callable[[Any, T], T], inputs: Any, value: T) -> T:
+    """Apply `step(row, value)` once for each row of `inputs`."""
+    if len(jax.tree.leaves(inputs)[0]) == 1:
+        return step(jax.tree.map(lambda x: x[0], inputs), value)
+    return jax.lax.scan(lambda value, row: (step(row, value), None), value, inputs)[0]

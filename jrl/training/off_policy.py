@@ -8,7 +8,7 @@ from jax import Array
 
 from jrl.algorithms import Decision, OffPolicy, State
 from jrl.envs import Env
-from jrl.replay import Replay
+from jrl.replay import PrioritizedReplay, Replay
 from jrl.training.collector import Collector, Policy, policy_of
 from jrl.training.loop import Loop, repeat
 from jrl.training.tally import Tally
@@ -29,11 +29,13 @@ def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: C
     """Return a loop with an empty replay buffer."""
     policy = policy_of(algo, state, explore=True)
     step = jax.eval_shape(lambda: collector.step(key, env, policy)[1])
-    replay = Replay.create(step, algo.buffer_size)
-    batch = jax.eval_shape(lambda: replay.sample(key, algo.batch_size, algo.window))
+    buffer = PrioritizedReplay if algo.prioritized_replay else Replay
+    replay = buffer.create(step, algo.buffer_size, algo.window)
+    batch = jax.eval_shape(lambda: replay.sample(key, algo.samples))
     _, metrics = jax.eval_shape(algo.update, key, state, batch)
-    scalars = [name for name, value in metrics.items() if value.ndim == 0]
-    return Loop(state, collector, replay, Tally.create(["train_return", *scalars]))
+    if algo.prioritized_replay and "td_error" not in metrics:
+        raise ValueError(f'prioritized_replay needs a "td_error" from {type(algo).__name__}.learn.')
+    return Loop(state, collector, replay, Tally.of(metrics))
 
 
 def run_rounds(
@@ -50,9 +52,12 @@ def run_rounds(
         return loop.replace(state=algo.advance(loop.state, round_size(algo)))
 
     def update(keys: Array, loop: Loop) -> Loop:
-        batch = loop.replay.sample(keys[0], algo.batch_size, algo.window)
-        state, metrics = algo.update(keys[1], loop.state, batch)
-        return loop.replace(state=state, tally=loop.tally.add(metrics))
+        replay, beta = loop.replay, algo.importance_exponent(loop.state.clock)
+        slots, weight = replay.draw(keys[0], algo.samples, beta)
+        state, metrics = algo.update(keys[1], loop.state, replay.read(slots).replace(weight=weight))
+        if "td_error" in metrics:
+            replay = replay.prioritize(slots, algo.priorities(metrics["td_error"]))
+        return loop.replace(state=state, replay=replay, tally=loop.tally.add(metrics))
 
     def fill_round(index: Array, loop: Loop) -> Loop:
         keys = jax.random.split(jax.random.fold_in(key, index), algo.train_freq)
@@ -71,11 +76,10 @@ def run_rounds(
 
 
 def _random_policy(algo: OffPolicy[Any], state: State) -> Policy:
-    """Return a uniformly random policy, whose carry and extras are zeros."""
+    """Return a uniformly random policy that keeps the real one's memory up to date."""
 
     def policy(key: Array, obs: Any, carry: Any) -> Decision:
-        shapes = jax.eval_shape(policy_of(algo, state, explore=True), key, obs, carry)
-        blank = jax.tree.map(jnp.zeros_like, shapes)
-        return blank._replace(action=state.spec.random_action(key, obs))
+        decision = algo.act(key, state, obs, explore=True, carry=carry)
+        return decision._replace(action=state.spec.random_action(key, obs))
 
     return policy

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms import Algorithm, OffPolicy
+from jrl.algorithms import Algorithm, OffPolicy, OnPolicy
 from jrl.envs import Env
 from jrl.inputs import as_int
-from jrl.training import off_policy
+from jrl.training import off_policy, on_policy
 from jrl.training.collector import Collector, policy_of
 from jrl.training.evaluation import by_group, play, total
 from jrl.training.loop import Loop
@@ -105,4 +105,6 @@ def _driver(algo: Algorithm[Any]) -> Any:
     """Return the module that holds the algorithm's kind of loop."""
     if isinstance(algo, OffPolicy):
         return off_policy
-    raise ValueError(f"{type(algo).__name__} must be a subclass of OffPolicy to be trained.")
+    if isinstance(algo, OnPolicy):
+        return on_policy
+    raise ValueError(f"{type(algo).__name__} must subclass OffPolicy or OnPolicy to be trained.")

@@ -19,6 +19,11 @@ class Tally(struct.PyTreeNode):
     def create(cls, names: Iterable[str]) -> Self:
         return cls({name: jnp.zeros(2, jnp.float32) for name in names})
 
+    @classmethod
+    def of(cls, metrics: dict[str, Any]) -> Self:
+        """Return an empty tally of training returns and of the scalars among `metrics`."""
+        return cls.create(["train_return", *(name for name in metrics if metrics[name].ndim == 0)])
+
     def add(self, sums: dict[str, Any], count: ArrayLike = 1) -> Self:
         """Add `count` observations of each name. Entries that are not tallied are ignored."""
         added = {

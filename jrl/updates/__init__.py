@@ -4,14 +4,20 @@ from jrl.updates.actors import Sample, sequential_actor_update, simultaneous_act
 from jrl.updates.critic import critic_update
 from jrl.updates.dqn import dqn_update
 from jrl.updates.learner import Learner, stacked
+from jrl.updates.ppo import PPOBatch, ppo_update
 from jrl.updates.team import Team, team_update, temperature_update
+from jrl.updates.value_forms import Categorical, Quantiles
 
 __all__ = [
+    "Categorical",
     "Learner",
+    "PPOBatch",
+    "Quantiles",
     "Sample",
     "Team",
     "critic_update",
     "dqn_update",
+    "ppo_update",
     "sequential_actor_update",
     "simultaneous_actor_update",
     "stacked",

@@ -70,6 +70,6 @@ def critic_update(
         q = values(params, batch.obs, batch.action)
         error = target[..., None] - q
         metrics = {"q": q.mean(), "td_error": jnp.abs(error).mean(axis=(1, 2))}
-        return regression_loss(error, loss).sum(axis=(1, 2)).mean(), metrics
+        return batch.mean(regression_loss(error, loss).sum(axis=(1, 2))), metrics
 
     return learner.minimize(objective, optimizer)

@@ -3,18 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.inputs import as_shape
-from jrl.losses.td import Loss, greedy_value, pick, regression_loss, td_target
-from jrl.masks import action_mask
+from jrl.losses.td import Loss, pick
+from jrl.masks import action_mask, masked_argmax
 from jrl.spaces import check_indices
 from jrl.transition import Transition
 from jrl.updates.discount import discounts
 from jrl.updates.learner import Learner, Metrics
+from jrl.updates.value_forms import Categorical, Expected, Quantiles
 
 
 def dqn_update(
@@ -26,6 +28,8 @@ def dqn_update(
     gamma: ArrayLike,
     double: bool = False,
     loss: Loss = "huber",
+    distribution: Categorical | Quantiles | None = None,
+    next_apply: Callable[[Any, Any], Array] | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on the TD error. `target_params` is left alone.
 
@@ -37,24 +41,30 @@ def dqn_update(
         gamma: The discount, a scalar or `[batch]`.
         double: Let the online network choose the next action, and the target value it.
         loss: `"huber"` or `"mse"`.
+        distribution: If given, `apply` returns `[batch, actions, atoms]`, and the distribution's
+            own loss replaces `loss`.
+        next_apply: Used in place of `apply` at `next_obs`, to give it other noise or memory.
 
     Returns:
-        The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`.
+        The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`. For a
+        distribution, that is each row's loss.
     """
-    batch = batch.clean()
-    next_q = apply(learner.target_params, batch.next_obs)
-    if next_q.shape[:-1] != batch.terminated.shape:
-        raise ValueError(f"apply must return [batch, actions], but gave shape {next_q.shape}.")
-    check_indices(batch.action, next_q.shape[-1], "action")
-    action = as_shape(batch.action, batch.terminated.shape, jnp.int32, "action")
-    reward = as_shape(batch.reward, batch.terminated.shape, jnp.float32, "reward")
-    selector = apply(learner.params, batch.next_obs) if double else None
-    next_value = greedy_value(next_q, action_mask(batch.next_obs), selector)
-    target = td_target(reward, discounts(batch, gamma), next_value)
+    batch, next_apply = batch.clean(), next_apply or apply
+    form = Expected(loss) if distribution is None else distribution
+    rows, next_q = batch.terminated.shape, next_apply(learner.target_params, batch.next_obs)
+    values = form.mean(next_apply(learner.params, batch.next_obs) if double else next_q)
+    if values.shape[:-1] != rows:
+        wanted = "[batch, actions]" if distribution is None else "[batch, actions, atoms]"
+        raise ValueError(f"apply must return {wanted}, but gave shape {next_q.shape}.")
+    check_indices(batch.action, values.shape[-1], "action")
+    action = as_shape(batch.action, rows, jnp.int32, "action")
+    reward = as_shape(batch.reward, rows, jnp.float32, "reward")
+    take = pick if distribution is None else jax.vmap(pick, (-1, None), -1)
+    next_q = take(next_q, masked_argmax(values, action_mask(batch.next_obs)))
 
     def objective(params: Any) -> tuple[Array, Metrics]:
-        q = pick(apply(params, batch.obs), action)
-        error = target - q
-        return regression_loss(error, loss).mean(), {"q": q.mean(), "td_error": error}
+        q = take(apply(params, batch.obs), action)
+        losses, error = form.errors(q, reward, discounts(batch, gamma), next_q)
+        return batch.mean(losses), {"q": form.mean(q).mean(), "td_error": error}
 
     return learner.minimize(objective, optimizer)

@@ -39,6 +39,8 @@ class Learner(struct.PyTreeNode):
         self, loss: Callable[[Any], tuple[Array, Metrics]], optimizer: optax.GradientTransformation
     ) -> tuple[Self, Metrics]:
         """Take one step down `loss(params) -> (scalar, metrics)`, which gain `"loss"`."""
+        if self.opt_state is None:
+            raise ValueError("This state was saved with policy_only=True, so it cannot learn on.")
         (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(self.params)
         updates, opt_state = optimizer.update(grads, self.opt_state, self.params)
         params = optax.apply_updates(self.params, updates)

@@ -12,7 +12,9 @@ NAMES = [name for name in jrl.envs.names() if "MNIST" not in name]
 def fitting(spec):
     if spec.team:
         return [jrl.MADDPG(learning_starts=1000)]
-    return [jrl.DQN()] if isinstance(spec.action, Discrete) else [jrl.DDPG(), jrl.TD3(), jrl.SAC()]
+    if isinstance(spec.action, Discrete):
+        return [jrl.DQN(), jrl.Rainbow(), jrl.PQN(), jrl.PPO()]
+    return [jrl.DDPG(), jrl.TD3(), jrl.SAC(), jrl.PPO()]
 
 
 @pytest.mark.long

@@ -8,23 +8,23 @@ from hypothesis import strategies as st
 from jrl.replay import Replay
 
 
-def filled(steps, capacity, envs=1):
+def filled(steps, capacity, envs=1, window=1):
     """Step t of env e holds 100 * e + t."""
     first = 100 * jnp.arange(envs)
-    replay = Replay.create(first, capacity)
+    replay = Replay.create(first, capacity, window)
     for time in range(steps):
         replay = jax.jit(Replay.add)(replay, first + time)
     return replay
 
 
 def test_windows_are_consecutive_after_the_buffer_wraps(key):
-    windows = filled(13, capacity=8).sample(key, 500, window=3)
+    windows = filled(13, capacity=8, window=3).sample(key, 500)
     assert {tuple(row) for row in windows.tolist()} == {(t, t + 1, t + 2) for t in range(5, 11)}
 
 
 @given(st.integers(2, 20))
 def test_samples_are_exactly_the_stored_windows_of_each_env(steps):
-    windows = filled(steps, capacity=18, envs=3).sample(jax.random.key(steps), 500, window=2)
+    windows = filled(steps, capacity=18, envs=3, window=2).sample(jax.random.key(steps), 500)
     starts = [100 * env + t for env in range(3) for t in range(max(0, steps - 6), steps - 1)]
     assert {tuple(row) for row in windows.tolist()} == {(t, t + 1) for t in starts}
 

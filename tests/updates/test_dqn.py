@@ -82,7 +82,7 @@ def test_a_users_own_batch_gives_the_clean_result(changes):
     ("changes", "message"),
     [
         ({"reward": np.ones((2, 2))}, r"reward has shape \(2, 2\), but \(2,\)"),
-        ({"obs": np.zeros(3, int)}, r"obs has shape \(3,\), but terminated has 2 rows"),
+        ({"obs": np.zeros(3, int)}, r"obs has shape \(3,\), but the batch has 2 rows"),
         ({"action": [0, 2]}, "action must hold whole numbers from 0 to 1, not 2"),
         ({"terminated": True}, "one flag per row"),
     ],

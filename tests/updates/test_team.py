@@ -58,8 +58,8 @@ def test_each_agents_own_critic_has_its_reward_and_steers_its_actor():
 
 def test_a_per_agent_state_gives_each_agent_its_own_value():
     obs = OBS | {"state": {"pair": jnp.array([[[0.0], [10.0]]])}}
-    _, metrics = update(batch=BATCH.replace(obs=obs))
-    assert metrics["loss"] == (3 - 0.5 - 1) ** 2 + (3 - 0.5 - 11) ** 2
+    _, metrics = update(batch=BATCH.replace(obs=obs, next_obs=obs))
+    assert metrics["loss"] == (3 - 0.5 - 1) ** 2 + (3 + 9.5 - 11) ** 2
     np.testing.assert_array_equal(metrics["actor_loss"], [-0.5, -9])
 
 

@@ -1,0 +1,146 @@
+"""Proximal policy optimisation."""
+
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.algorithms.base import Decision, State
+from jrl.algorithms.normalizers import ObservationNormalizer, RewardNormalizer
+from jrl.algorithms.on_policy import OnPolicy
+from jrl.algorithms.sequences import remember
+from jrl.distributions import from_unit, sample_categorical, score_action, to_unit
+from jrl.losses import gae
+from jrl.masks import action_mask, masked_argmax
+from jrl.networks import MLPEncoderConfig
+from jrl.networks.config import Encoder
+from jrl.networks.encoders import init_params
+from jrl.networks.memory import stepper
+from jrl.networks.policy_value import build_policy_value
+from jrl.schedules import Clock
+from jrl.settings import Fraction, Limit, NonNegative, Positive, setting
+from jrl.spaces import Box, Spec, conform_batch
+from jrl.transition import Transition
+from jrl.updates import Learner, PPOBatch, ppo_update
+from jrl.updates.learner import Metrics
+
+
+class PPOState(State):
+    """The policy-and-value network, and the normalisers that are switched on."""
+
+    learner: Learner
+    observations: ObservationNormalizer | None
+    rewards: RewardNormalizer | None
+
+    def normalized(self, obs: Any) -> Any:
+        return obs if self.observations is None else self.observations(obs)
+
+
+class PPO(OnPolicy[PPOState]):
+    """Proximal policy optimisation (Schulman et al., 2017), for any actions."""
+
+    takes_memory: ClassVar[bool] = True
+    takes_pairs: ClassVar[bool] = True
+    default_mlp: ClassVar[MLPEncoderConfig] = MLPEncoderConfig(
+        hidden_layer_dims=(64, 64),
+        hidden_layer_activation="tanh",
+        hidden_layer_weights_initializer="he_uniform",
+    )
+
+    encoder: Encoder | None = setting(
+        None,
+        "An encoder that the actor and the critic each get a copy of, an "
+        "ActorCriticEncoderConfig, or a FullyConnectedNetwork.",
+    )
+    learning_rate: Positive | None = setting(1e-3, "The optimizer's step size.")
+    max_grad_norm: Limit | None = 0.5
+    gae_lambda: Fraction = setting(0.95, "How far advantages look ahead: 0 for one step.")
+    clip_range: Limit = setting(0.2, "How far from 1 a probability ratio still earns a gradient.")
+    vf_coef: NonNegative = setting(0.5, "The weight of the value's squared error.")
+    ent_coef: NonNegative = setting(0.0, "The weight of the entropy bonus.")
+    free_log_std: bool = setting(True, "One learned deviation for all states, if continuous.")
+    normalize_advantage: bool = setting(True, "Standardise each batch's advantages.")
+    normalize_observations: bool = setting(False, "Standardise floats by their running moments.")
+    normalize_rewards: bool = setting(False, "Scale rewards by the deviation of the returns.")
+
+    def network(self, spec: Spec) -> nn.Module:
+        """Return the Flax module whose params the state holds."""
+        return build_policy_value(self.encoder, spec, self.default_mlp, self.free_log_std)
+
+    def initial_state(self, key: Array, spec: Spec, clock: Clock) -> PPOState:
+        params = init_params(self.network(spec), key, spec.observation)
+        return PPOState(
+            spec,
+            clock,
+            Learner.create(params, self.transform(self.learning_rate, clock), target=False),
+            ObservationNormalizer.create(spec.observation) if self.normalize_observations else None,
+            RewardNormalizer.create(self.num_envs) if self.normalize_rewards else None,
+        )
+
+    def values(self, state: PPOState, obs: Any, carry: Any = None) -> Array:
+        """Return the critic's values `[batch]`, in the environment's units of reward."""
+        obs = state.normalized(conform_batch(obs, state.spec.observation, "obs"))
+        (_, value), _ = stepper(self.network(state.spec), state.learner.params)(obs, carry)
+        return value if state.rewards is None else value * state.rewards.moments.deviation
+
+    def policy(self, key: Array, state: PPOState, obs: Any, carry: Any, explore: bool) -> Decision:
+        step, space = stepper(self.network(state.spec), state.learner.params), state.spec.action
+        ((outputs, _), after), mask = step(state.normalized(obs), carry), action_mask(obs)
+        if isinstance(space, Box):
+            sample, log_std = jnp.split(outputs, 2, axis=-1)
+            if explore:
+                sample += jnp.exp(log_std) * jax.random.normal(key, sample.shape, sample.dtype)
+            action = from_unit(sample.reshape(-1, *space.shape), space)
+        elif explore:
+            action = sample = sample_categorical(key, outputs, mask)
+        else:
+            action = sample = masked_argmax(outputs, mask)
+        extras = {"sample": sample, "log_prob": score_action(outputs, sample, mask)[0]}
+        return Decision(action, after, extras | remember(carry, after))
+
+    def with_targets(self, state: PPOState, rollout: Transition) -> tuple[PPOState, Transition]:
+        # The rollout is normalised as the policy saw it, and only the next one by the new moments.
+        seen = rollout.replace(
+            obs=state.normalized(rollout.obs), next_obs=state.normalized(rollout.next_obs)
+        )
+        if state.observations is not None:
+            state = state.replace(observations=state.observations.add(rollout.obs))
+        if state.rewards is not None:
+            rewards = state.rewards.add(rollout, self.gamma)
+            state, seen = state.replace(rewards=rewards), seen.replace(reward=rewards(seen.reward))
+        network, params = self.network(state.spec), state.learner.params
+        (outputs, value), (_, next_value) = self._along(network, params, seen)
+        flags = seen.terminated, seen.truncated
+        advantage = gae(
+            seen.reward, value, next_value, *flags, gamma=self.gamma, gae_lambda=self.gae_lambda
+        )
+        extras = seen.extras or _as_if_acted(outputs, seen, state.spec.action)
+        targets = {"advantage": advantage, "target": advantage + value}
+        return state, seen.replace(extras=extras | targets)
+
+    def learn(self, key: Array, state: PPOState, batch: Transition) -> tuple[PPOState, Metrics]:
+        steps, apply = self._steps(self.network(state.spec), batch)
+        extras = (steps.extras[name] for name in ("sample", "log_prob", "advantage", "target"))
+        learner, metrics = ppo_update(
+            state.learner,
+            PPOBatch(steps.obs, *extras),
+            apply=apply,
+            optimizer=self.transform(self.learning_rate, state.clock),
+            continuous=isinstance(state.spec.action, Box),
+            clip_range=self.clip_range,
+            vf_coef=self.vf_coef,
+            ent_coef=self.ent_coef,
+            normalize_advantage=self.normalize_advantage,
+        )
+        return state.replace(learner=learner), metrics
+
+
+def _as_if_acted(outputs: Array, rollout: Transition, space: Any) -> dict[str, Array]:
+    """Return the extras for a rollout that holds none, taking it to be the present policy's."""
+    sample = rollout.action
+    if isinstance(space, Box):
+        sample = to_unit(sample, space).reshape(*rollout.done.shape, -1)
+    log_prob, _ = score_action(outputs, sample, action_mask(rollout.obs))
+    return {"sample": sample, "log_prob": log_prob}

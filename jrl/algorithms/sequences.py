@@ -1,0 +1,92 @@
+"""Learning from sequences with a recurrent network."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jrl.losses import n_step_transition
+from jrl.networks.memory import Step, merge_time, unroll, zero_where
+from jrl.transition import Transition
+
+# A sequence's error leans this much on its largest and the rest on its mean, as in R2D2.
+_LARGEST_SHARE = 0.9
+
+
+def remember(before: Any, after: Any) -> dict[str, Any]:
+    """Return the extras that keep the carry from before a step, if the policy has one."""
+    if after is None:
+        return {}
+    return {"carry": jax.tree.map(jnp.zeros_like, after) if before is None else before}
+
+
+def stored_carry(batch: Transition) -> Any:
+    """Return the carry before each step of sequences `[batch, time]`."""
+    if batch.terminated.ndim != 2 or "carry" not in (batch.extras or {}):
+        raise ValueError(
+            "A recurrent policy learns from sequences [batch, time] that hold the extras of "
+            f"`act`, but the batch has shape {batch.terminated.shape} and "
+            f"{'no ' * (not batch.extras)}extras."
+        )
+    return batch.extras["carry"]
+
+
+class Sequences:
+    """Windows from replay, as the single transitions that a Q-learning step takes.
+
+    The first `burn_in` steps only refresh the stored carry (Kapturowski et al., 2019). Each later
+    step whose n-step window fits becomes a row of `batch`, with its discount in `gamma`.
+    """
+
+    def __init__(self, windows: Transition, burn_in: int, n_step: int, gamma: ArrayLike) -> None:
+        self.carry = jax.tree.map(lambda x: x[:, 0], stored_carry(windows))
+        count, time = windows.terminated.shape
+        self.length = time - burn_in - n_step + 1
+        if self.length < 1:
+            raise ValueError(
+                f"Sequences of {time} steps are too short for burn_in={burn_in} and "
+                f"n_step={n_step}."
+            )
+        steps = windows.replace(extras=None, weight=None)
+        self.warmup = jax.tree.map(lambda x: x[:, :burn_in], steps) if burn_in else None
+        self.steps = jax.tree.map(lambda x: x[:, burn_in:], steps)
+        # Each step's number rides along with its next_obs, to show where its n-step window ends.
+        numbers = jnp.arange(self.steps.done.size).reshape(count, -1)
+        spans = np.add.outer(np.arange(self.length), np.arange(n_step))
+        numbered = self.steps.replace(next_obs=(self.steps.next_obs, numbers))
+        folded, self.gamma = n_step_transition(
+            merge_time(jax.tree.map(lambda x: x[:, spans], numbered)), gamma
+        )
+        next_obs, self.ends = folded.next_obs
+        weight = None if windows.weight is None else windows.weight.repeat(self.length)
+        self.batch = folded.replace(next_obs=next_obs, weight=weight)
+
+    def at_obs(self, network: Callable[[Any], Step]) -> Callable[[Any, Any], Array]:
+        """Return the `apply` for `batch.obs`, from `network(params) -> Step`."""
+        return lambda params, _: merge_time(self._unroll(network(params))[0][:, : self.length])
+
+    def at_next_obs(self, network: Callable[[Any], Step]) -> Callable[[Any, Any], Array]:
+        """Return the `apply` for `batch.next_obs`, whose memory is that of its own episode."""
+
+        def apply(params: Any, next_obs: Any) -> Array:
+            carries = merge_time(self._unroll(network(params))[1])
+            return network(params)(next_obs, jax.tree.map(lambda x: x[self.ends], carries))[0]
+
+        return apply
+
+    def by_window(self, error: Array) -> Array:
+        """Return one error for each window, from those of the rows of `batch`."""
+        error = jnp.abs(error).reshape(-1, self.length)
+        return _LARGEST_SHARE * error.max(axis=1) + (1 - _LARGEST_SHARE) * error.mean(axis=1)
+
+    def _unroll(self, step: Step) -> tuple[Any, Any]:
+        carry = self.carry
+        if self.warmup is not None:
+            carries = unroll(step, self.warmup.obs, carry, self.warmup.done)[1]
+            carry = jax.lax.stop_gradient(jax.tree.map(lambda x: x[:, -1], carries))
+            carry = zero_where(self.warmup.done[:, -1], carry)
+        return unroll(step, self.steps.obs, carry, self.steps.done)

@@ -1,0 +1,176 @@
+"""Convolutional networks, from images to features and back. Images are channels-last."""
+
+import math
+from typing import Annotated, Any, Self
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.networks.activations import Activation
+from jrl.networks.config import Dims, ModelConfig
+from jrl.networks.convolution import Conv, Filter, as_filters
+from jrl.networks.dense import finish_layer
+from jrl.networks.features import as_floats
+from jrl.networks.initializers import (
+    DEFAULT_KERNEL,
+    InitializerArguments,
+    InitializerName,
+    initializer,
+)
+from jrl.settings import setting
+from jrl.spaces import Box
+
+Filters = Annotated[Any, as_filters]
+
+
+class CNNEncoderConfig(ModelConfig):
+    """Convolutions from images `[..., height, width, channels]` to `[..., *output_dims]`."""
+
+    cnn_filter_specifiers: Filters = setting(
+        ((16, (4, 4), (2, 2)), (32, (4, 4), (2, 2)), (64, (8, 8), (2, 2))),
+        'Each layer\'s [channels, kernel, stride], and optionally "same" or "valid".',
+    )
+    cnn_use_bias: bool = setting(True, "Give the layers biases.")
+    cnn_activation: Activation = setting("relu", "Activation of every layer.")
+    cnn_use_layernorm: bool = setting(False, "LayerNorm over channels before each activation.")
+    cnn_kernel_initializer: InitializerName = setting(None, "For the kernels.")
+    cnn_kernel_initializer_config: InitializerArguments = setting(None, "Its arguments.")
+    cnn_bias_initializer: InitializerName = setting(None, "For the biases.")
+    cnn_bias_initializer_config: InitializerArguments = setting(None, "Its arguments.")
+    flatten_at_end: bool = setting(True, "Return a vector rather than an image.")
+
+    def validate(self) -> None:
+        self._check_rank(3)
+        _inits(self, "cnn_kernel", "cnn_bias")
+        if self.input_dims is not None:
+            self._image_after(self.input_dims)
+
+    @property
+    def output_dims(self) -> tuple[int, ...]:
+        if self.input_dims is None:
+            raise ValueError("A CNN's output_dims follow from its input_dims, which are not set.")
+        image = self._image_after(self.input_dims)
+        return (math.prod(image),) if self.flatten_at_end else image
+
+    def build(self, name: str | None = None) -> nn.Module:
+        return CNN(self, name=name)
+
+    def _image_after(self, image: tuple[int, ...]) -> tuple[int, ...]:
+        if len(image) != 3:
+            raise ValueError(f"A CNN reads [..., height, width, channels], not shape {image}.")
+        for index, entry in enumerate(self.cnn_filter_specifiers):
+            size = Filter(*entry).output_size(image[:2])
+            if min(size) < 1:
+                raise ValueError(
+                    f"cnn_filter_specifiers[{index}] shrinks its image of {image[:2]} to nothing. "
+                    f'Use a kernel smaller than {entry[1]}, or "same" padding.'
+                )
+            image = (*size, entry[0])
+        return image
+
+    def _fit(self, spaces: Any) -> Self:
+        if not isinstance(spaces, Box) or len(spaces.shape) not in (2, 3):
+            raise ValueError(
+                f"CNNEncoderConfig needs images as its input_dims, but observes {spaces}. Use "
+                "MLPEncoderConfig for vectors, or MultiStreamEncoderConfig for dicts."
+            )
+        return self._with_input((*spaces.shape, 1)[:3])
+
+    def _as_input(self, spaces: Any, obs: Any) -> Any:
+        image = as_floats(spaces, obs)
+        return image if len(spaces.shape) == 3 else image[..., None]
+
+    def _batch_shape(self, x: Any) -> tuple[int, ...]:
+        return jnp.shape(x)[:-3]
+
+
+class CNN(nn.Module):
+    """The module that `CNNEncoderConfig` builds."""
+
+    config: CNNEncoderConfig
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        config, x = self.config, self.config._checked(x)
+        config._image_after(x.shape[-3:])
+        inits = _inits(config, "cnn_kernel", "cnn_bias")
+        for index, entry in enumerate(config.cnn_filter_specifiers):
+            name = f"conv_{index}"
+            x = Conv(Filter(*entry), config.cnn_use_bias, **inits, name=name)(x)
+            x = finish_layer(x, name, config.cnn_use_layernorm, config.cnn_activation)
+        return x.reshape(*x.shape[:-3], math.prod(x.shape[-3:])) if config.flatten_at_end else x
+
+
+class CNNTransposeHeadConfig(ModelConfig):
+    """Transposed convolutions from `[..., input_dims[0]]` to images `[..., *output_dims]`."""
+
+    initial_image_dims: Dims = setting((4, 4, 96), "The image that a dense layer makes first.")
+    initial_dense_weights_initializer: InitializerName = setting(None, "For that layer's kernel.")
+    initial_dense_weights_initializer_config: InitializerArguments = setting(None, "Its arguments.")
+    initial_dense_bias_initializer: InitializerName = setting(None, "For that layer's bias.")
+    initial_dense_bias_initializer_config: InitializerArguments = setting(None, "Its arguments.")
+    cnn_transpose_filter_specifiers: Filters = setting(
+        ((48, (4, 4), (2, 2)), (24, (4, 4), (2, 2)), (3, (4, 4), (2, 2))),
+        "Each layer's [channels, kernel, stride].",
+    )
+    cnn_transpose_use_bias: bool = setting(True, "Give the transposed layers biases.")
+    cnn_transpose_activation: Activation = setting("relu", "Activation of all but the last layer.")
+    cnn_transpose_use_layernorm: bool = setting(False, "LayerNorm before each of those.")
+    cnn_transpose_kernel_initializer: InitializerName = setting(None, "For the kernels.")
+    cnn_transpose_kernel_initializer_config: InitializerArguments = setting(None, "Its arguments.")
+    cnn_transpose_bias_initializer: InitializerName = setting(None, "For the biases.")
+    cnn_transpose_bias_initializer_config: InitializerArguments = setting(None, "Its arguments.")
+
+    def validate(self) -> None:
+        self._check_rank(1)
+        _inits(self, "initial_dense_weights", "initial_dense_bias")
+        _inits(self, "cnn_transpose_kernel", "cnn_transpose_bias")
+        if len(self.initial_image_dims) != 3:
+            raise ValueError(
+                "initial_image_dims must be [height, width, channels], "
+                f"not {self.initial_image_dims}."
+            )
+        if any(len(entry) > 3 for entry in self.cnn_transpose_filter_specifiers):
+            raise ValueError(
+                "cnn_transpose_filter_specifiers takes no padding: each layer multiplies the "
+                "image's size by its stride."
+            )
+
+    @property
+    def output_dims(self) -> tuple[int, ...]:
+        height, width, channels = self.initial_image_dims
+        for entry in self.cnn_transpose_filter_specifiers:
+            height, width, channels = height * entry[2][0], width * entry[2][1], entry[0]
+        return height, width, channels
+
+    def build(self, name: str | None = None) -> nn.Module:
+        return CNNTranspose(self, name=name)
+
+
+class CNNTranspose(nn.Module):
+    """The module that `CNNTransposeHeadConfig` builds."""
+
+    config: CNNTransposeHeadConfig
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        config, x = self.config, self.config._checked(x)
+        inits = _inits(config, "initial_dense_weights", "initial_dense_bias")
+        x = nn.Dense(math.prod(config.initial_image_dims), **inits, name="initial")(x)
+        x = x.reshape(*x.shape[:-1], *config.initial_image_dims)
+        inits = _inits(config, "cnn_transpose_kernel", "cnn_transpose_bias")
+        for index, entry in enumerate(config.cnn_transpose_filter_specifiers):
+            name, use_bias = f"conv_{index}", config.cnn_transpose_use_bias
+            x = nn.ConvTranspose(*entry, "SAME", use_bias=use_bias, **inits, name=name)(x)
+            if index + 1 < len(config.cnn_transpose_filter_specifiers):
+                activation = config.cnn_transpose_activation
+                x = finish_layer(x, name, config.cnn_transpose_use_layernorm, activation)
+        return x
+
+
+def _inits(config: ModelConfig, kernel: str, bias: str) -> dict[str, Any]:
+    return {
+        "kernel_init": initializer(config, f"{kernel}_initializer", DEFAULT_KERNEL),
+        "bias_init": initializer(config, f"{bias}_initializer", nn.initializers.zeros),
+    }

@@ -1,0 +1,75 @@
+"""The network of the on-policy actor-critics."""
+
+from typing import Any
+
+import flax.linen as nn
+from jax import Array
+
+from jrl.masks import without_mask
+from jrl.networks.config import Encoder
+from jrl.networks.defaults import default_encoder
+from jrl.networks.dense import DenseLayer
+from jrl.networks.encoders import build_encoder
+from jrl.networks.features import flatten
+from jrl.networks.fully_connected import FullyConnectedNetwork
+from jrl.networks.initializers import SMALL_KERNEL
+from jrl.networks.memory import is_recurrent, then
+from jrl.networks.mlp import MLPEncoderConfig, with_free_log_std
+from jrl.networks.paired import ActorCriticEncoderConfig
+from jrl.spaces import Discrete, Spec
+
+
+class PolicyValueNetwork(nn.Module):
+    """From observations to `(logits, value)`, or to means and log stds in place of logits."""
+
+    encoder: nn.Module
+    outputs: int
+    free_log_std: bool
+
+    @property
+    def recurrent(self) -> bool:
+        return is_recurrent(self.encoder)
+
+    @nn.compact
+    def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
+        def heads(features: dict[str, Array]) -> tuple[Array, Array]:
+            width = self.outputs // (1 + self.free_log_std)
+            policy = DenseLayer("policy", width, kernel_init=SMALL_KERNEL)(features["actor"])
+            value = DenseLayer("value", 1)(features["critic"])[..., 0]
+            return with_free_log_std(self, policy) if self.free_log_std else policy, value
+
+        return then(self.encoder, heads, obs, carry, starts)
+
+
+def build_policy_value(
+    encoder: Encoder | None, spec: Spec, mlp: MLPEncoderConfig, free_log_std: bool
+) -> nn.Module:
+    """Return the network for `spec`. A plain encoder is copied for the actor and the critic."""
+    discrete, spaces = isinstance(spec.action, Discrete), without_mask(spec.observation)
+    outputs = spec.action.n if discrete else 2 * spec.action.width
+    if isinstance(encoder, FullyConnectedNetwork):
+        if encoder.num_outputs not in (None, outputs):
+            raise ValueError(
+                f"num_outputs is {encoder.num_outputs}, but the actions {spec.action} need "
+                f"{outputs}. Leave it out to have it filled in."
+            )
+        whole = encoder.clone(
+            num_outputs=outputs, free_log_std=encoder.free_log_std and not discrete
+        )
+        return _Flattened(whole, lambda obs: flatten(spaces, without_mask(obs)))
+    if not isinstance(encoder, ActorCriticEncoderConfig):
+        base = encoder or default_encoder(spaces, mlp)
+        encoder = ActorCriticEncoderConfig(base_encoder_config=base, shared=False)
+    if encoder.inference_only:
+        raise ValueError("inference_only leaves out the critic, which training needs.")
+    return PolicyValueNetwork(
+        build_encoder(encoder, spaces), outputs, free_log_std and not discrete
+    )
+
+
+class _Flattened(nn.Module):
+    network: FullyConnectedNetwork
+    flatten: Any
+
+    def __call__(self, obs: Any) -> tuple[Array, Array]:
+        return self.network(self.flatten(obs))

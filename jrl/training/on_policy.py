@@ -1,0 +1,67 @@
+"""The on-policy loop: collect a rollout, then learn from it in shuffled batches."""
+
+from typing import Any
+
+import jax
+from jax import Array
+
+from jrl.algorithms import OnPolicy, State
+from jrl.envs import Env
+from jrl.training.collector import Collector, policy_of
+from jrl.training.loop import Loop, repeat
+from jrl.training.tally import Tally
+from jrl.transition import Transition
+
+
+def round_size(algo: OnPolicy[Any]) -> int:
+    """Return the transitions in one round."""
+    return algo.num_envs * algo.n_steps
+
+
+def warmup_rounds(algo: OnPolicy[Any]) -> int:
+    """Return the rounds before the first update."""
+    return 0
+
+
+def start(algo: OnPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:
+    """Return a loop before its first rollout."""
+    loop = Loop(state, collector, None, Tally.of({}))
+    rollout = jax.eval_shape(lambda: _collect(algo, env, key, loop)[1])
+    return loop.replace(tally=Tally.of(jax.eval_shape(algo.update, key, state, rollout)[1]))
+
+
+def run_rounds(
+    algo: OnPolicy[Any], env: Env, key: Array, loop: Loop, first: Array, warm: Array, last: Array
+) -> Loop:
+    """Run rounds `first` to `last - 1`."""
+
+    def one_round(index: Array, loop: Loop) -> Loop:
+        keys = jax.random.split(jax.random.fold_in(key, index), 1 + algo.n_epochs)
+        loop, rollout = _collect(algo, env, keys[0], loop)
+        state, rows = algo.prepare(loop.state, rollout)
+        count = len(rows.terminated)
+        batches = count // algo.samples
+
+        def update(batch: tuple[Array, Array], loop: Loop) -> Loop:
+            key, chosen = batch
+            take = jax.tree.map(lambda x: x.at[chosen].get(mode="promise_in_bounds"), rows)
+            state, metrics = algo.update(key, loop.state, take)
+            return loop.replace(state=state, tally=loop.tally.add(metrics))
+
+        def epoch(key: Array, loop: Loop) -> Loop:
+            keys = jax.random.split(key, 1 + batches)
+            order = jax.random.permutation(keys[0], count)[: batches * algo.samples]
+            return repeat(update, (keys[1:], order.reshape(batches, -1)), loop)
+
+        loop = repeat(epoch, keys[1:], loop.replace(state=state))
+        return loop.replace(state=algo.advance(loop.state, round_size(algo)))
+
+    return jax.lax.fori_loop(first, last, one_round, loop)
+
+
+def _collect(algo: OnPolicy[Any], env: Env, key: Array, loop: Loop) -> tuple[Loop, Transition]:
+    """Return a rollout `[envs, time]`."""
+    policy = policy_of(algo, loop.state, explore=True)
+    keys = jax.random.split(key, algo.n_steps)
+    loop, steps = jax.lax.scan(lambda loop, key: loop.collect(key, env, policy), loop, keys)
+    return loop, jax.tree.map(lambda x: x.swapaxes(0, 1), steps)

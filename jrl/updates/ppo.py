@@ -1,0 +1,98 @@
+"""The step of proximal policy optimisation."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from jrl.distributions import score_action
+from jrl.inputs import as_shape
+from jrl.losses import clipped_surrogate_loss
+from jrl.masks import action_mask
+from jrl.spaces import check_indices
+from jrl.transition import as_rows
+from jrl.updates.learner import Learner, Metrics
+
+
+class PPOBatch(NamedTuple):
+    """Steps of a rollout, with their targets. Every leaf has a leading batch axis.
+
+    Attributes:
+        obs: Any pytree. An `"action_mask"` in it limits the policy.
+        action: Indices `[batch]`, or Gaussian samples `[batch, width]` before any clipping.
+        log_prob: `[batch]`, of `action` under the policy that took it.
+        advantage: `[batch]`, such as `jrl.losses.gae` gives.
+        target: `[batch]`, for the value: the advantage plus the value at the time.
+    """
+
+    obs: Any
+    action: Any
+    log_prob: Any
+    advantage: Any
+    target: Any
+
+
+def ppo_update(
+    learner: Learner,
+    batch: PPOBatch,
+    *,
+    apply: Callable[[Any, Any], tuple[Array, Array]],
+    optimizer: optax.GradientTransformation,
+    continuous: bool = False,
+    clip_range: ArrayLike = 0.2,
+    vf_coef: ArrayLike = 0.5,
+    ent_coef: ArrayLike = 0.0,
+    normalize_advantage: bool = True,
+) -> tuple[Learner, Metrics]:
+    """Take one optimizer step on PPO's clipped loss, the value's squared error and the entropy.
+
+    Args:
+        learner: The network's params and optimizer state. It needs no target.
+        batch: One minibatch.
+        apply: `apply(params, obs) -> (logits [batch, actions], value [batch])`.
+        optimizer: The transform that `learner` was created with.
+        continuous: In place of logits, `apply` gives means and then log standard deviations,
+            `[batch, 2 * width]`.
+        clip_range: How far from 1 a probability ratio still earns a gradient.
+        vf_coef, ent_coef: The weights of the value's loss and of the entropy.
+        normalize_advantage: Give the batch's advantages mean 0 and deviation 1.
+
+    Returns:
+        The learner, and the scalars `"loss"`, `"policy_loss"`, `"value_loss"`, `"entropy"`,
+        `"approx_kl"` and `"clip_fraction"`.
+    """
+    rows = len(batch.advantage)
+    obs = as_rows(batch.obs, rows, "obs")
+    old_log_prob, advantage, target = (
+        as_shape(getattr(batch, name), (rows,), jnp.float32, name)
+        for name in ("log_prob", "advantage", "target")
+    )
+    if normalize_advantage and rows > 1:
+        advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+
+    def objective(params: Any) -> tuple[Array, Metrics]:
+        outputs, value = apply(params, obs)
+        if continuous:
+            action = as_shape(batch.action, (rows, outputs.shape[-1] // 2), jnp.float32, "action")
+        else:
+            check_indices(batch.action, outputs.shape[-1], "action")
+            action = as_shape(batch.action, (rows,), jnp.int32, "action")
+        log_prob, entropy = score_action(outputs, action, action_mask(obs))
+        log_ratio = log_prob - old_log_prob
+        ratio = jnp.exp(log_ratio)
+        metrics = {
+            "policy_loss": clipped_surrogate_loss(ratio, advantage, clip_range).mean(),
+            "value_loss": jnp.square(
+                target - as_shape(value, (rows,), jnp.float32, "value")
+            ).mean(),
+            "entropy": entropy.mean(),
+            "approx_kl": (ratio - 1 - log_ratio).mean(),
+            "clip_fraction": (jnp.abs(ratio - 1) > clip_range).mean(),
+        }
+        rest = vf_coef * metrics["value_loss"] - ent_coef * metrics["entropy"]
+        return metrics["policy_loss"] + rest, metrics
+
+    return learner.minimize(objective, optimizer)
