@@ -3,7 +3,6 @@
 import importlib
 import json
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -11,7 +10,11 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-PEERS = {"rejax": ["rejax==0.1.3", "gymnax==0.0.9", "jax=={jax}"]}
+PEERS = {
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "jax=={jax}"],
+    "sb3": ["stable-baselines3==2.9.2", "torch==2.13.0"],
+    "benchmarl": ["benchmarl==1.5.2", "vmas==1.5.2", "torch==2.13.0"],
+}
 
 
 class Worker:
@@ -30,12 +33,15 @@ class Worker:
         self._read()
 
     def run(self):
-        """Return `{"seconds": ..., "peak_memory_mb": ...}` for one more run."""
+        """Return the seconds that one more run takes."""
         print(file=self.process.stdin, flush=True)
         return self._read()
 
     def close(self):
-        self.process.communicate()
+        """End the process, and return the peak memory of it or its largest child, in MB."""
+        self.process.stdin.close()
+        _, _, usage = os.wait4(self.process.pid, 0)
+        return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
     def _read(self):
         line = self.process.stdout.readline()
@@ -70,12 +76,7 @@ def serve(contender, name, workload):
     for _ in sys.stdin:
         began = time.perf_counter()
         work()
-        seconds = time.perf_counter() - began
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
-        print(
-            json.dumps({"seconds": seconds, "peak_memory_mb": megabytes}), file=replies, flush=True
-        )
+        print(time.perf_counter() - began, file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -28,9 +28,10 @@ from jrl.algorithms import (
 )
 from jrl.algorithms.presets import preset
 from jrl.envs import Env, make
-from jrl.experiments import Results, render, sweep
+from jrl.experiments import Results, load_results, render, sweep
 from jrl.spaces import Spec
-from jrl.training import Run, cross_play, evaluate, train
+from jrl.storage import export, load, save
+from jrl.training import Run, cross_play, evaluate, resume, train
 from jrl.transition import Transition
 
 __all__ = [
@@ -55,6 +56,9 @@ __all__ = [
     "distributions",
     "envs",
     "evaluate",
+    "export",
+    "load",
+    "load_results",
     "losses",
     "make",
     "masks",
@@ -62,6 +66,8 @@ __all__ = [
     "preset",
     "render",
     "replay",
+    "resume",
+    "save",
     "schedules",
     "spaces",
     "sweep",

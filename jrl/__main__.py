@@ -1,5 +1,5 @@
 """`python -m jrl`."""
 
-from jrl.cli import main
+from jrl.cli import console
 
-raise SystemExit(main())
+raise SystemExit(console())

@@ -2,7 +2,9 @@
 
 import difflib
 import math
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -66,16 +68,27 @@ def as_bool(value: Any, name: str) -> bool:
 
 def as_key(key: Any) -> Array:
     """Return one typed PRNG key, from `jax.random.key` or the older `jax.random.PRNGKey`."""
-    dtype = getattr(key, "dtype", None)
-    if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+    if is_key(key):
         typed = key
-    elif dtype == np.uint32 and key.ndim > 0:
+    elif getattr(key, "dtype", None) == np.uint32 and key.ndim > 0:
         typed = jax.random.wrap_key_data(key)
     else:
         raise ValueError(f"key must be a PRNG key such as jax.random.key(0), not {key!r}.")
     if typed.ndim > 0:
         raise ValueError(f"key must be one key, not {typed.size}. Use jax.vmap for many.")
     return typed
+
+
+def as_path(path: Any) -> Path:
+    """Return an absolute path, with `~` expanded."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise ValueError(f"A path must be a name or a Path, not {path!r}.")
+    return Path(path).expanduser().resolve()
+
+
+def is_key(leaf: Any) -> bool:
+    """Whether `leaf` holds typed PRNG keys, which NumPy cannot."""
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def as_shape(value: Any, shape: tuple[int, ...], dtype: DTypeLike, name: str) -> Array:

@@ -52,7 +52,8 @@ class Settings:
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        inherited = getattr(cls, "__dataclass_fields__", {})
+        bases = (getattr(base, "__dataclass_fields__", {}) for base in cls.__bases__)
+        inherited = {name: field for fields in bases for name, field in fields.items()}
         dataclasses.dataclass(frozen=True, kw_only=True, init=False, eq=False, repr=False)(cls)
         hints = typing.get_type_hints(cls, include_extras=True)
         for field in dataclasses.fields(cls):

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Hashable, Mapping
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -62,6 +62,28 @@ def fingerprint(value: Any, parents: tuple[int, ...] = ()) -> Any:
     if parts is None:
         return _Identity(value)
     return type(value), tuple(fingerprint(part, (*parents, id(value))) for part in parts)
+
+
+def digest(value: Any) -> str:
+    """Return a short text that stands for `value` in any process. Code counts by its name only."""
+
+    def text(part: Any) -> str:
+        if isinstance(part, tuple):
+            return f"({','.join(map(text, part))})"
+        if isinstance(part, _Identity):
+            return name_of(part.value)
+        return name_of(part) if isinstance(part, type) else repr(part)
+
+    return hashlib.sha256(text(fingerprint(value)).encode()).hexdigest()[:12]
+
+
+def name_of(value: Any) -> str:
+    """Return the name of a function or a class, or of the class of anything else."""
+    return (
+        value.co_name
+        if isinstance(value, CodeType)
+        else str(getattr(value, "__name__", type(value).__name__))
+    )
 
 
 def _array_fingerprint(array: Any) -> Hashable:

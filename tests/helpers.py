@@ -90,3 +90,8 @@ class Recall(Choice):
 
     def outcome(self, state, action):
         return (state.time == 2) & (action == (state.side > 0)), state.time == 2
+
+
+def sweep(algo=None, env="CartPole-v1", **options):
+    options = {"steps": 400, "seeds": 3, "evaluations": 4, "progress": False} | options
+    return jrl.sweep(algo or small_dqn(), env, **options)

@@ -24,6 +24,7 @@ LAYERS = [
     {"updates"},
     {"algorithms"},
     {"training"},
+    {"storage"},
     {"experiments"},
     {"cli", "testing"},
 ]
@@ -71,7 +72,7 @@ def test_import_starts_no_backend_and_a_first_make_inside_jit_leaks_nothing():
 import sys, jax, jrl
 from jax._src import xla_bridge
 assert not xla_bridge.backends_are_initialized()
-assert not {"gymnax", "seaborn", "matplotlib.pyplot"} & set(sys.modules)
+assert not {"gymnax", "seaborn", "matplotlib.pyplot", "pandas", "orbax"} & set(sys.modules)
 first = jax.jit(lambda key: jrl.make("Acrobot-v1").reset(key)[0])(jax.random.key(0))
 env = jrl.make("Acrobot-v1")
 assert not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(env))

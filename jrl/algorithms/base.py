@@ -1,6 +1,5 @@
 """The protocol between algorithms and whoever drives them: jrl's loops or a user's own."""
 
-import contextlib
 import functools
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -13,6 +12,7 @@ from jrl.inputs import as_int, as_key, strong_types
 from jrl.networks import ActorCriticEncoderConfig, FullyConnectedNetwork, MLPEncoderConfig
 from jrl.networks.defaults import DEFAULT_MLP
 from jrl.networks.memory import is_recurrent
+from jrl.networks.precision import computing_in
 from jrl.schedules import Clock
 from jrl.settings import Fraction, Settings, Size, field_types, plain_type, setting
 from jrl.spaces import Spec, conform_batch
@@ -60,7 +60,7 @@ class Algorithm(Settings, Generic[S]):
     gamma: Fraction = setting(0.99, "Discount per step.")
     num_envs: Size = setting(16, "Environments that step side by side.")
     compute_dtype: Literal["float32", "bfloat16"] = setting(
-        "float32", "The operands of matrix products. Params and sums stay float32."
+        "float32", "For the products of hidden layers. Params and heads stay float32."
     )
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False
@@ -146,11 +146,6 @@ class Algorithm(Settings, Generic[S]):
         names = (name for name in field_types(type(self)) if name.endswith("encoder"))
         return {name: getattr(self, name) for name in names}
 
-    def _precision(self) -> contextlib.AbstractContextManager[Any]:
-        if self.compute_dtype == "float32":
-            return contextlib.nullcontext()
-        return jax.default_matmul_precision("BF16_BF16_F32")
-
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Static[dict[str, Any]]]:
         if "_static" not in vars(self):
             names = [name for name in field_types(type(self)) if name not in self._traced]
@@ -174,11 +169,11 @@ def _init(algo: Algorithm[S], key: Array, spec: Spec, steps: Array) -> S:
 
 @functools.partial(jax.jit, static_argnames="explore")
 def _act(algo: Algorithm[S], key: Array, state: S, obs: Any, carry: Any, explore: bool) -> Decision:
-    with algo._precision():
+    with computing_in(algo.compute_dtype):
         return algo.policy(key, state, obs, carry, explore)
 
 
 @jax.jit
 def _update(algo: Algorithm[S], key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
-    with algo._precision():
+    with computing_in(algo.compute_dtype):
         return algo.learn(key, state, batch)

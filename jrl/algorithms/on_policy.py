@@ -11,6 +11,7 @@ from jrl.algorithms.base import S
 from jrl.algorithms.optimizing import Optimizing
 from jrl.algorithms.sequences import stored_carry
 from jrl.networks.memory import merge_time, stepper
+from jrl.networks.precision import computing_in
 from jrl.settings import Plural, Size, setting
 from jrl.transition import Transition
 from jrl.updates.learner import Metrics
@@ -94,7 +95,7 @@ class OnPolicy(Optimizing[S]):
 
 @jax.jit
 def _prepare(algo: OnPolicy[S], state: S, rollout: Transition) -> tuple[S, Transition]:
-    with algo._precision():
+    with computing_in(algo.compute_dtype):
         state, rollout = algo.with_targets(state, rollout)
     row = (algo.sequence_length,) if algo.recurrent else ()
     return state, jax.tree.map(lambda x: x.reshape(-1, *row, *x.shape[2:]), rollout)

@@ -1,10 +1,15 @@
 """The `jrl` command: arguments in, `experiments` called."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import jax
 
 from jrl.algorithms import ALGORITHMS
 from jrl.algorithms.presets import PRESETS
+from jrl.cli.stored import evaluate, export, plot, render
 from jrl.cli.train import train
 from jrl.envs import names
 from jrl.inputs import match_name
@@ -19,7 +24,14 @@ def list_names(args: list[str]) -> None:
     print("Presets:", *PRESETS, sep="\n  ")
 
 
-COMMANDS: dict[str, Callable[[list[str]], None]] = {"train": train, "list": list_names}
+COMMANDS: dict[str, Callable[[list[str]], None]] = {
+    "train": train,
+    "evaluate": evaluate,
+    "plot": plot,
+    "render": render,
+    "export": export,
+    "list": list_names,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,3 +51,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("jrl: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def console() -> int:
+    """Run as the `jrl` program, which keeps what it compiles for the next time."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jrl"
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    return main()

@@ -5,8 +5,9 @@ Python, so both give the same results and the same errors.
 """
 
 import dataclasses
+import itertools
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 import tyro
@@ -39,15 +40,36 @@ def flags_of(settings: Settings, prefix: str = "") -> dict[str, Flag]:
     }
 
 
+def split_names(args: list[str]) -> tuple[list[str], list[str]]:
+    """Return the words before the first flag, and the rest."""
+    names = list(itertools.takewhile(lambda word: not word.startswith("-"), args))
+    return names, args[len(names) :]
+
+
+def assignments(words: Iterable[str]) -> dict[str, str]:
+    """Read words such as `learning-rate=1e-3`."""
+    found: dict[str, str] = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        name = name.replace("-", "_")
+        if not equals or name in found:
+            raise ValueError(f"{word!r} must be NAME=VALUE, and each name may come only once.")
+        found[name] = value
+    return found
+
+
 def parse(args: list[str], flags: Mapping[str, Flag], usage: str, about: str) -> dict[str, Any]:
     """Return the flags that `args` gives. Exits with a message on `--help` or an unknown flag."""
-    return _given(flags, tyro.cli(_options(flags), args=args, prog=usage, description=about))
+    named = [word.partition("=")[0].replace("_", "-") for word in args if word.startswith("--")]
+    for word in (word for word in named if named.count(word) > 1):
+        raise ValueError(f"{word} is given twice. Put all its values after one {word}.")
+    return _given(flags, tyro.cli(_options(flags), args=args, prog=usage, description=about), args)
 
 
 def parse_known(args: list[str], flags: Mapping[str, Flag]) -> tuple[dict[str, Any], list[str]]:
     """Return those of `flags` that `args` gives, and the rest of `args`."""
     parsed, rest = tyro.cli(_options(flags), args=args, return_unknown_args=True, add_help=False)
-    return _given(flags, parsed), rest
+    return _given(flags, parsed, args), rest
 
 
 def _options(flags: Mapping[str, Flag]) -> type[Any]:
@@ -55,11 +77,15 @@ def _options(flags: Mapping[str, Flag]) -> type[Any]:
     return dataclasses.make_dataclass("Options", fields, kw_only=True)
 
 
-def _given(flags: Mapping[str, Flag], parsed: Any) -> dict[str, Any]:
+def _given(flags: Mapping[str, Flag], parsed: Any, args: list[str]) -> dict[str, Any]:
+    # A switch that is set to its default must still override a settings file.
+    words = {word.replace("_", "-") for word in args}
     return {
         name: value
         for (name, flag), value in zip(flags.items(), vars(parsed).values(), strict=True)
-        if not isinstance(value, _Untouched) and value is not flag.default
+        for spelled in [name.replace("_", "-")]
+        if not isinstance(value, _Untouched)
+        and (value is not flag.default or {f"--{spelled}", f"--no-{spelled}"} & words)
     }
 
 

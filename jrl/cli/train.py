@@ -1,30 +1,38 @@
 """`jrl train`."""
 
-import itertools
-from pathlib import Path
+import json
+import tomllib
 from typing import Any
+
+import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.presets import find_preset
-from jrl.cli.flags import Flag, flags_of, parse, parse_known
-from jrl.envs import make
+from jrl.cli.flags import Flag, assignments, flags_of, parse, parse_known, split_names
+from jrl.cli.outputs import check_image_path, save_figure
+from jrl.envs import Env, make
 from jrl.envs.registry import keywords
 from jrl.experiments import sweep
-from jrl.inputs import match_name
-from jrl.networks.config import ModelConfig
-from jrl.networks.defaults import DEFAULT_MLP
-from jrl.settings import field_types
+from jrl.experiments.grid import ENV, configs_of, with_changes
+from jrl.inputs import as_path, match_name
+from jrl.storage.description import revive
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 
 STEPS = 200_000
 
 _SWEEP_FLAGS = {
     "seeds": Flag(8, "A count, or two or more seeds.", tuple[int, ...]),
+    "grid": Flag(None, "Axes to vary: gamma=0.9,0.99 env_gravity=9.8,1.6", tuple[str, ...]),
+    "directory": Flag(None, "Checkpoint here, and carry on from here."),
     "evaluations": Flag(EVALUATIONS, "Points in the learning curve.", int),
     "eval_episodes": Flag(EVAL_EPISODES, "Greedy episodes behind each point.", int),
     "progress": Flag(True, "Show a progress bar."),
 }
 _PLOT_FLAG = {"plot": Flag(None, "Write the learning curve to this image file.")}
+_FIRST_FLAGS = {
+    "settings": Flag(None, "A TOML file of settings, which the other flags override."),
+    "distributed": Flag(False, "Share the runs with a cluster job's other processes."),
+}
 
 
 def train(args: list[str]) -> None:
@@ -32,73 +40,94 @@ def train(args: list[str]) -> None:
 
     The defaults are those of the preset for the pair, if there is one.
     """
-    names = list(itertools.takewhile(lambda word: not word.startswith("-"), args))
-    asks_help = "-h" in args or "--help" in args
-    if len(names) != 2 and not asks_help:
+    names, args = split_names(args)
+    first, args = parse_known(args, _FIRST_FLAGS)
+    stored = _read_settings(first["settings"]) if "settings" in first else {}
+    from_file = [stored.pop(name) for name in ("algorithm", "env") if name in stored]
+    names = names or from_file
+    if len(names) != 2 and not {"-h", "--help"} & set(args):
         raise ValueError("train takes an algorithm and an environment: jrl train dqn CartPole-v1")
+    if first.get("distributed"):
+        jax.distributed.initialize()
     name = match_name(names[0] if names else "dqn", ALGORITHMS, "algorithm")
-    env_name, args = names[1] if len(names) > 1 else "CartPole-v1", args[len(names) :]
+    env = make(names[1] if len(names) > 1 else "CartPole-v1")
+
+    # The env's flags choose the preset, and the preset and encoders give the other flags.
     env_flags = {
-        f"env_{keyword}": Flag(value, f"The environment's {keyword}.", type(value))
-        for keyword, value in keywords(env_name).items()
+        ENV + k: Flag(x, f"The environment's {k}.", type(x)) for k, x in keywords(env).items()
     }
-    # The env's flags choose the preset, and the preset gives the defaults of the other flags.
-    changes, args = parse_known(args, env_flags)
-    env = make(env_name, **{flag.removeprefix("env_"): value for flag, value in changes.items()})
+    changes, args = _gather(args, stored, env_flags)
+    env = make(env, **{flag.removeprefix(ENV): value for flag, value in changes.items()})
     found = find_preset(name, env) if len(names) > 1 else None
     algo, steps = (found.build(), found.steps) if found else (ALGORITHMS[name](), STEPS)
+    encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in algo._encoders()})
+    algo = algo.replace(**{field: _encoder(field, value) for field, value in encoders.items()})
     sweep_flags = {"steps": Flag(steps, "Environment transitions of each run.", int)} | _SWEEP_FLAGS
-    flags = sweep_flags | _PLOT_FLAG | _algorithm_flags(algo) | env_flags
-    given = parse(args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
+    flags = sweep_flags | _PLOT_FLAG | _FIRST_FLAGS | _algorithm_flags(algo, env) | env_flags
+    typed = parse(args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
+    given = {match_name(key, flags, "setting"): value for key, value in stored.items()} | _lists(
+        typed
+    )
 
     plot = given.pop("plot", None)
-    options: dict[str, Any] = {"steps": steps} | _take(given, sweep_flags)
-    if len(options.get("seeds", ())) == 1:
-        (options["seeds"],) = options["seeds"]
-    algo = _with_flags(algo, given)
+    options: dict[str, Any] = {"steps": steps} | {
+        flag: given.pop(flag) for flag in sweep_flags if flag in given
+    }
+    for flag in given.keys() & _FIRST_FLAGS:
+        raise ValueError(f"{flag} is a flag of the command, and cannot be in a settings file.")
+    algo, env = with_changes(algo, env, given)
     if plot is not None:
         check_image_path(plot)
-
     results = sweep(algo, env, **options)
-    print(results)
-    if plot is not None:
-        results.plot().get_figure(root=True).savefig(plot, dpi=150)  # type: ignore[union-attr]
-        print(f"Wrote {plot}")
+    if jax.process_index() == 0:
+        print(results)
+        if plot is not None:
+            save_figure(results.plot(), plot)
 
 
-def check_image_path(path: str) -> None:
-    """Find out before training, rather than after, whether the figure can be written."""
-    from matplotlib.backend_bases import FigureCanvasBase
-
-    suffixes = [f".{suffix}" for suffix in FigureCanvasBase.get_supported_filetypes()]
-    match_name(Path(path).suffix, suffixes, "image type")
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    existed = Path(path).exists()
-    Path(path).open("ab").close()
-    if not existed:
-        Path(path).unlink()
-
-
-def _encoders(algo: Algorithm[Any]) -> dict[str, ModelConfig]:
-    names = [name for name in field_types(type(algo)) if name.endswith("encoder")]
-    return {name: getattr(algo, name) or DEFAULT_MLP for name in names}
+def _read_settings(path: str) -> dict[str, Any]:
+    """Return a file's settings under the flags' names."""
+    try:
+        content = tomllib.loads(as_path(path).read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
+    settings = {key.lower().replace("-", "_"): value for key, value in content.items()}
+    for name in [key for key in settings if key.endswith("encoder")]:
+        if isinstance(settings[name], dict) and "class" not in settings[name]:
+            settings |= {f"{name}.{field}": value for field, value in settings.pop(name).items()}
+    return settings
 
 
-def _algorithm_flags(algo: Algorithm[Any]) -> dict[str, Flag]:
+def _gather(
+    args: list[str], stored: dict[str, Any], flags: dict[str, Flag]
+) -> tuple[dict[str, Any], list[str]]:
+    """Take `flags` out of the file's settings and out of `args`, and return the rest of `args`."""
+    typed, rest = parse_known(args, flags)
+    return {
+        flag: stored.pop(flag.lower()) for flag in flags if flag.lower() in stored
+    } | typed, rest
+
+
+def _encoder(field: str, value: Any) -> Any:
+    try:
+        return revive(json.loads(value) if isinstance(value, str) else value)
+    except json.JSONDecodeError:
+        raise ValueError(
+            f'{field} must be JSON, such as {{"class": "RecurrentEncoderConfig"}}, not {value!r}.'
+        ) from None
+
+
+def _algorithm_flags(algo: Algorithm[Any], env: Env) -> dict[str, Flag]:
     flags = flags_of(algo)
-    for name, config in _encoders(algo).items():
-        del flags[name]
+    for name, config in configs_of(algo, env).items():
         flags |= flags_of(config, f"{name}.")
     return flags
 
 
-def _with_flags(algo: Algorithm[Any], given: dict[str, Any]) -> Algorithm[Any]:
-    for name, config in _encoders(algo).items():
-        if changes := _take(given, flags_of(config, f"{name}.")):
-            given[name] = config.replace(**{key.partition(".")[2]: v for key, v in changes.items()})
-    return algo.replace(**given)
-
-
-def _take(given: dict[str, Any], flags: dict[str, Flag]) -> dict[str, Any]:
-    """Remove the entries of `given` that belong to `flags`, and return them."""
-    return {name: given.pop(name) for name in flags if name in given}
+def _lists(typed: dict[str, Any]) -> dict[str, Any]:
+    """Read the flags that take several words."""
+    if len(typed.get("seeds", ())) == 1:
+        (typed["seeds"],) = typed["seeds"]
+    if "grid" in typed:
+        typed["grid"] = {name: text.split(",") for name, text in assignments(typed["grid"]).items()}
+    return typed

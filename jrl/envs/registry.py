@@ -8,6 +8,7 @@ import jax
 
 from jrl.envs.env import Env, convert_like, param_names, with_changes
 from jrl.inputs import as_bool, match_name, unknown_name
+from jrl.static import Static
 
 
 def names() -> list[str]:
@@ -26,26 +27,34 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
     """
     if isinstance(env, Env):
         changes |= {} if params is None else {"params": params}
-        return env.replace(**changes) if changes else env
+        if env.recipe is None or changes.keys() <= {"params", *param_names(env.params)}:
+            return env.replace(**changes) if changes else env
+        name, arguments = env.recipe.value
+        return make(name, changes.pop("params", env.params), **arguments | changes)
     if isinstance(env, tuple) and len(env) == 2 and params is None:
         env, params = env  # What `gymnax.make` returns.
     # Inside `jit`, an env's constants would otherwise become tracers that outlive their trace.
     with jax.ensure_compile_time_eval():
+        recipe = None
         if isinstance(env, str):
-            env, changes = _construct(env, changes)
+            env, recipe, changes = _construct(env, changes)
         elif _comes_from(env, "jaxmarl"):
             from jrl.envs.from_jaxmarl import FromJaxMARL
 
             env = FromJaxMARL(env, as_bool(changes.pop("cooperative", False), "cooperative"))
         _check_interface(env)
+        recipe = recipe or _recognise(env)
         params = env.default_params if params is None else params
-    return Env.create(env, with_changes(params, changes, getattr(env, "name", "env")))
+    return Env.create(env, with_changes(params, changes, getattr(env, "name", "env")), recipe)
 
 
-def keywords(name: str) -> dict[str, Any]:
-    """Return the keywords that `make(name, ...)` takes, with their defaults."""
-    params = make(name).params
-    return _arguments(_factory(name)) | {key: getattr(params, key) for key in param_names(params)}
+def keywords(env: Env) -> dict[str, Any]:
+    """Return the keywords that `make(env, ...)` takes, with their present values."""
+    params = {key: getattr(env.params, key) for key in param_names(env.params)}
+    if env.recipe is None:
+        return params
+    name, arguments = env.recipe.value
+    return _arguments(_factory(name)) | arguments | params
 
 
 def _factories() -> dict[str, Callable[..., Any]]:
@@ -67,16 +76,31 @@ def _arguments(factory: Callable[..., Any]) -> dict[str, Any]:
     }
 
 
-def _construct(name: str, changes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Call the named constructor with its share of `changes`, and return the rest too."""
-    factory = _factory(name)
-    accepted = _arguments(factory)
-    env = factory(**{k: convert_like(accepted[k], changes[k], k) for k in accepted if k in changes})
+def _construct(name: str, changes: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """Return the named env, its recipe, and the `changes` that its constructor did not take."""
+    name = match_name(name, names(), "environment")
+    accepted = _arguments(_factory(name))
+    arguments = {k: convert_like(accepted[k], changes[k], k) for k in accepted if k in changes}
+    env = _factory(name)(**arguments)
+    recipe = (
+        name,
+        {key: value for key, value in arguments.items() if Static(value) != Static(accepted[key])},
+    )
     rest = {key: value for key, value in changes.items() if key not in accepted}
     known = param_names(env.default_params)
     for key in rest.keys() - known:
         raise unknown_name(key, [*accepted, *known], f"{name} argument")
-    return env, rest
+    return env, recipe, rest
+
+
+def _recognise(env: Any) -> Any:
+    """Return the recipe of an instance that is just what its name makes, or else None."""
+    name = str(getattr(env, "name", ""))
+    is_stock = (
+        type(env) is _factories().get(name)
+        and inspect.Parameter.empty not in _arguments(type(env)).values()
+    )
+    return (name, {}) if is_stock and Static(type(env)()) == Static(env) else None
 
 
 def _factory(name: str) -> Callable[..., Any]:

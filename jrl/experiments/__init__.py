@@ -1,7 +1,8 @@
-"""All that touches the host: placement, progress, statistics and plots."""
+"""Many runs at once: placement, progress, resuming, statistics and plots."""
 
+from jrl.experiments import plots, statistics
 from jrl.experiments.rendering import render
-from jrl.experiments.results import Results
+from jrl.experiments.results import Results, load_results
 from jrl.experiments.sweeping import sweep
 
-__all__ = ["Results", "render", "sweep"]
+__all__ = ["Results", "load_results", "plots", "render", "statistics", "sweep"]

@@ -1,17 +1,17 @@
 """Runs that advance together, a fraction of a second at a time."""
 
+import bisect
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
-from jrl.algorithms import Algorithm
-from jrl.envs import Env
+from jrl.experiments.design import Job
 from jrl.experiments.placement import Lane
 from jrl.experiments.program import Program
-from jrl.inputs import strong_types
+from jrl.experiments.store import History, Progress, Store
+from jrl.inputs import is_key, strong_types
 from jrl.training.loop import Loop
 from jrl.training.stages import Plan
 
@@ -19,66 +19,81 @@ from jrl.training.stages import Plan
 CHUNK_SECONDS = 0.25
 
 
-class Job(NamedTuple):
-    """One run to do."""
-
-    algo: Algorithm[Any]
-    env: Env
-    seed: int
-
-    @property
-    def key(self) -> Array:
-        return jax.random.key(self.seed)
-
-
 def inputs_of(jobs: list[Job], lane: Lane) -> Any:
-    """Return the jobs' `(algo, env, key)` on the lane's device, stacked if it has a width."""
-    rows = [strong_types((job.algo, job.env, job.key)) for job in jobs]
-    if lane.width is None:
-        return jax.device_put(rows[0], lane.device)
-    padded = rows + rows[-1:] * (lane.width - len(rows))
-    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *(row[:2] for row in padded))
-    return jax.device_put((*stacked, jax.numpy.stack([row[2] for row in padded])), lane.device)
+    """Return the jobs' `(algo, env, key)` on the lane's device."""
+    return _place([strong_types((job.algo, job.env, job.key)) for job in jobs], lane)
 
 
 class Batch:
-    """The jobs that one lane is training, and how far they have come."""
+    """Jobs that have come equally far, and that one lane trains on."""
 
     def __init__(
-        self, jobs: list[Job], lane: Lane, program: Program, plan: Plan, steps: int
+        self, jobs: list[Job], lane: Lane, program: Program, plan: Plan, steps: int, store: Store
     ) -> None:
         self.jobs, self.lane, self.program, self.plan = jobs, lane, program, plan
         self.inputs = inputs_of(jobs, lane)
-        self.loop: Loop = program.start.result()(self.inputs, np.float32(steps))
-        self.rounds = 0
-        self.points: list[dict[str, np.ndarray]] = []
+        self.rounds = store.steps(jobs[0]) // plan.round_size
+        self.histories: list[History] = [{} for _ in jobs]
+        if self.rounds:
+            self.loop: Loop = _place([store.loop(job) for job in jobs], lane)
+            self.histories = [store.progress[job.id].history for job in jobs]
+        else:
+            self.loop = program.start(self.inputs, np.float32(steps))
         self._chunk = 1
 
     @property
     def finished(self) -> bool:
         return self.rounds == self.plan.stops[-1]
 
-    def advance(self) -> int:
-        """Train for a moment, evaluate if that is due, and return the transitions taken."""
-        first, stop, warm = self.rounds, self.plan.stops[len(self.points)], self.plan.warm
+    def advance(self) -> tuple[int, list[dict[str, Any]]]:
+        """Train for a moment. Return the transitions taken, and each job's point if one was due."""
+        first, warm = self.rounds, self.plan.warm
+        stop = self.plan.stops[bisect.bisect(self.plan.stops, first)]
         last = min(first + self._chunk, stop, warm if first < warm else stop)
-        advance, began = self.program.advance.result(), time.perf_counter()
-        self.loop = advance(self.inputs, self.loop, *map(np.int32, (first, min(warm, last), last)))
-        jax.block_until_ready(self.loop)
+        began, counts = time.perf_counter(), map(np.int32, (first, min(warm, last), last))
+        self.loop = jax.block_until_ready(self.program.advance(self.inputs, self.loop, *counts))
         rate = (last - first) / (time.perf_counter() - began)
         # Rounds that learn are far slower than those that fill replay, so the estimate restarts.
         self._chunk = 1 if last == warm else max(1, int(rate * CHUNK_SECONDS))
         self.rounds = last
-        if last == stop:
-            record = self.program.record.result()
-            tally, point = record(self.inputs, self.loop.state, self.loop.tally, np.int32(last))
-            self.loop = self.loop.replace(tally=tally)
-            self.points.append(jax.device_get(point))
-        return (last - first) * self.plan.round_size * len(self.jobs)
+        points = self._evaluate() if last == stop else []
+        return (last - first) * self.plan.round_size * len(self.jobs), points
 
-    def split(self, tree: Any) -> list[Any]:
+    def keep(self, store: Store, with_replay: bool = True) -> None:
+        """Put a copy of each job's progress in `store`."""
+        loop, steps = self.loop, self.rounds * self.plan.round_size
+        loops = self._split(loop if with_replay else loop.replace(replay=None))
+        for job, history, loop in zip(self.jobs, self.histories, loops, strict=True):
+            store.put(job.id, Progress(steps, self.finished, history, loop))
+
+    def _evaluate(self) -> list[dict[str, Any]]:
+        loop = self.loop
+        tally, point = self.program.record(
+            self.inputs, loop.state, loop.tally, np.int32(self.rounds)
+        )
+        self.loop = loop.replace(tally=tally)
+        points = [{name: x.item() for name, x in each.items()} for each in self._split(point)]
+        for index, (before, point) in enumerate(zip(self.histories, points, strict=True)):
+            point["diverged"] |= any(before.get("diverged", [])[-1:])
+            self.histories[index] = {name: [*before.get(name, []), x] for name, x in point.items()}
+        return points
+
+    def _split(self, tree: Any) -> list[Any]:
         """Return each job's share of `tree`, on the host."""
+        # Copies, since a view would keep the device's buffer from being donated.
+        tree = jax.tree.map(lambda x: x.copy() if is_key(x) else np.array(x), tree)
         if self.lane.width is None:
             return [tree]
-        tree = jax.device_put(tree, jax.devices("cpu")[0])
-        return [jax.tree.map(lambda x, i=i: x[i], tree) for i in range(len(self.jobs))]
+        return [jax.tree.map(lambda x, i=i: x[i, ...], tree) for i in range(len(self.jobs))]
+
+
+def _place(rows: list[Any], lane: Lane) -> Any:
+    """Put one row on the lane's device, or stack and pad them to its width."""
+    if lane.width is None:
+        return jax.device_put(rows[0], lane.device)
+
+    def stack(*leaves: Any) -> Any:
+        return (jax.numpy if is_key(leaves[0]) else np).stack(leaves)
+
+    padded = rows + rows[-1:] * (lane.width - len(rows))
+    return jax.device_put(jax.tree.map(stack, *padded), lane.device)

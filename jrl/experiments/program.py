@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import jax
 import numpy as np
 
-from jrl.experiments.placement import Lane
+from jrl.experiments.placement import Lane, cores
 from jrl.training import stages
 
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
@@ -20,21 +20,27 @@ _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
 class Program:
     """`training.stages` as executables. Each takes `(algo, env, key)` first, as one argument."""
 
-    start: Future[Any]
-    advance: Future[Any]
-    record: Future[Any]
+    start: Callable[..., Any]
+    advance: Callable[..., Any]
+    record: Callable[..., Any]
 
     @classmethod
-    def compile(cls, inputs: Any, lane: Lane, episodes: int, pool: Executor) -> Self:
-        """Trace here, where the caller's JAX settings hold, and compile in `pool`."""
-        start, advance, record = _jitted(lane, episodes)
-        count = np.int32(0)
-        starting = start.lower(inputs, np.float32(0))
-        loop = starting.out_info
-        started = pool.submit(starting.compile)
-        advanced = pool.submit(advance.lower(inputs, loop, count, count, count).compile)
-        recorded = pool.submit(record.lower(inputs, loop.state, loop.tally, count).compile)
-        return cls(started, advanced, recorded)
+    def compile(cls, inputs: Mapping[Lane, Any], episodes: int) -> dict[Lane, Self]:
+        """Trace on this thread, where the caller's JAX settings hold, and compile on others."""
+        pool, count, futures = ThreadPoolExecutor(cores()), np.int32(0), {}
+        try:
+            for lane, example in inputs.items():
+                start, advance, record = _jitted(lane, episodes)
+                starting = start.lower(example, np.float32(0))
+                loop = starting.out_info
+                futures[lane] = (
+                    pool.submit(starting.compile),
+                    pool.submit(advance.lower(example, loop, count, count, count).compile),
+                    pool.submit(record.lower(example, loop.state, loop.tally, count).compile),
+                )
+            return {lane: cls(*(each.result() for each in futures[lane])) for lane in futures}
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 @functools.cache

@@ -13,9 +13,10 @@ from PIL import Image
 
 from jrl.envs import Env, make
 from jrl.envs.drawing import draw
-from jrl.inputs import as_int, as_key, strong_types
+from jrl.inputs import as_int, as_key, as_path, strong_types
 from jrl.training import Run
 from jrl.training.collector import Collector, policy_of
+from jrl.training.run import check_single
 from jrl.training.scoring import player
 
 FRAME_MILLISECONDS = 80
@@ -33,7 +34,7 @@ class Episode:
 
     def save(self, path: str | Path) -> None:
         """Write the episode as a GIF."""
-        Path(path).write_bytes(self._gif())
+        as_path(path).write_bytes(self._gif())
 
     def _gif(self) -> bytes:
         file, (first, *rest) = io.BytesIO(), map(Image.fromarray, self.frames)
@@ -52,6 +53,7 @@ class Episode:
 
 def render(run: Run, *, key: Array, env: Any = None, max_steps: int = 500) -> Episode:
     """Play one episode with the run's greedy policy, for at most `max_steps`, and draw it."""
+    check_single(run)
     env = run.env if env is None else make(env)
     length = as_int(max_steps, "max_steps", minimum=1)
     steps, done = jax.device_get(

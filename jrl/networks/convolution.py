@@ -60,11 +60,13 @@ class Conv(nn.Module):
     use_bias: bool
     kernel_init: Initializer
     bias_init: Initializer
+    dtype: Any = None
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         shape = (*self.filter.kernel, x.shape[-1], self.filter.channels)
         kernel = self.param("kernel", self.kernel_init, shape, jnp.float32)
+        x, kernel = nn.dtypes.promote_dtype(x, kernel, dtype=self.dtype)
         patches = _patches(x, self.filter)
         y = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, shape[-1])
         if self.use_bias:

@@ -74,18 +74,61 @@ def train(
     plan = Plan.create(algo, steps, evaluations)
     episodes = as_int(eval_episodes, "eval_episodes", minimum=1)
     counts = np.float32(steps), np.int32(plan.warm), np.array((0, *plan.stops), np.int32)
-    loop, history = _train(*strong_types((algo, env)), key, *counts, episodes)
-    return finish(algo, env, key, loop, history, plan)
+    loop, history = _train(*strong_types((algo, env)), key, {}, *counts, episodes)
+    return as_run(algo, env, key, loop, history, plan.steps, plan.steps[-1])
 
 
-def finish(
-    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, history: dict[str, Any], plan: Plan
+def resume(
+    run: Run, *, steps: int, evaluations: int = EVALUATIONS, eval_episodes: int = EVAL_EPISODES
 ) -> Run:
-    """Return the run that `loop` amounts to at the end of `plan`."""
+    """Train `run` for `steps` more transitions, and return it with a longer history.
+
+    Like `train` it is pure. Past the run's first `steps`, schedules hold their last values. A
+    run that has no replay buffer first fills a new one, for `learning_starts` transitions.
+    """
+    check_single(run)
+    if run.collector is None:
+        raise ValueError("This run was saved with policy_only=True, so it cannot train on.")
+    steps = as_int(steps, "steps", minimum=1)
+    done = run.steps // Plan.create(run.algo, steps, evaluations).round_size
+    plan = Plan.create(run.algo, steps, evaluations, done)
+    episodes = as_int(eval_episodes, "eval_episodes", minimum=1)
+    kept = {"state": run.state, "collector": run.collector}
+    kept |= {} if run.replay is None else {"replay": run.replay}
+    warm = min(plan.warm + done * (run.replay is None), stages.MAX_ROUNDS)
+    counts = np.float32(steps), np.int32(warm), np.array((done, *plan.stops), np.int32)
+    loop, history = _train(*strong_types((run.algo, run.env)), run.key, kept, *counts, episodes)
+    later = as_run(run.algo, run.env, run.key, loop, history, plan.steps, plan.steps[-1])
+    history = {
+        name: jnp.append(run.history.get(name, x[:0]), x) for name, x in later.history.items()
+    }
+    return later.replace(history=history | {"diverged": jnp.cumsum(history["diverged"]) > 0})
+
+
+def as_run(
+    algo: Algorithm[Any],
+    env: Env,
+    key: Array,
+    loop: Loop,
+    history: dict[str, Any],
+    evaluated_at: list[int],
+    steps: int,
+) -> Run:
+    """Return the run that `loop` amounts to after `steps` transitions."""
     # Past int32 only a float can keep rising. `Run.steps` stays exact.
-    step = np.array(plan.steps, np.int32 if plan.steps[-1] < 2**31 else np.float32)
+    step = np.array(evaluated_at, np.int32 if steps < 2**31 else np.float32)
     history = {"step": jax.device_put(step), **history}
-    return Run(algo, env, key, loop.state, history, loop.collector, loop.replay, plan.steps[-1])
+    return Run(algo, env, key, loop.state, history, loop.collector, loop.replay, steps)
+
+
+def check_single(run: Run) -> None:
+    """Refuse anything but one run."""
+    if not isinstance(run, Run):
+        raise ValueError(
+            f"run must be a Run, such as results.run(seed=0), not {type(run).__name__}."
+        )
+    if run.key.ndim > 0:
+        raise ValueError(f"run holds {run.key.size} stacked runs. Use jax.vmap over them.")
 
 
 def check_fit(algo: Algorithm[Any], env: Env) -> None:
@@ -106,6 +149,7 @@ def _train(
     algo: Algorithm[Any],
     env: Env,
     key: Array,
+    kept: dict[str, Any],
     steps: Array,
     warm: Array,
     stops: Array,
@@ -117,7 +161,6 @@ def _train(
         tally, point = stages.record(algo, env, key, loop.state, loop.tally, last, episodes)
         return loop.replace(tally=tally), point
 
-    loop, history = jax.lax.scan(
-        stretch, stages.start(algo, env, key, steps), (stops[:-1], stops[1:])
-    )
+    loop = stages.start(algo, env, key, steps).replace(**kept)
+    loop, history = jax.lax.scan(stretch, loop, (stops[:-1], stops[1:]))
     return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}

@@ -13,7 +13,7 @@ from jrl.inputs import as_int, as_key, match_name, strong_types
 from jrl.spaces import Spec, describe
 from jrl.training.collector import policy_of
 from jrl.training.evaluation import by_group, play, total
-from jrl.training.run import Run
+from jrl.training.run import Run, check_single
 
 
 def evaluate(run: Run, *, key: Array, episodes: int = 100, env: Any = None) -> Array:
@@ -21,6 +21,7 @@ def evaluate(run: Run, *, key: Array, episodes: int = 100, env: Any = None) -> A
 
     A team's return is summed over its agents. `cross_play` gives each group's.
     """
+    check_single(run)
     env = run.env if env is None else make(env)
     episodes = as_int(episodes, "episodes", minimum=1)
     return _evaluate(player(run, env.spec), strong_types(env), as_key(key), episodes)
@@ -55,6 +56,7 @@ def cross_play(
     seats: dict[str, Any] = dict.fromkeys(players)
     for group, run in players.items():
         if isinstance(run, Run):
+            check_single(run)
             seats[group] = player(run, env.spec)
         else:
             match_name(run, ["random"], "player")
@@ -64,8 +66,6 @@ def cross_play(
 
 def player(run: Run, spec: Spec) -> tuple[Any, Any]:
     """Return the run's `(algo, state)`, once it is known to fit `spec`."""
-    if run.key.ndim > 0:
-        raise ValueError(f"run holds {run.key.size} stacked runs. Use jax.vmap over them.")
     if describe(run.state.spec) != describe(spec):
         raise ValueError(
             f"The run was trained on {describe(run.state.spec)}, "

@@ -41,18 +41,18 @@ class Plan:
     stops: tuple[int, ...]
 
     @classmethod
-    def create(cls, algo: Algorithm[Any], steps: int, evaluations: int) -> Self:
-        """Spread evaluations evenly over `steps`, at most one to a round and one at the end."""
+    def create(cls, algo: Algorithm[Any], steps: int, evaluations: int, done: int = 0) -> Self:
+        """Spread evaluations evenly over the `steps` after round `done`, at most one to a round."""
         driver = _driver(algo)
         size = driver.round_size(algo)
         rounds = -(-steps // size)
-        if rounds > MAX_ROUNDS:
+        if done + rounds > MAX_ROUNDS:
             raise ValueError(
                 f"steps={steps:,} needs {rounds:,} rounds of {size} transitions, but the limit is "
                 f"{MAX_ROUNDS:,}. Raise num_envs."
             )
         points = min(as_int(evaluations, "evaluations", minimum=1), rounds)
-        stops = tuple(-(-rounds * point // points) for point in range(1, points + 1))
+        stops = tuple(done - (-rounds * point // points) for point in range(1, points + 1))
         return cls(size, driver.warmup_rounds(algo), stops)
 
     @property

@@ -139,3 +139,11 @@ def test_an_encoder_with_batch_statistics_is_refused(key):
     algo = small_dqn(encoder=nn.BatchNorm(use_running_average=False))
     with pytest.raises(ValueError, match="batch_stats"):
         algo.init(key, jrl.make(Choice()).spec, steps=100)
+
+
+def test_bfloat16_rounds_the_hidden_products_and_keeps_the_state_in_float32(key):
+    exact, rounded = small_dqn(), small_dqn(compute_dtype="bfloat16")
+    state = exact.init(key, jrl.make(Choice()).spec, steps=100)
+    (after, coarse), (_, fine) = rounded.update(key, state, BATCH), exact.update(key, state, BATCH)
+    assert 0 < abs(coarse["q"] - fine["q"]) < 0.01
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(after.learner.params)} == {"float32"}

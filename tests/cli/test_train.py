@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 
+import jax
 import optax
 import pytest
 
@@ -74,6 +75,7 @@ def test_list_names_algorithms_and_envs(capsys):
         ("train dqn CartPole-v1 --steps many", "steps must be a number"),
         ("train dqn CartPole-v1 --plot curve.doc", "image type"),
         ("train dqn Pendulum-v1", "needs discrete actions"),
+        ("train dqn CartPole-v1 --grid tau=1 --grid gamma=1", "--grid is given twice"),
         ("fly", "Unknown command 'fly'"),
     ],
 )
@@ -89,3 +91,70 @@ def test_the_real_command_suggests_the_nearest_flag_without_a_traceback():
     assert result.returncode == 2
     assert "--gamma" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+SETTINGS = """algorithm = "DQN"
+env = "cartpole-v1"
+steps = 2e5
+Double = false
+env-gravity = 1.6
+seeds = [3]
+
+[encoder]
+hidden_layer_dims = [8, 4]
+
+[grid]
+tau = [0.1, 0.2]
+"""
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_a_settings_file_gives_what_flags_do_and_flags_override_it(
+    swept, tmp_path, encoding, newline
+):
+    (path := tmp_path / "my settings.toml").write_text(SETTINGS, encoding, newline=newline)
+    main(["train", "--settings", str(path)])
+    main(["train", "--settings", str(path), "--double", "--grid", "n-step=1,2", "env_tau=0.1"])
+    (algo, env, options), (overridden, _, changed) = swept
+    assert (algo.double, algo.encoder.hidden_layer_dims, env.params.gravity) == (False, (8, 4), 1.6)
+    assert options == {"steps": 200_000, "seeds": [3], "grid": {"tau": [0.1, 0.2]}}
+    assert overridden.double
+    assert changed["grid"] == {"n_step": ["1", "2"], "env_tau": ["0.1"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"gama = 0.5", "Did you mean 'gamma'"),
+        ("tau = 1".encode("utf-16"), "UTF-8"),
+        (b"tau 1", "line 1"),
+    ],
+)
+def test_a_bad_settings_file_names_the_cause(tmp_path, capsys, content, message):
+    (path := tmp_path / "settings.toml").write_bytes(content)
+    assert main(["train", "dqn", "CartPole-v1", "--settings", str(path)]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_an_encoder_is_chosen_in_json_and_then_has_flags_of_its_own(swept):
+    flags = ["--encoder", '{"class": "RecurrentEncoderConfig"}', "--encoder.hidden-dim", "5"]
+    main(["train", "ppo", "Acrobot-v1", *flags])
+    assert swept[0][0].encoder == jrl.networks.RecurrentEncoderConfig(hidden_dim=5)
+
+
+def test_a_sweeps_directory_is_evaluated_plotted_rendered_and_exported(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    grid = ["--grid", "gamma=0.5,0.9", "--directory", "my runs"]
+    assert main(["train", "dqn", "CartPole-v1", *SMALL, "--seeds", "2", *grid]) == 0
+    which = ["my runs", "--seed", "1", "--at", "gamma=0.9"]
+    assert main(["evaluate", *which, "--episodes", "7"]) == 0
+    run = jrl.load_results("my runs").run(seed=1, gamma=0.9)
+    mean = jrl.evaluate(run, key=jax.random.key(0), episodes=7).mean()
+    assert f"Mean return {mean:.4g} " in capsys.readouterr().out
+    assert main(["render", *which, "--max-steps", "5"]) == main(["export", *which]) == 0
+    assert main(["plot", "my runs", "--sensitivity", "gamma", "--csv", "history.csv"]) == 0
+    written = {path.name for path in tmp_path.iterdir() if path.stat().st_size}
+    assert written == {"my runs", "episode.gif", "policy.jax", "curves.png", "history.csv"}
+    assert main(["evaluate", "my runs"]) == main(["plot", "nowhere"]) == 2

@@ -1,11 +1,55 @@
 import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from jrl.experiments.statistics import iqm, iqm_interval
+from jrl.experiments import plots
+from jrl.experiments.statistics import (
+    bootstrap_interval,
+    iqm,
+    iqm_interval,
+    performance_profile,
+    probability_of_improvement,
+)
+
+SCORES = [[1, 10], [2, 20], [3, 30], [-100, 1000]]
+runs = st.lists(st.integers(-5, 5), min_size=2, max_size=9)
 
 
-def test_iqm_is_the_mean_of_the_middle_half():
-    assert iqm([1000, 1, 2, 3, 4, 5, 6, -1000]) == 3.5
+def test_the_iqm_is_the_mean_of_the_middle_half_of_all_tasks():
+    assert iqm([0, 1, 3, 1000]) == 2
+    assert iqm(SCORES) == (2 + 3 + 10 + 20) / 4
 
 
-def test_one_run_has_no_interval():
-    assert np.isnan(iqm_interval([3.0])).all()
+def test_the_interval_of_two_runs_spans_them_and_one_run_has_none():
+    assert iqm_interval([1, 5]) == (1, 5)
+    assert np.isnan(iqm_interval([1])).all()
+
+
+def test_resampling_keeps_each_tasks_share():
+    assert iqm_interval([[0, 10]] * 4) == (5, 5)
+    assert bootstrap_interval(probability_of_improvement, [[0, 10]] * 4, [[5, 5]] * 3) == (0.5, 0.5)
+
+
+def test_improvement_counts_ties_as_half_and_averages_tasks():
+    assert probability_of_improvement([1, 2, 3], [2, 2]) == 0.5
+    assert probability_of_improvement(SCORES, [[2, 0]]) == (1.5 / 4 + 1) / 2
+
+
+def test_the_profile_is_the_share_above_each_threshold():
+    np.testing.assert_array_equal(performance_profile(SCORES, [0, 3, 1000]), [7 / 8, 4 / 8, 0])
+    (line,) = plots.performance_profiles({"a": SCORES}, [0, 3]).lines
+    np.testing.assert_array_equal(line.get_ydata(), [7 / 8, 4 / 8])
+
+
+@given(runs, runs)
+def test_bounds_and_symmetry(first, second):
+    low, high = iqm_interval(first)
+    assert min(first) <= low <= iqm(first) <= high <= max(first)
+    both = probability_of_improvement(first, second) + probability_of_improvement(second, first)
+    assert both == pytest.approx(1)
+
+
+def test_nan_is_refused_rather_than_sorted_to_the_top():
+    with pytest.raises(ValueError, match="NaN"):
+        iqm([1, 2, 3, np.nan])

@@ -10,12 +10,7 @@ import jrl
 from jrl.experiments import placement, runner
 from jrl.experiments.batch import Batch
 from jrl.testing import Choice, count_compilations
-from tests.helpers import assert_same, small_dqn
-
-
-def sweep(algo=None, env="CartPole-v1", **options):
-    options = {"steps": 400, "seeds": 3, "evaluations": 4, "progress": False} | options
-    return jrl.sweep(algo or small_dqn(), env, **options)
+from tests.helpers import assert_same, small_dqn, sweep
 
 
 def test_results_are_labelled_and_lead_back_to_each_run():
@@ -125,3 +120,11 @@ def test_progress_counts_every_transition(capsys):
 def test_bad_seeds_are_refused(seeds, message):
     with pytest.raises(ValueError, match=message):
         sweep(seeds=seeds)
+
+
+def test_a_callback_gets_each_evaluation_on_the_calling_thread():
+    calls = []
+    results = sweep(callback=lambda *args: calls.append((threading.current_thread(), *args)))
+    assert {thread for thread, _, _ in calls} == {threading.current_thread()}
+    seen = {(labels["seed"], point["step"]): point["eval_return"] for _, labels, point in calls}
+    assert seen == results.history["eval_return"].to_series().to_dict()

@@ -1,0 +1,29 @@
+"""Stable-Baselines3, on Gymnasium's CartPole."""
+
+from stable_baselines3 import DQN
+from stable_baselines3.common.env_util import make_vec_env
+
+from benchmarks.contenders.processes import over_seeds
+
+
+def train(workload, seed):
+    names = (
+        "batch_size",
+        "buffer_size",
+        "learning_starts",
+        "target_update_interval",
+        "learning_rate",
+    )
+    DQN(
+        "MlpPolicy",
+        make_vec_env(workload["env"], workload["num_envs"]),
+        policy_kwargs={"net_arch": workload["hidden"]},
+        train_freq=1,
+        seed=seed,
+        device="cpu",
+        **{name: workload[name] for name in names},
+    ).learn(workload["steps"])
+
+
+def prepare(name, workload):
+    return over_seeds(train, workload)

@@ -1,0 +1,32 @@
+"""What the machine is, and what it can do at best."""
+
+import platform
+import re
+import time
+from pathlib import Path
+from statistics import median
+
+import jax
+import jax.numpy as jnp
+
+from jrl.experiments.placement import cores
+
+
+def hardware():
+    """Return a short name, such as "2 cores of AMD EPYC"."""
+    if jax.default_backend() != "cpu":
+        return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    return f"{cores()} cores of {model[1] if model else platform.processor()}"
+
+
+def peak_flops(size=2048):
+    """Return the median rate of a large float32 matrix product."""
+    product, matrix = jax.jit(jnp.matmul), jnp.ones((size, size), jnp.float32)
+    times = []
+    for _ in range(8):
+        began = time.perf_counter()
+        product(matrix, matrix).block_until_ready()
+        times.append(time.perf_counter() - began)
+    return 2 * size**3 / median(times[1:])

@@ -1,0 +1,37 @@
+"""A trained policy as a program that runs without jrl."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jrl.inputs import as_path, strong_types
+from jrl.spaces import zeros
+from jrl.training.run import Run, check_single
+
+
+def export(path: str | Path, run: Run) -> None:
+    """Write the greedy policy, with its weights and normalisers, as one `jax.export` file.
+
+    `jax.export.deserialize(data).call(obs)` then maps `[batch, ...]` to actions, on a CPU, GPU or
+    TPU. A policy with memory is `call(obs, carry) -> (action, carry)`, from a carry of zeros.
+    """
+    check_single(run)
+    algo, state = strong_types(run.algo), jax.device_get(run.state)
+
+    def act(obs: Any, carry: Any = None) -> Any:
+        # One observation at a time, so that `vmap` alone has to handle a batch of unknown size.
+        obs, carry = jax.tree.map(lambda x: x[None], (obs, carry))
+        decision = algo.act(jax.random.key(0), state, obs, carry=carry)
+        action, carry = jax.tree.map(lambda x: x[0], (decision.action, decision.carry))
+        return action if carry is None else (action, carry)
+
+    obs = jax.eval_shape(lambda: zeros(state.spec.observation))
+    carry = jax.eval_shape(lambda: algo.act(run.key, state, zeros(state.spec.observation, 1)).carry)
+    batch = jax.export.symbolic_shape("batch")
+    obs = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*batch, *x.shape), x.dtype), obs)
+    carry = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*batch, *x.shape[1:]), x.dtype), carry)
+    exporter = jax.export.export(jax.jit(jax.vmap(act)), platforms=("cpu", "cuda", "rocm", "tpu"))
+    program = exporter(obs) if carry is None else exporter(obs, carry)
+    as_path(path).parent.mkdir(parents=True, exist_ok=True)
+    as_path(path).write_bytes(program.serialize())

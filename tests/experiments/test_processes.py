@@ -1,0 +1,89 @@
+"""Sweeps in real processes, which are killed, given several devices, or joined as hosts."""
+
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+import jrl
+from tests.helpers import ROOT, assert_same
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compile_once(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        patch.setenv("JAX_PLATFORMS", "cpu")
+        yield
+
+
+def start(*args):
+    line = [sys.executable, "-m", "tests.experiments.sweep_process", *map(str, args)]
+    return subprocess.Popen(line, cwd=ROOT)
+
+
+def assert_same_sweep(directory, unbroken):
+    first, second = jrl.load_results(directory), jrl.load_results(unbroken)
+    assert (directory / "history0.csv").read_text() == (unbroken / "history0.csv").read_text()
+    for seed in range(5):
+        assert_same(first.run(seed=seed), second.run(seed=seed))
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("unbroken")
+    assert start("dqn", directory).wait() == 0
+    return directory
+
+
+def test_a_sweep_killed_in_a_save_ends_the_same_on_three_devices(tmp_path, unbroken):
+    assert start("dqn", tmp_path, "--die-in-save", 9).wait() == -signal.SIGKILL
+    assert list(tmp_path.glob("checkpoints/.*"))
+    assert jrl.load_results(tmp_path).history["eval_return"].isnull().any()
+    assert start("dqn", tmp_path, "--devices", 3).wait() == 0
+    assert_same_sweep(tmp_path, unbroken)
+
+
+def test_two_processes_give_the_same_history_as_one(tmp_path, unbroken):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    hosts = [start("dqn", tmp_path, "--host", index, port) for index in range(2)]
+    try:
+        assert [host.wait(timeout=300) for host in hosts] == [0, 0]
+    finally:
+        for host in hosts:
+            host.kill()
+    assert (tmp_path / "history1.csv").read_text() == (tmp_path / "history0.csv").read_text()
+    assert_same_sweep(tmp_path, unbroken)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("case", "kills"), [("dqn", 7), ("maddpg", 6), ("ppo", 7)])
+def test_sweeps_killed_at_random_moments_end_bit_for_bit_the_same(tmp_path, case, kills):
+    def wait_for_checkpoints(directory, process):
+        while not any(directory.glob("checkpoints/*")) and process.poll() is None:
+            time.sleep(0.01)
+        return time.monotonic()
+
+    unbroken, generator, steps = tmp_path / "unbroken", random.Random(0), ("--steps", 8_000)
+    process = start(case, unbroken, *steps)
+    began = wait_for_checkpoints(unbroken, process)
+    while not (unbroken / "history0.csv").exists() and process.poll() is None:
+        time.sleep(0.01)
+    seconds, in_a_save = time.monotonic() - began, 0
+    assert process.wait() == 0
+    for directory in (tmp_path / str(kill) for kill in range(kills)):
+        process = start(case, directory, *steps)
+        wait_for_checkpoints(directory, process)
+        time.sleep(generator.uniform(0, 0.7 * seconds))
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+        in_a_save += any(directory.glob("checkpoints/.*"))
+        assert start(case, directory, *steps).wait() == 0
+        assert_same_sweep(directory, unbroken)
+    assert in_a_save

@@ -1,0 +1,62 @@
+import re
+
+import jax
+import pytest
+
+import jrl
+from jrl.testing import Choice, check_contract
+from tests.helpers import MEMORY, TINY, Forbidden, Recall, small, small_dqn, small_on_policy
+from tests.team_envs import Mimic
+
+SIZES = {"encoder": TINY, "num_envs": 4, "batch_size": 32, "buffer_size": 40, "learning_starts": 32}
+QUICK = {
+    "rainbow": (jrl.Rainbow(**SIZES, atoms=5), Forbidden()),
+    "recurrent-dqn": (
+        small_dqn(encoder=MEMORY, sequence_length=4, distribution="quantile", atoms=3),
+        Recall(),
+    ),
+    "pqn": (small_on_policy(jrl.PQN, encoder=MEMORY), Recall()),
+    "ppo": (
+        small_on_policy(
+            normalize_observations=True, normalize_rewards=True, compute_dtype="bfloat16"
+        ),
+        Choice(True),
+    ),
+    "td3": (small(jrl.TD3, prioritized_replay=True), Choice(True)),
+    "hasac": (small(jrl.HASAC), Mimic()),
+}
+LONG = {
+    "dqn": (small_dqn(), "CartPole-v1"),
+    **{cls.__name__: (small(cls), "Pendulum-v1") for cls in (jrl.DDPG, jrl.SAC)},
+    **{
+        cls.__name__: (small(cls), Mimic())
+        for cls in (jrl.MADDPG, jrl.MATD3, jrl.HADDPG, jrl.HATD3)
+    },
+}
+CASES = [*QUICK, *(pytest.param(name, marks=pytest.mark.long) for name in LONG)]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_contract_holds(name):
+    check_contract(*(QUICK | LONG)[name])
+
+
+class Idle(jrl.DQN):
+    def learn(self, key, state, batch):
+        return state, {}
+
+
+def test_an_algorithm_that_breaks_it_is_found_out():
+    with pytest.raises(AssertionError, match="learns nothing"):
+        check_contract(Idle(**SIZES), Choice())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_loop_lowers_for_accelerators_with_no_trip_to_the_host(name, key):
+    algo, env = (QUICK | LONG)[name]
+    train = jax.jit(jax.vmap(lambda key: jrl.train(algo, env, key=key, steps=1000).history))
+    traced = train.trace(jax.random.split(key))
+    for platform in "cuda", "tpu":
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert "stablehlo.while" in text
+        assert not re.search(r"callback|infeed|outfeed|stablehlo\.(send|recv)", text)
