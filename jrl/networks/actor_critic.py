@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jax import Array
 
-from jrl.networks.config import Encoder, ModelConfig
+from jrl.networks.config import Encoder
 from jrl.networks.defaults import DEFAULT_MLP, default_encoder
 from jrl.networks.encoders import build_encoder
 from jrl.networks.features import flatten
-from jrl.networks.initializers import DEFAULT_KERNEL
+from jrl.networks.linear import Linear
 from jrl.networks.mlp import MLPConfig
 
 
@@ -24,20 +23,21 @@ class ActorNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Any) -> Array:
-        return nn.Dense(self.outputs, kernel_init=DEFAULT_KERNEL, name="head")(self.encoder(obs))
+        return Linear(self.outputs, name="head")(self.encoder(obs))
 
 
 class CriticNetwork(nn.Module):
     """Q(state, action) as `[batch]`, for a flat joint action `[batch, width]`."""
 
     encoder: Callable[[Any], Array]
-    body: ModelConfig
+    body: MLPConfig
 
     @nn.compact
     def __call__(self, state: Any, action: Array) -> Array:
-        joined = jnp.concatenate([self.encoder(state), action], axis=-1)
-        hidden = self.body._with_input(joined.shape[1:]).build(name="body")(joined)
-        return nn.Dense(1, kernel_init=DEFAULT_KERNEL, name="head")(hidden)[:, 0]
+        features = self.encoder(state)
+        body = self.body._with_input((features.shape[1] + action.shape[1],))
+        hidden = body.build(name="body")(features, action)
+        return Linear(1, name="head")(hidden)[:, 0]
 
 
 def build_critic(encoder: Encoder | None, spaces: Any) -> CriticNetwork:

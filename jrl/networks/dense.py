@@ -14,6 +14,7 @@ from jrl.networks.initializers import (
     InitializerName,
     initializer,
 )
+from jrl.networks.linear import Linear
 from jrl.settings import Size, setting
 
 LAYERNORM_EPSILON = 1e-3
@@ -37,10 +38,11 @@ class DenseLayer(NamedTuple):
     kernel_init: Initializer = DEFAULT_KERNEL
     bias_init: Initializer = nn.initializers.zeros
 
-    def __call__(self, x: Array) -> Array:
-        """Apply the layer, inside a compact method of a Flax module."""
-        inits = {"kernel_init": self.kernel_init, "bias_init": self.bias_init}
-        x = nn.Dense(self.width, self.use_bias, **inits, name=self.name)(x)
+    def __call__(self, *parts: Array) -> Array:
+        """Apply the layer to `parts` side by side, inside a compact method of a Flax module."""
+        x = Linear(self.width, self.use_bias, self.kernel_init, self.bias_init, name=self.name)(
+            *parts
+        )
         return finish_layer(x, self.name, self.use_layernorm, self.activation)
 
 

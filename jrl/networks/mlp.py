@@ -68,14 +68,16 @@ class MLP(nn.Module):
     free_log_std: bool = False
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
-        x, (*layers, last) = self.config._checked(x), self.config._layers()
+    def __call__(self, *parts: Array) -> Array:
+        """Several inputs count as one, joined along the last axis."""
+        parts, (*layers, last) = tuple(map(jnp.asarray, parts)), self.config._layers()
+        self.config._checked(jnp.concatenate(parts, axis=-1))
         for layer in layers:
-            x = layer(x)
+            parts = (layer(*parts),)
         if self.free_log_std:
-            x = with_free_log_std(self, last._replace(width=last.width // 2)(x))
+            x = with_free_log_std(self, last._replace(width=last.width // 2)(*parts))
         else:
-            x = last(x)
+            x = last(*parts)
         if self.config.clip_log_std:
             mean, log_std = jnp.split(x, 2, axis=-1)
             bound = self.config.log_std_clip_param

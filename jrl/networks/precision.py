@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from jrl.networks.convolution import Conv
+from jrl.networks.linear import Linear
 
 # Eight bits cannot tell the values of two actions apart, and these layers are cheap.
 _HEADS = ("head", "value", "policy", "output")
@@ -20,7 +21,9 @@ def computing_in(dtype: str) -> contextlib.AbstractContextManager[Any]:
 
 def _in_bfloat16(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
     layer = context.module
-    is_product = isinstance(layer, nn.Dense | nn.Conv | Conv) and context.method_name == "__call__"
+    is_product = (
+        isinstance(layer, nn.Dense | nn.Conv | Linear | Conv) and context.method_name == "__call__"
+    )
     if not is_product or layer.name in _HEADS:
         return method(*args, **kwargs)
     # A bound layer is a copy that lives for this one call.

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.networks.initializers import DEFAULT_KERNEL
+from jrl.networks.linear import Linear
 from jrl.networks.memory import is_recurrent, then
 
 NOISE_SCALE = 0.5
@@ -69,13 +70,9 @@ class QNetwork(nn.Module):
 
     @nn.nowrap
     def _stream(self, name: str, outputs: int, x: Array) -> Array:
-        def layer(name: str, width: int) -> nn.Module:
-            if self.noisy:
-                return NoisyDense(width, name=name)
-            return nn.Dense(width, kernel_init=DEFAULT_KERNEL, name=name)
-
+        layer = NoisyDense if self.noisy else Linear
         for index, width in enumerate(self.head_dims):
-            x = nn.relu(layer(f"{name}_hidden_{index}", width)(x))
+            x = nn.relu(layer(width, name=f"{name}_hidden_{index}")(x))
         if self.atoms is None:
-            return layer(name, outputs)(x)
-        return layer(name, outputs * self.atoms)(x).reshape(*x.shape[:-1], outputs, self.atoms)
+            return layer(outputs, name=name)(x)
+        return layer(outputs * self.atoms, name=name)(x).reshape(*x.shape[:-1], outputs, self.atoms)

@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-# A leaf of more elements fills cache lines on its own, and joining it would only cost a copy.
-_SMALL = 128
+# Grid images go in the row too, or XLA fuses their gather into a convolution's patches and runs
+# it element by element. Joining a still larger leaf would only cost a copy.
+_SMALL = 1024
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,6 +9,7 @@ from jrl.algorithms import OnPolicy, State
 from jrl.envs import Env
 from jrl.training.collector import Collector, policy_of
 from jrl.training.loop import Loop, repeat
+from jrl.training.shuffle import shuffled
 from jrl.training.tally import Tally
 from jrl.transition import Transition
 
@@ -50,7 +51,7 @@ def run_rounds(
 
         def epoch(key: Array, loop: Loop) -> Loop:
             keys = jax.random.split(key, 1 + batches)
-            order = jax.random.permutation(keys[0], count)[: batches * algo.samples]
+            order = shuffled(keys[0], count)[: batches * algo.samples]
             return repeat(update, (keys[1:], order.reshape(batches, -1)), loop)
 
         loop = repeat(epoch, keys[1:], loop.replace(state=state))

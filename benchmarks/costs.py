@@ -1,0 +1,122 @@
+"""The costs of single parts: `python -m benchmarks.costs [NAME ...]`."""
+
+import argparse
+import functools
+import subprocess
+import sys
+import tempfile
+import time
+from statistics import median
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+
+import jrl
+from benchmarks import report
+from benchmarks.worker import Worker
+from benchmarks.workloads import WORKLOADS
+from jrl.experiments.placement import cores
+from jrl.experiments.snapshots import Snapshots
+from jrl.replay import PrioritizedReplay
+
+
+def timed(function):
+    began = time.perf_counter()
+    jax.block_until_ready(function())
+    return time.perf_counter() - began
+
+
+def priorities():
+    """Add 16 steps to a full buffer, draw and read 128, and give those new priorities."""
+    step, length = jnp.zeros((16, 12)), 500
+
+    def full(capacity):
+        replay = PrioritizedReplay.create(step, capacity)
+        return jax.lax.fori_loop(0, capacity // 16, lambda _, replay: replay.add(step + 1), replay)
+
+    def cycles(replay, key):
+        def cycle(replay, key):
+            replay = replay.add(step)
+            slots, weight = replay.draw(key, 128)
+            error = replay.read(slots).sum(axis=(1, 2)) * weight + jax.random.uniform(key, (128,))
+            return replay.prioritize(slots, error), None
+
+        return jax.lax.scan(cycle, replay, jax.random.split(key, length))[0]
+
+    rows = {}
+    for runs in 1, 8:
+        keys = jax.random.split(jax.random.key(0), runs)
+        work = jax.jit(jax.vmap(cycles) if runs > 1 else cycles, donate_argnums=0)
+        buffers = {n: jax.jit(full, static_argnums=0)(n) for n in (10_000, 1_000_000)}
+        if runs > 1:
+            buffers = jax.tree.map(lambda x, runs=runs: jnp.stack([x] * runs), buffers)
+        laps = {n: [] for n in buffers}
+        for n in list(buffers) * 6:
+            began = time.perf_counter()
+            buffers[n] = jax.block_until_ready(work(buffers[n], keys if runs > 1 else keys[0]))
+            laps[n].append(1e6 * (time.perf_counter() - began) / length / runs)
+        small, large = (median(laps[n][1:]) for n in buffers)
+        label = "Prioritised replay at 10,000 and 1,000,000" + f", under a vmap of {runs}" * (
+            runs > 1
+        )
+        rows[label] = f"{small:.0f} and {large:.0f} µs a cycle: {large / small:.2f} times"
+    return rows
+
+
+def many_runs():
+    """Short runs of workload A, each count in a process of its own."""
+
+    def sweep(seeds, steps):
+        worker = Worker("jrl", "A", WORKLOADS["A"] | {"seeds": seeds, "steps": steps})
+        worker.run()
+        return f"{1e3 * worker.run() / seeds:.1f} ms a run, {worker.close():,.0f} MB"
+
+    sizes = (100, 3_000), (1_024, 3_000), (100, 30_000)
+    return {f"{seeds:,} runs of {steps:,} steps": sweep(seeds, steps) for seeds, steps in sizes}
+
+
+def checkpoints():
+    """The share of all cores' time that a sweep with a directory spends on writing it."""
+    flush, seconds = Snapshots.flush, []
+    sweep = functools.partial(jrl.sweep, jrl.DQN(), "CartPole-v1", progress=False)
+    sweep(steps=2_000)
+
+    def timed_flush(store):
+        seconds.append(timed(lambda: flush(store)))
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.object(Snapshots, "flush", timed_flush),
+    ):
+        whole = timed(lambda: sweep(steps=1_000_000, directory=folder))
+    # The last write holds up every core.
+    share = (sum(seconds[:-1]) / min(cores(), 8) + seconds[-1]) / whole
+    label = "Checkpoints of 8 default DQN runs of 1,000,000 steps"
+    return {label: f"{len(seconds)} in {whole:.0f} s, taking {share:.1%} of the time"}
+
+
+def imports():
+    def seconds(modules):
+        line = [sys.executable, "-c", f"import {modules}"]
+        return median(timed(lambda: subprocess.run(line, check=True).returncode) for _ in range(5))
+
+    return {
+        "`import jrl`": f"{seconds('jrl'):.1f} s, against {seconds('flax.linen, optax'):.1f} s for Flax and optax"
+    }
+
+
+def main():
+    parts = {part.__name__: part for part in (priorities, many_runs, checkpoints, imports)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(parts))
+    names = parser.parse_args().names
+    for name in set(names) - set(parts):
+        parser.error(f"unknown part {name}; choose from {', '.join(parts)}")
+    measured = report.record("costs", {name: parts[name]() for name in names})
+    rows = [row for part in measured.values() for row in part.items()]
+    report.write_table("performance.md", "costs", ["Measure", "Result"], rows)
+
+
+if __name__ == "__main__":
+    main()
