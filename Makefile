@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install demo test test-long lint bench
+.PHONY: install demo test test-long lint docs wheel bench results notebooks
 
 install: $(READY)
 
@@ -18,12 +18,28 @@ test: $(READY)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-long: $(READY)
-	$(BIN)/python -m pytest -m long
+	XLA_FLAGS= $(BIN)/python -m pytest -m long
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(READY)
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
+
+wheel: $(READY)
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	.ci/try-install $(PYTHON) "$$PWD"/dist/*.whl
+
 bench: $(READY)
 	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.costs
+
+results: $(READY)
+	$(BIN)/python -m benchmarks.results $(ROWS)
+
+notebooks: $(READY)
+	$(BIN)/python notebooks/refresh.py

@@ -101,9 +101,8 @@ def imports():
         line = [sys.executable, "-c", f"import {modules}"]
         return median(timed(lambda: subprocess.run(line, check=True).returncode) for _ in range(5))
 
-    return {
-        "`import jrl`": f"{seconds('jrl'):.1f} s, against {seconds('flax.linen, optax'):.1f} s for Flax and optax"
-    }
+    ours, floor = seconds("jrl"), seconds("flax.linen, optax")
+    return {"`import jrl`": f"{ours:.1f} s, against {floor:.1f} s for Flax and optax"}
 
 
 def main():

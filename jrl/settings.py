@@ -14,6 +14,8 @@ import numpy as np
 from jrl.inputs import as_bool, as_float, as_int, match_name, unknown_name
 from jrl.static import fingerprint
 
+__all__ = ["Count", "Fraction", "NonNegative", "Positive", "Rate", "Size", "setting"]
+
 T = TypeVar("T")
 
 
@@ -54,12 +56,14 @@ class Settings:
         super().__init_subclass__()
         bases = (getattr(base, "__dataclass_fields__", {}) for base in cls.__bases__)
         inherited = {name: field for fields in bases for name, field in fields.items()}
+        cls.__doc__ = cls.__doc__ or f"The settings of {cls.__name__}."
         dataclasses.dataclass(frozen=True, kw_only=True, init=False, eq=False, repr=False)(cls)
         hints = typing.get_type_hints(cls, include_extras=True)
         for field in dataclasses.fields(cls):
             field.type = hints[field.name]
             if not field.metadata and field.name in inherited:
                 field.metadata = inherited[field.name].metadata
+        cls.__doc__ = f"{inspect.cleandoc(cls.__doc__)}\n\n{_field_help(cls)}"
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
 
     def __init__(self, **given: Any) -> None:
@@ -112,6 +116,11 @@ def _signature(cls: type[Settings]) -> inspect.Signature:
             for f in dataclasses.fields(cls)
         ]
     )
+
+
+def _field_help(cls: type[Settings]) -> str:
+    lines = (f"    {f.name}: {f.metadata.get('help', '')}" for f in dataclasses.fields(cls))
+    return "\n".join(["Args:", *lines])
 
 
 def field_types(cls: type[Settings]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from jax import Array
 from jrl.inputs import as_shape
 from jrl.masks import action_mask, masked_argmax
 
-__all__ = ["Box", "Discrete", "Spec"]
+__all__ = ["Box", "Discrete", "Spec", "zeros"]
 
 # Envs write "no bound" as infinity, and as the largest float too.
 UNBOUNDED = 1e38
@@ -134,7 +134,7 @@ def width(spaces: Any) -> int:
 
 
 def zeros(spaces: Any, *leading: int) -> Any:
-    """Return an all-zero element of `spaces`, with the given leading axes."""
+    """Return an all-zero element of `spaces`, with each leaf `[*leading, *space.shape]`."""
     return map_spaces(lambda space: jnp.zeros((*leading, *space.shape), space.dtype), spaces)
 
 

@@ -65,7 +65,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
     target_entropy: Finite | None = setting(None, "What that weight aims for, for each agent.")
 
     @property
-    def teamwork(self) -> Teamwork:
+    def _teamwork(self) -> Teamwork:
         return Teamwork()
 
     def validate(self) -> None:
@@ -88,7 +88,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
                     f"has the unbounded {space}. Give its action_space finite bounds."
                 )
 
-    def actors(self, view: TeamView) -> dict[str, Any]:
+    def _actors(self, view: TeamView) -> dict[str, Any]:
         """Return each group's actor, in the order of the groups."""
         return {group: self._actor(view, group) for group in view.groups}
 
@@ -104,18 +104,18 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         noise = self.exploration_noise, self.target_noise, self.target_noise_clip
         return DeterministicActor(network(space.width), self.logit_penalty, *noise)
 
-    def q_function(self, view: TeamView) -> Critic:
+    def _q_function(self, view: TeamView) -> Critic:
         """Return one agent's or the whole team's critic, with a last axis of two if `twin`."""
         apply = build_critic(self.critic_encoder, view.state_spaces()).apply
         apply = jax.vmap(apply, (0, None, None), 1) if self.twin else apply
         return lambda params, state, action: apply(params, state, view.join(action))
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> ActorCriticState:
-        view, teamwork = TeamView(spec), self.teamwork
+        view, teamwork = TeamView(spec), self._teamwork
         agents = sum(view.groups.values())
         critic_key, *actor_keys = jax.random.split(key, 1 + len(view.groups))
         actors = {}
-        for (group, actor), actor_key in zip(self.actors(view).items(), actor_keys, strict=True):
+        for (group, actor), actor_key in zip(self._actors(view).items(), actor_keys, strict=True):
             copies = 1 if teamwork.share_parameters else view.groups[group]
             spaces = view.agent_observation(group)
             actors[group] = _init_copies(actor.network, actor_key, [copies], spaces)
@@ -139,7 +139,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
     ) -> Decision:
         view, choices = TeamView(state.spec), {}
         seen, keys = view.observe(obs)["agents"], jax.random.split(key, len(view.groups))
-        for (group, actor), group_key in zip(self.actors(view).items(), keys, strict=True):
+        for (group, actor), group_key in zip(self._actors(view).items(), keys, strict=True):
             choose, params = partial(actor.choose, explore=explore), state.team.actors[group].params
             choices[group] = apply_group(choose, params, seen[group], group_key)
         return Decision(view.decode(choices))
@@ -153,7 +153,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         obs = conform_batch(obs, state.spec.observation, "obs")
         action = conform(action, state.spec.action, jax.tree.leaves(obs)[0].shape[:1], "action")
         world, own_state = world_state(view.observe(obs), view.groups)
-        critic = for_each_agent(self.q_function(view), team.per_agent, own_state)
+        critic = for_each_agent(self._q_function(view), team.per_agent, own_state)
         q = critic(team.critic.params, world, view.encode(action))
         q = q.min(axis=-1) if self.twin else q
         return q if q.ndim == 1 else view.split(q)
@@ -161,8 +161,8 @@ class ActorCritic(OffPolicy[ActorCriticState]):
     def learn(
         self, key: Array, state: ActorCriticState, batch: Transition
     ) -> tuple[ActorCriticState, Metrics]:
-        view, teamwork = TeamView(state.spec), self.teamwork
-        actors, agents = self.actors(view), sum(view.groups.values())
+        view, teamwork = TeamView(state.spec), self._teamwork
+        actors, agents = self._actors(view), sum(view.groups.values())
         batch, gamma = self.fold(batch)
         batch = view.transition(batch)
         clock, tau = self.target_step(state.clock)
@@ -175,7 +175,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
             batch,
             actors={group: actor.sample for group, actor in actors.items()},
             next_actors={group: actor.sample_next for group, actor in actors.items()},
-            critic=self.q_function(view),
+            critic=self._q_function(view),
             **self._optimizers(clock),
             gamma=gamma,
             tau=tau,
@@ -201,7 +201,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
     def _target_entropy(self, view: TeamView, obs: dict[str, Any]) -> Any:
         if self.target_entropy is not None:
             return self.target_entropy
-        targets = [actor.target_entropy(obs[group]) for group, actor in self.actors(view).items()]
+        targets = [actor.target_entropy(obs[group]) for group, actor in self._actors(view).items()]
         return jnp.repeat(jnp.array(targets, jnp.float32), np.array(list(view.groups.values())))
 
     def _optimizers(self, clock: Clock) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The protocol between algorithms and whoever drives them: jrl's loops or a user's own."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
@@ -45,6 +47,7 @@ class Decision(NamedTuple):
 _PAIRS = ActorCriticEncoderConfig, FullyConnectedNetwork
 
 S = TypeVar("S", bound=State)
+T = TypeVar("T")
 
 
 class Algorithm(Settings, Generic[S]):
@@ -54,7 +57,9 @@ class Algorithm(Settings, Generic[S]):
     without compiling. All other fields are static.
 
     Callers use `init`, `act`, `advance` and `update`, which check their input and are jitted. A
-    subclass writes `initial_state`, `policy` and `learn`, which get clean arrays.
+    subclass writes `initial_state`, `policy` and `learn`, which get clean arrays. It may
+    set the class variables `for_teams`, `takes_memory` (it accepts a recurrent encoder) and
+    `default_mlp` (its encoder for vectors).
     """
 
     gamma: Fraction = setting(0.99, "Discount per step.")
@@ -64,7 +69,7 @@ class Algorithm(Settings, Generic[S]):
     )
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False
-    takes_pairs: ClassVar[bool] = False
+    _takes_pairs: ClassVar[bool] = False
     default_mlp: ClassVar[MLPEncoderConfig] = DEFAULT_MLP
     _traced: ClassVar[tuple[str, ...]]
 
@@ -75,13 +80,13 @@ class Algorithm(Settings, Generic[S]):
         jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
 
     def validate(self) -> None:
-        for name, encoder in self._encoders().items():
+        for name, encoder in encoders_of(self).items():
             if is_recurrent(encoder) and not self.takes_memory:
                 raise ValueError(
                     f"{name} is recurrent, but {type(self).__name__} cannot use memory. "
                     "DQN, Rainbow, PPO and PQN can."
                 )
-            if isinstance(encoder, _PAIRS) and not self.takes_pairs:
+            if isinstance(encoder, _PAIRS) and not self._takes_pairs:
                 raise ValueError(
                     f"{name} is a {type(encoder).__name__}, which has a policy and a value side "
                     f"and serves PPO. Give {type(self).__name__} a plain encoder."
@@ -90,7 +95,7 @@ class Algorithm(Settings, Generic[S]):
     @property
     def recurrent(self) -> bool:
         """Whether the policy has memory, and so a `carry`."""
-        return any(map(is_recurrent, self._encoders().values()))
+        return any(map(is_recurrent, encoders_of(self).values()))
 
     def init(self, key: Array, spec: Spec, steps: ArrayLike) -> S:
         """Return a fresh state for `spec`, with schedules that span `steps` transitions."""
@@ -142,10 +147,6 @@ class Algorithm(Settings, Generic[S]):
         """Take one gradient step. Each scalar metric is averaged into the run's history."""
         raise NotImplementedError
 
-    def _encoders(self) -> dict[str, Any]:
-        names = (name for name in field_types(type(self)) if name.endswith("encoder"))
-        return {name: getattr(self, name) for name in names}
-
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Static[dict[str, Any]]]:
         if "_static" not in vars(self):
             names = [name for name in field_types(type(self)) if name not in self._traced]
@@ -162,18 +163,34 @@ class Algorithm(Settings, Generic[S]):
         return algo
 
 
-@jax.jit
+def encoders_of(algo: Algorithm[Any]) -> dict[str, Any]:
+    """Return the fields whose names end in "encoder"."""
+    return {
+        name: getattr(algo, name) for name in field_types(type(algo)) if name.endswith("encoder")
+    }
+
+
+def compiled(method: Callable[..., T], **options: Any) -> Callable[..., T]:
+    """Jit `method(algo, ...)`, with the algorithm's floats in float32 even under x64."""
+
+    @functools.wraps(method)
+    def call(algo: Algorithm[Any], *args: Any) -> T:
+        with computing_in(algo.compute_dtype):
+            return method(jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), algo), *args)
+
+    return jax.jit(call, **options)
+
+
+@compiled
 def _init(algo: Algorithm[S], key: Array, spec: Spec, steps: Array) -> S:
     return strong_types(algo.initial_state(key, spec, Clock.create(steps)))
 
 
-@functools.partial(jax.jit, static_argnames="explore")
+@functools.partial(compiled, static_argnums=5)
 def _act(algo: Algorithm[S], key: Array, state: S, obs: Any, carry: Any, explore: bool) -> Decision:
-    with computing_in(algo.compute_dtype):
-        return algo.policy(key, state, obs, carry, explore)
+    return algo.policy(key, state, obs, carry, explore)
 
 
-@jax.jit
+@compiled
 def _update(algo: Algorithm[S], key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
-    with computing_in(algo.compute_dtype):
-        return algo.learn(key, state, batch)
+    return algo.learn(key, state, batch)

@@ -28,7 +28,7 @@ class DQN(QLearning, OffPolicy[QState]):
 
     n_step: Size = 3
     tau: Rate = 0.05
-    loss: Loss | None = setting(None, "The loss on the TD error. Left out, it is mse.")
+    loss: Loss | None = setting("mse", "The loss on the TD error. A distribution has its own.")
     double: bool = setting(True, "Choose the next action with the online network.")
     head_dims: Dims = setting((), "Widths of ReLU layers between the encoder and each head.")
     noisy: bool = setting(False, "Explore with learned noise in the head's layers.")
@@ -43,10 +43,12 @@ class DQN(QLearning, OffPolicy[QState]):
 
     @classmethod
     def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
-        names = {"exploration_initial_eps", "exploration_final_eps"}
-        if not given.get("noisy", cls.noisy):
-            return super().derive(given)
-        return super().derive(given) | dict.fromkeys(names - given.keys(), 0.0)
+        implied: dict[str, Any] = {}
+        if given.get("noisy", cls.noisy):
+            implied |= {"exploration_initial_eps": 0.0, "exploration_final_eps": 0.0}
+        if given.get("distribution", cls.distribution):
+            implied |= {"loss": None}
+        return super().derive(given) | {k: value for k, value in implied.items() if k not in given}
 
     def validate(self) -> None:
         super().validate()

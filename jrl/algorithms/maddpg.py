@@ -26,7 +26,7 @@ class MADDPG(ActorCritic):
     sequential: bool = setting(False, "Update the actors one by one, in a fresh random order.")
 
     @property
-    def teamwork(self) -> Teamwork:
+    def _teamwork(self) -> Teamwork:
         per_agent = self.critic == "per_agent"
         return Teamwork(per_agent, self.share_parameters, self.sequential, self.teammate_actions)
 

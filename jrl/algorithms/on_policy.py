@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base import S
+from jrl.algorithms.base import S, compiled
 from jrl.algorithms.optimizing import Optimizing
 from jrl.algorithms.sequences import stored_carry
 from jrl.networks.memory import merge_time, stepper
-from jrl.networks.precision import computing_in
 from jrl.settings import Plural, Size, setting
 from jrl.transition import Transition
 from jrl.updates.learner import Metrics
@@ -93,9 +92,8 @@ class OnPolicy(Optimizing[S]):
         return merge_time(batch), apply
 
 
-@jax.jit
+@compiled
 def _prepare(algo: OnPolicy[S], state: S, rollout: Transition) -> tuple[S, Transition]:
-    with computing_in(algo.compute_dtype):
-        state, rollout = algo.with_targets(state, rollout)
+    state, rollout = algo.with_targets(state, rollout)
     row = (algo.sequence_length,) if algo.recurrent else ()
     return state, jax.tree.map(lambda x: x.reshape(-1, *row, *x.shape[2:]), rollout)

@@ -42,7 +42,7 @@ class PPO(OnPolicy[PPOState]):
     """Proximal policy optimisation (Schulman et al., 2017), for any actions."""
 
     takes_memory: ClassVar[bool] = True
-    takes_pairs: ClassVar[bool] = True
+    _takes_pairs: ClassVar[bool] = True
     default_mlp: ClassVar[MLPEncoderConfig] = MLPEncoderConfig(
         hidden_layer_dims=(64, 64),
         hidden_layer_activation="tanh",

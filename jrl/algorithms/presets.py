@@ -24,7 +24,8 @@ class Preset(NamedTuple):
     discrete: bool = False
 
     def build(self) -> Algorithm[Any]:
-        return ALGORITHMS[self.algorithm](**{"linear_lr_decay": True} | self.settings)
+        settings: dict[str, Any] = {"linear_lr_decay": True} | self.settings
+        return ALGORITHMS[self.algorithm](**settings)
 
     def make_env(self) -> Env:
         return make(self.env, **({"continuous_actions": False} if self.discrete else {}))
@@ -57,7 +58,9 @@ _MOUNTAIN_CAR = {
 _SNAKE = {
     "learning_rate": 2e-3,
     "gamma": 0.95,
-    "tau": 0.02,
+    "tau": 0.05,
+    "n_step": 1,
+    "dueling": True,
     "batch_size": 64,
     "train_freq": 2,
     "exploration_fraction": 0.15,
@@ -78,7 +81,7 @@ PRESETS = [
     Preset("dqn", "Acrobot-v1", 300_000, {"learning_rate": 2e-3, "exploration_final_eps": 0.02}),
     Preset("dqn", "MountainCar-v0", 300_000, _MOUNTAIN_CAR),
     Preset("dqn", "MemoryChain-bsuite", 30_000, _MEMORY),
-    Preset("dqn", "Snake-misc", 2_000_000, _SNAKE),
+    Preset("dqn", "Snake-misc", 1_200_000, _SNAKE),
     Preset("rainbow", "CartPole-v1", 200_000, {"v_min": 0, "v_max": 100, "atoms": 21}),
     Preset("pqn", "CartPole-v1", 409_600, {}),
     Preset("pqn", "Breakout-MinAtar", 3_072_000, _BREAKOUT),
@@ -104,12 +107,11 @@ def preset(algorithm: str, env: Any, **changes: Any) -> tuple[Algorithm[Any], in
     `env` and `changes` are as for `jrl.make`, so `continuous_actions=False` picks the preset for
     a particle env with discrete actions.
     """
-    found = find_preset(algorithm, make(env, **changes))
+    env = make(env, **changes)
+    found = find_preset(algorithm, env)
     if found is None:
         listed = "; ".join(map(str, PRESETS))
-        raise ValueError(
-            f"There is no preset for {algorithm} on {make(env).name}. There are: {listed}."
-        )
+        raise ValueError(f"There is no preset for {algorithm} on {env.name}. There are: {listed}.")
     return found.build(), found.steps
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.algorithms.base import encoders_of
 from jrl.algorithms.presets import find_preset
 from jrl.cli.flags import Flag, assignments, flags_of, parse, parse_known, split_names
 from jrl.cli.outputs import check_image_path, save_figure
@@ -60,7 +61,7 @@ def train(args: list[str]) -> None:
     env = make(env, **{flag.removeprefix(ENV): value for flag, value in changes.items()})
     found = find_preset(name, env) if len(names) > 1 else None
     algo, steps = (found.build(), found.steps) if found else (ALGORITHMS[name](), STEPS)
-    encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in algo._encoders()})
+    encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})
     algo = algo.replace(**{field: _encoder(field, value) for field, value in encoders.items()})
     sweep_flags = {"steps": Flag(steps, "Environment transitions of each run.", int)} | _SWEEP_FLAGS
     flags = sweep_flags | _PLOT_FLAG | _FIRST_FLAGS | _algorithm_flags(algo, env) | env_flags

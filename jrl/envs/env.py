@@ -37,21 +37,14 @@ class Env:
     Attributes:
         params: The gymnax params.
         spec: The observation and action spaces under those params.
-        recipe: The name and constructor arguments that made it, or None for a user's own object.
     """
 
     params: Any
     spec: Spec
     _source: Static[Any] = dataclasses.field(metadata={"static": True})
-    recipe: Static[tuple[str, dict[str, Any]]] | None = dataclasses.field(
+    _recipe: Static[tuple[str, dict[str, Any]]] | None = dataclasses.field(
         default=None, metadata={"static": True}
     )
-
-    @classmethod
-    def create(cls, source: Any, params: Any, recipe: Any = None) -> Self:
-        """Check the gymnax env `source` against the contract, and pair it with `params`."""
-        static = Static(source)
-        return cls(params, read_spec(static, params), static, recipe and Static(recipe))
 
     @property
     def source(self) -> Any:
@@ -62,6 +55,11 @@ class Env:
     def name(self) -> str:
         """The environment's name."""
         return self.spec.name
+
+    @property
+    def recipe(self) -> tuple[str, dict[str, Any]] | None:
+        """The name and constructor arguments that make it, or None for a user's own object."""
+        return None if self._recipe is None else self._recipe.value
 
     def replace(self, **changes: Any) -> Self:
         """Return the same environment with some params changed, or all of them with `params=`."""

@@ -11,6 +11,8 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from jax import Array
 
+__all__ = ["exploitability"]
+
 PASS, BET, WAIT = range(3)
 PLAYERS = ("first", "second")
 DEALS = np.array(list(itertools.permutations(range(3), 2)), np.int32)

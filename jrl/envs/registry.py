@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from jrl.envs.contract import read_spec
 from jrl.envs.env import Env, convert_like, param_names, with_changes
 from jrl.inputs import as_bool, match_name, unknown_name
 from jrl.static import Static
@@ -29,7 +30,7 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
         changes |= {} if params is None else {"params": params}
         if env.recipe is None or changes.keys() <= {"params", *param_names(env.params)}:
             return env.replace(**changes) if changes else env
-        name, arguments = env.recipe.value
+        name, arguments = env.recipe
         return make(name, changes.pop("params", env.params), **arguments | changes)
     if isinstance(env, tuple) and len(env) == 2 and params is None:
         env, params = env  # What `gymnax.make` returns.
@@ -45,7 +46,8 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
         _check_interface(env)
         recipe = recipe or _recognise(env)
         params = env.default_params if params is None else params
-    return Env.create(env, with_changes(params, changes, getattr(env, "name", "env")), recipe)
+    params, source = with_changes(params, changes, getattr(env, "name", "env")), Static(env)
+    return Env(params, read_spec(source, params), source, recipe and Static(recipe))
 
 
 def keywords(env: Env) -> dict[str, Any]:
@@ -53,7 +55,7 @@ def keywords(env: Env) -> dict[str, Any]:
     params = {key: getattr(env.params, key) for key in param_names(env.params)}
     if env.recipe is None:
         return params
-    name, arguments = env.recipe.value
+    name, arguments = env.recipe
     return _arguments(_factory(name)) | arguments | params
 
 

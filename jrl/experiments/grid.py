@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.algorithms.base import encoders_of
 from jrl.envs import Env, make
 from jrl.envs.registry import keywords
 from jrl.inputs import as_float, match_name
@@ -109,7 +110,7 @@ def configs_of(algo: Algorithm[Any], env: Env) -> dict[str, ModelConfig]:
     """Return the encoders that are configs, with the default in place of one that is left out."""
     mlp, spec = algo.default_mlp, env.spec
     default = mlp if spec.team else default_encoder(without_mask(spec.observation), mlp)
-    encoders = {name: encoder or default for name, encoder in algo._encoders().items()}
+    encoders = {name: encoder or default for name, encoder in encoders_of(algo).items()}
     return {name: each for name, each in encoders.items() if isinstance(each, ModelConfig)}
 
 

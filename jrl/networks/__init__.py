@@ -1,7 +1,7 @@
 """Network configs under RLlib's names, and the Flax modules that they build."""
 
 from jrl.networks.cnn import CNNEncoderConfig, CNNTransposeHeadConfig
-from jrl.networks.config import ModelConfig
+from jrl.networks.config import Encoder, ModelConfig
 from jrl.networks.encoders import build_encoder
 from jrl.networks.fully_connected import FullyConnectedNetwork
 from jrl.networks.mlp import FreeLogStdMLPHeadConfig, MLPEncoderConfig, MLPHeadConfig
@@ -14,6 +14,7 @@ __all__ = [
     "ActorCriticEncoderConfig",
     "CNNEncoderConfig",
     "CNNTransposeHeadConfig",
+    "Encoder",
     "FreeLogStdMLPHeadConfig",
     "FullyConnectedNetwork",
     "MLPEncoderConfig",

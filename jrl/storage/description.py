@@ -33,7 +33,7 @@ def describe(algo: Algorithm[Any], env: Env) -> dict[str, Any]:
     cls = type(algo)
     settings = {name: plain(getattr(algo, name)) for name in field_types(cls)}
     source = {OWN: env.name, "digest": digest(env.source)}
-    name, arguments = env.recipe.value if env.recipe else (source, {})
+    name, arguments = env.recipe or (source, {})
     return {
         "algo": cls.__name__ if cls in ALGORITHMS.values() else {OWN: cls.__name__},
         "settings": settings,

@@ -64,7 +64,7 @@ def dqn_update(
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         q = take(apply(params, batch.obs), action)
-        losses, error = form.errors(q, reward, discounts(batch, gamma), next_q)
+        losses, error = form._errors(q, reward, discounts(batch, gamma), next_q)
         return batch.mean(losses), {"q": form.mean(q).mean(), "td_error": error}
 
     return learner.minimize(objective, optimizer)

@@ -18,7 +18,7 @@ class Expected(NamedTuple):
     def mean(self, outputs: Array) -> Array:
         return outputs
 
-    def errors(
+    def _errors(
         self, q: Array, reward: Array, discount: Array, next_q: Array
     ) -> tuple[Array, Array]:
         error = losses.td_target(reward, discount, next_q) - q
@@ -34,7 +34,7 @@ class Categorical(NamedTuple):
         """Return the expected return `[...]`."""
         return (jax.nn.softmax(outputs) * jnp.broadcast_to(self.atoms, outputs.shape)).sum(axis=-1)
 
-    def errors(
+    def _errors(
         self, q: Array, reward: Array, discount: Array, next_q: Array
     ) -> tuple[Array, Array]:
         """Return each row's loss and its error for priorities, both `[batch]`."""
@@ -51,7 +51,7 @@ class Quantiles(NamedTuple):
         """Return the expected return `[...]`."""
         return outputs.mean(axis=-1)
 
-    def errors(
+    def _errors(
         self, q: Array, reward: Array, discount: Array, next_q: Array
     ) -> tuple[Array, Array]:
         """Return each row's loss and its error for priorities, both `[batch]`."""

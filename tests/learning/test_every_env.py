@@ -25,3 +25,6 @@ def test_every_env_trains_with_default_settings(name, key):
         run = jrl.train(algo, name, key=key, steps=4096, evaluations=1)
         assert np.isfinite(run.history["loss"][-1])
         assert not run.history["diverged"][-1]
+    if "MinAtar" in name:
+        frames = jrl.render(run, key=key, max_steps=5).frames
+        assert (frames[0] != frames[-1]).any()

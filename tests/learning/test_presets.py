@@ -1,0 +1,47 @@
+"""The scores that the presets must reach, on seeds that they were not tuned on."""
+
+import jax
+import pytest
+
+from benchmarks import results
+from jrl.algorithms.presets import PRESETS
+from jrl.experiments.statistics import iqm
+
+SPEAKER = "on mpe/simple_speaker_listener"
+TARGETS = {
+    **{f"{name} on CartPole-v1": 475 for name in ("dqn", "rainbow", "pqn", "ppo")},
+    **{f"{name} on Pendulum-v1": -170 for name in ("ddpg", "td3", "sac")},
+    **{f"{name} on MemoryChain-bsuite": 0.9 for name in ("dqn", "ppo")},
+    **{f"{name} {SPEAKER}": -18 for name in ("matd3", "haddpg", "hatd3", "hasac")},
+    "dqn on Acrobot-v1": -90,
+    "dqn on MountainCar-v0": -120,
+    "dqn on Snake-misc": 22,
+    "pqn on Breakout-MinAtar": 28,
+    "ppo on Pendulum-v1": -200,
+    f"maddpg {SPEAKER}": -16,
+    f"maddpg {SPEAKER} with discrete actions": -20,
+    "maddpg on mpe/simple_spread": -32,
+    "maddpg on mpe/simple_reference": -20,
+}
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture
+def measure(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "RUNS", tmp_path)
+    with jax.numpy_rank_promotion("allow"):
+        yield lambda name: results.measure(next(each for each in PRESETS if str(each) == name))
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_preset_reaches_its_score(measure, name):
+    row = measure(name)
+    assert iqm(row["final"]) >= TARGETS[name]
+    if "Memory" in name:
+        assert abs(iqm(row["checks"]["Return without memory"])) < 0.2
+
+
+def test_each_side_of_tag_beats_random_play_in_its_place(measure):
+    chasing, wandering, fleeing, drifting = measure("maddpg on mpe/simple_tag")["checks"].values()
+    assert min(chasing) > max(wandering)
+    assert min(fleeing) > max(drifting)

@@ -1,0 +1,68 @@
+"""Input as people really give it leads to the same result as clean input."""
+
+import jax
+import numpy as np
+import pytest
+
+import jrl
+from jrl.testing import Choice
+from tests.helpers import MEMORY, assert_same, small, small_dqn, small_on_policy, sweep
+
+
+@pytest.fixture
+def x64():
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
+
+
+@pytest.mark.parametrize(
+    ("algo", "env"),
+    [
+        (small_dqn(noisy=True, prioritized_replay=True, distribution="categorical"), "CartPole-v1"),
+        (small_dqn(encoder=MEMORY, distribution="quantile"), "Catch-bsuite"),
+        (
+            small_on_policy(encoder=MEMORY, normalize_observations=True, normalize_rewards=True),
+            "Pendulum-v1",
+        ),
+        (small_on_policy(jrl.PQN, encoder=None), "Breakout-MinAtar"),
+        (small(jrl.HASAC), "mpe/simple_speaker_listener"),
+        (small(jrl.MATD3), "kuhn_poker"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+@jax.numpy_rank_promotion("allow")
+def test_with_x64_every_loop_traces_and_networks_stay_float32(x64, algo, env):
+    run = jax.eval_shape(lambda: jrl.train(algo, env, key=jax.random.key(0), steps=200))
+    assert {leaf.dtype.name for leaf in jrl.tree.by_path(run.state, "params").values()} == {
+        "float32"
+    }
+
+
+def test_with_x64_a_sweep_learns_and_reopens(x64, tmp_path):
+    results = sweep(env=Choice(), steps=2_000, seeds=1, directory=tmp_path)
+    assert results.summary()["iqm"].item() == 1
+    assert_same(jrl.load_results(tmp_path, env=Choice()).run(), results.run())
+
+
+def test_numpy_scalars_text_and_a_home_path_change_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    algo = small_dqn(gamma=np.float64(0.9), batch_size=np.int64(32), buffer_size="5.12e2")
+    options = {"steps": np.float32(400), "seeds": np.int8(3), "evaluations": 4.0}
+    results = sweep(algo, " cartpole-V1", **options, directory="~/my runs")
+    assert_same(results.run(seed=np.int64(2)), sweep().run(seed=2))
+    assert (tmp_path / "my runs" / "sweep.json").exists()
+
+
+def test_a_directory_that_cannot_be_made_fails_before_training(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(NotADirectoryError):
+        sweep(directory=tmp_path / "file" / "runs", callback=lambda *_: pytest.fail("It trained."))
+
+
+def test_results_in_place_of_a_run_are_named(tmp_path, key):
+    for use in jrl.evaluate, jrl.render:
+        with pytest.raises(ValueError, match=r"results\.run\(seed=0\)"):
+            use(sweep(), key=key)
+    with pytest.raises(ValueError, match="a path and then a Run"):
+        jrl.save(sweep().run(seed=0), tmp_path)
