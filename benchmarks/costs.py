@@ -16,8 +16,8 @@ import jrl
 from benchmarks import report
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS
+from jrl.experiments.disk_store import DiskStore
 from jrl.experiments.placement import cores
-from jrl.experiments.snapshots import Snapshots
 from jrl.replay import PrioritizedReplay
 
 
@@ -78,7 +78,7 @@ def many_runs():
 
 def checkpoints():
     """The share of all cores' time that a sweep with a directory spends on writing it."""
-    flush, seconds = Snapshots.flush, []
+    flush, seconds = DiskStore.flush, []
     sweep = functools.partial(jrl.sweep, jrl.DQN(), "CartPole-v1", progress=False)
     sweep(steps=2_000)
 
@@ -87,7 +87,7 @@ def checkpoints():
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(Snapshots, "flush", timed_flush),
+        mock.patch.object(DiskStore, "flush", timed_flush),
     ):
         whole = timed(lambda: sweep(steps=1_000_000, directory=folder))
     # The last write holds up every core.

@@ -88,7 +88,7 @@ class Spec(struct.PyTreeNode):
 
     @property
     def reward(self) -> Any:
-        """The space of one step's reward: a scalar, or `{group: [agents]}`."""
+        """The space of one step's reward, which is a scalar or `{group: [agents]}`."""
         by_group = {group: Box(-np.inf, np.inf, (size,)) for group, size in self.team}
         return by_group or Box(-np.inf, np.inf, ())
 
@@ -173,7 +173,7 @@ def check_indices(value: Any, n: int, name: str) -> None:
             raise ValueError(f"{name} must hold whole numbers from 0 to {n - 1}, not {wrong[0]}.")
 
 
-def describe(spec: Spec) -> str:
+def sizes_of(spec: Spec) -> str:
     """Return the sizes that a trained network depends on, as text to compare and to show."""
 
     def size(space: Space) -> Any:

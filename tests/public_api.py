@@ -34,6 +34,8 @@ def members(name, cls):
 def signature(value):
     if not (inspect.isfunction(value) or inspect.ismethod(value) or inspect.isclass(value)):
         return ""
+    if value.__name__ in ("Results", "Env", "Replay", "PrioritizedReplay"):
+        return ""
     parameters = inspect.signature(value).parameters.values()
     bare = [
         p.replace(annotation=p.empty)

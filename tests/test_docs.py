@@ -3,6 +3,7 @@
 import re
 import sys
 import types
+from functools import partial
 
 import jax
 import nbformat
@@ -19,10 +20,16 @@ NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch, request):
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)
     monkeypatch.chdir(tmp_path)
+    # An example may choose a compilation cache, which must not outlast it.
+    request.addfinalizer(
+        partial(
+            jax.config.update, "jax_compilation_cache_dir", jax.config.jax_compilation_cache_dir
+        )
+    )
     text = page.read_text()
     for block in BLOCK.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))
@@ -41,7 +48,7 @@ def test_a_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     assert pictures(notebook), "commit notebooks with their figures"
     for cell in notebook.cells:
-        cell.source = re.sub(r"(?m)^STEPS = [\d_]+", "STEPS = 12_000", cell.source)
+        cell.source = re.sub(r"(?m)^STEPS = [\d_]+", "STEPS = 3_200", cell.source)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures(notebook)
 

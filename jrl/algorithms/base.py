@@ -24,7 +24,7 @@ from jrl.updates.learner import Metrics
 
 
 class State(struct.PyTreeNode):
-    """What an algorithm has learned. Each algorithm adds its networks' `Learner`s."""
+    """What an algorithm has learned. Each algorithm adds a `Learner` for each of its networks."""
 
     spec: Spec
     clock: Clock

@@ -29,7 +29,7 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
             f"{name} must have one Discrete or Box action space. For a team, declare its groups: "
             'groups = {"name": number_of_agents}.'
         )
-    arguments = jax.eval_shape(lambda params: (params, zeros(spec.action)), params)
+    arguments = jax.eval_shape(lambda params: (params, as_env_action(zeros(spec.action))), params)
     leaves, structure = jax.tree.flatten(arguments)
     obs, outcome = _trace(source, tuple(leaves), structure, name)
     spec = spec.replace(observation=_reconcile(spec.observation, obs, name))
@@ -38,6 +38,13 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
         _check_mask(spec.observation["agents"][group], spec.action[group], name)
     _check_mask(spec.observation, spec.action, name)
     return spec
+
+
+def as_env_action(action: Any) -> Any:
+    """Give continuous actions JAX's default float type, which an env's state has too under x64."""
+    return jax.tree.map(
+        lambda x: x.astype(float) if getattr(x, "dtype", None) == np.float32 else x, action
+    )
 
 
 def _convert(space: Any, name: str) -> Any:

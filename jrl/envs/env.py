@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jrl.envs.contract import read_spec
+from jrl.envs.contract import as_env_action, read_spec
 from jrl.inputs import as_bool, as_float, as_int, strong_types, unknown_name
 from jrl.spaces import Spec, conform
 from jrl.static import Static
@@ -74,7 +74,7 @@ class Env:
     def step(self, key: Array, state: Any, action: Any) -> Step:
         """Take one step in one environment, and reset it if the episode ends."""
         obs, state, reward, terminated, truncated, info = self.source.step(
-            key, state, action, self.params
+            key, state, as_env_action(action), self.params
         )
         return Step(
             obs=self._observation(obs),

@@ -12,7 +12,7 @@ from jrl.experiments.placement import Lane
 from jrl.experiments.program import Program
 from jrl.experiments.store import History, Progress, Store
 from jrl.inputs import is_key, strong_types
-from jrl.training.loop import Loop
+from jrl.training.loop import Loop, Rounds
 from jrl.training.stages import Plan
 
 # Short enough for a lively progress bar and a prompt Ctrl-C, long enough to hide the dispatch.
@@ -50,8 +50,11 @@ class Batch:
         first, warm = self.rounds, self.plan.warm
         stop = self.plan.stops[bisect.bisect(self.plan.stops, first)]
         last = min(first + self._chunk, stop, warm if first < warm else stop)
-        began, counts = time.perf_counter(), map(np.int32, (first, min(warm, last), last))
-        self.loop = jax.block_until_ready(self.program.advance(self.inputs, self.loop, *counts))
+        began, rounds = (
+            time.perf_counter(),
+            Rounds(*np.array([first, min(warm, last), last], np.int32)),
+        )
+        self.loop = jax.block_until_ready(self.program.advance(self.inputs, self.loop, rounds))
         rate = (last - first) / (time.perf_counter() - began)
         # Rounds that learn are far slower than those that fill replay, so the estimate restarts.
         self._chunk = 1 if last == warm else max(1, int(rate * CHUNK_SECONDS))

@@ -1,4 +1,4 @@
-"""A sweep's directory: its settings, its lock and its snapshots."""
+"""A sweep's directory: its settings, its lock and its checkpoints."""
 
 import contextlib
 import json
@@ -12,20 +12,20 @@ import jax
 
 from jrl.experiments import hosts
 from jrl.experiments.design import Design, Outline
-from jrl.experiments.snapshots import Snapshots
+from jrl.experiments.disk_store import DiskStore
 from jrl.storage import archive
 from jrl.storage.description import describe, first_difference, versions
 
 SETTINGS = "sweep.json"
-SNAPSHOTS = "checkpoints"
+CHECKPOINTS = "checkpoints"
 
 
 @contextlib.contextmanager
-def claim(directory: Path, design: Design) -> Iterator[Snapshots]:
+def claim(directory: Path, design: Design) -> Iterator[DiskStore]:
     """Lock `directory` for `design`, and yield the progress that it holds."""
     record = json.loads(json.dumps(_record(design)))
     _stored_seeds(directory, record)
-    (directory / SNAPSHOTS).mkdir(parents=True, exist_ok=True)
+    (directory / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(directory / f".lock{jax.process_index()}", blocking=False)
     try:
         lock.acquire()
@@ -35,7 +35,7 @@ def claim(directory: Path, design: Design) -> Iterator[Snapshots]:
         ) from None
     try:
         seeds = list(dict.fromkeys([*_stored_seeds(directory, record), *design.outline.seeds]))
-        store = Snapshots(directory / SNAPSHOTS)
+        store = DiskStore(directory / CHECKPOINTS)
         hosts.meet()
         if jax.process_index() == 0:
             _tidy(store)
@@ -46,13 +46,13 @@ def claim(directory: Path, design: Design) -> Iterator[Snapshots]:
         lock.release()
 
 
-def read(directory: Path) -> tuple[Outline, list[dict[str, Any]], Snapshots]:
+def read(directory: Path) -> tuple[Outline, list[dict[str, Any]], DiskStore]:
     """Return a directory's outline, the description of each grid point, and its progress."""
     if not (directory / SETTINGS).exists():
         raise FileNotFoundError(f"{directory} holds no sweep: it has no {SETTINGS}.")
     record = archive.read_json(directory / SETTINGS)
     outline = Outline(*(record[name] for name in Outline._fields))
-    return outline, record["points"], Snapshots(directory / SNAPSHOTS)
+    return outline, record["points"], DiskStore(directory / CHECKPOINTS)
 
 
 def _record(design: Design) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _record(design: Design) -> dict[str, Any]:
 
 def _stored_seeds(directory: Path, record: dict[str, Any]) -> list[int]:
     """Return the seeds that the directory has, unless it holds work with other settings."""
-    if not any((directory / SNAPSHOTS).glob("[0-9]*")):
+    if not any((directory / CHECKPOINTS).glob("[0-9]*")):
         return []
     stored = archive.read_json(directory / SETTINGS)
     names = "algorithm", "env", "grid", "steps"
@@ -104,7 +104,7 @@ def _write_settings(directory: Path, record: dict[str, Any], fresh: bool) -> Non
         archive.write_json(directory / SETTINGS, stored | {"seeds": record["seeds"]})
 
 
-def _tidy(store: Snapshots) -> None:
+def _tidy(store: DiskStore) -> None:
     """Remove what a kill left half done, and set aside what is damaged."""
     for draft in store.folder.glob(".[0-9]*"):
         shutil.rmtree(draft, ignore_errors=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from jrl.experiments.placement import Lane, cores
 from jrl.training import stages
+from jrl.training.loop import Rounds
 
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
 _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
@@ -35,7 +36,7 @@ class Program:
                 loop = starting.out_info
                 futures[lane] = (
                     pool.submit(starting.compile),
-                    pool.submit(advance.lower(example, loop, count, count, count).compile),
+                    pool.submit(advance.lower(example, loop, Rounds(count, count, count)).compile),
                     pool.submit(record.lower(example, loop.state, loop.tally, count).compile),
                 )
             return {lane: cls(*(each.result() for each in futures[lane])) for lane in futures}
@@ -49,9 +50,9 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, Any, Any]:
         algo, env, key = inputs
         return stages.start(algo, env, key, steps)
 
-    def advance(inputs: Any, loop: Any, first: Any, warm: Any, last: Any) -> Any:
+    def advance(inputs: Any, loop: Any, rounds: Rounds) -> Any:
         algo, env, key = inputs
-        return stages.advance(algo, env, key, loop, first, warm, last)
+        return stages.advance(algo, env, key, loop, rounds)
 
     def record(inputs: Any, state: Any, tally: Any, rounds: Any) -> Any:
         algo, env, key = inputs
@@ -69,6 +70,6 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, Any, Any]:
 
     return (
         jit(start, (0, None)),
-        jit(advance, (0, 0, None, None, None), donate_argnums=1),
+        jit(advance, (0, 0, None), donate_argnums=1),
         jit(record, (0, 0, 0, None)),
     )

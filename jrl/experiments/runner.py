@@ -31,7 +31,10 @@ class Runner:
     def __init__(self, jobs: list[Job], design: Design, store: Store) -> None:
         self.jobs, self.design, self.store = jobs, design, store
         self.plan, loop = design.plans[jobs[0].id[0]], loop_shapes(jobs[0])
-        self.lanes = placement.lanes(len(jobs), placement.tree_bytes(loop))
+        # A round's transitions, each with two observations, are held beside the loop.
+        steps = self.plan.round_size // jobs[0].algo.num_envs
+        rollout = steps * placement.tree_bytes((loop.collector.obs,) * 2 + (loop.collector.carry,))
+        self.lanes = placement.lanes(len(jobs), placement.tree_bytes(loop) + rollout)
         runs = len(design.points) * len(design.outline.seeds)
         self.keep_replay = runs * placement.tree_bytes(loop.replay) <= REPLAY_BUDGET
         self._waiting: queue.SimpleQueue[list[Job]] = queue.SimpleQueue()

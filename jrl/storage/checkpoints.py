@@ -26,7 +26,8 @@ def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
     if not isinstance(run, Run):
         raise ValueError(f"save takes a path and then a Run, not a {type(run).__name__}.")
     folder, ours = as_path(path), ("manifest.", "arrays-", ".")
-    if folder.is_file() or not all(entry.name.startswith(ours) for entry in folder.glob("*")):
+    foreign = (folder / archive.MANIFEST).exists() and not any(folder.glob("arrays-*"))
+    if folder.is_file() or foreign or not all(x.name.startswith(ours) for x in folder.glob("*")):
         raise ValueError(f"{folder} holds something other than a checkpoint. Choose another path.")
     parts = {"state": run.state, "collector": run.collector, "replay": run.replay}
     policy_only = bool(policy_only) or run.collector is None

@@ -40,7 +40,7 @@ def describe(algo: Algorithm[Any], env: Env) -> dict[str, Any]:
         "env": name,
         "env_arguments": plain(arguments),
         "env_params": _plain_params(env.params),
-        "spaces": spaces.describe(env.spec),
+        "spaces": spaces.sizes_of(env.spec),
     }
 
 
@@ -113,10 +113,10 @@ def rebuild(description: dict[str, Any], own: dict[str, Any]) -> tuple[Algorithm
         if "env" in own
         else make(description["env"], **description["env_arguments"])
     )
-    if spaces.describe(env.spec) != description["spaces"]:
+    if spaces.sizes_of(env.spec) != description["spaces"]:
         raise ValueError(
             f"The checkpoint was trained on {description['spaces']}, "
-            f"but {env.name} has {spaces.describe(env.spec)}."
+            f"but {env.name} has {spaces.sizes_of(env.spec)}."
         )
     return algo, env.replace(params=_with_params(env.params, description["env_params"]))
 

@@ -31,6 +31,22 @@ class Loop(struct.PyTreeNode):
         return self.replace(collector=collector, tally=tally), transition
 
 
+class Rounds(struct.PyTreeNode):
+    """The rounds from `first` to `last - 1`, which learn from round `warm` on.
+
+    Keep the counts unbatched under `vmap`: a loop with batched bounds copies all that it carries,
+    replay included, at every round.
+
+    Attributes:
+        refill: The policy is already trained, so it plays the rounds before `warm` itself.
+    """
+
+    first: Any
+    warm: Any
+    last: Any
+    refill: bool = struct.field(pytree_node=False, default=False)
+
+
 def repeat(step: Callable[[Any, T], T], inputs: Any, value: T) -> T:
     """Apply `step(row, value)` once for each row of `inputs`."""
     if len(jax.tree.leaves(inputs)[0]) == 1:

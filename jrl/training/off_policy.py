@@ -9,8 +9,9 @@ from jax import Array
 from jrl.algorithms import Decision, OffPolicy, State
 from jrl.envs import Env
 from jrl.replay import PrioritizedReplay, Replay
+from jrl.spaces import Spec
 from jrl.training.collector import Collector, Policy, policy_of
-from jrl.training.loop import Loop, repeat
+from jrl.training.loop import Loop, Rounds, repeat
 from jrl.training.tally import Tally
 
 
@@ -38,10 +39,8 @@ def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: C
     return Loop(state, collector, replay, Tally.of(metrics))
 
 
-def run_rounds(
-    algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, first: Array, warm: Array, last: Array
-) -> Loop:
-    """Run rounds `first` to `last - 1`. Those before round `warm` only fill replay."""
+def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
+    """Run `rounds`, of which the early ones only fill replay."""
 
     def collect(keys: Array, loop: Loop, policy: Policy) -> Loop:
         def step(key: Array, loop: Loop) -> Loop:
@@ -61,7 +60,8 @@ def run_rounds(
 
     def fill_round(index: Array, loop: Loop) -> Loop:
         keys = jax.random.split(jax.random.fold_in(key, index), algo.train_freq)
-        return collect(keys, loop, _random_policy(algo, loop.state))
+        policy = policy_of(algo, loop.state, explore=True)
+        return collect(keys, loop, policy if rounds.refill else _randomized(policy, env.spec))
 
     def learn_round(index: Array, loop: Loop) -> Loop:
         count = algo.train_freq + 2 * algo.gradient_steps
@@ -70,16 +70,15 @@ def run_rounds(
         return repeat(update, keys[algo.train_freq :].reshape(-1, 2), loop)
 
     # Two loops rather than one with a `cond`, which under `vmap` copies the buffer at every step.
-    warm = jnp.clip(warm, first, last)
-    loop = jax.lax.fori_loop(first, warm, fill_round, loop)
-    return jax.lax.fori_loop(warm, last, learn_round, loop)
+    warm = jnp.clip(rounds.warm, rounds.first, rounds.last)
+    loop = jax.lax.fori_loop(rounds.first, warm, fill_round, loop)
+    return jax.lax.fori_loop(warm, rounds.last, learn_round, loop)
 
 
-def _random_policy(algo: OffPolicy[Any], state: State) -> Policy:
-    """Return a uniformly random policy that keeps the real one's memory up to date."""
+def _randomized(policy: Policy, spec: Spec) -> Policy:
+    """Return a uniformly random policy that keeps the memory of `policy` up to date."""
 
-    def policy(key: Array, obs: Any, carry: Any) -> Decision:
-        decision = algo.act(key, state, obs, explore=True, carry=carry)
-        return decision._replace(action=state.spec.random_action(key, obs))
+    def random(key: Array, obs: Any, carry: Any) -> Decision:
+        return policy(key, obs, carry)._replace(action=spec.random_action(key, obs))
 
-    return policy
+    return random

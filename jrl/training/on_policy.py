@@ -8,7 +8,7 @@ from jax import Array
 from jrl.algorithms import OnPolicy, State
 from jrl.envs import Env
 from jrl.training.collector import Collector, policy_of
-from jrl.training.loop import Loop, repeat
+from jrl.training.loop import Loop, Rounds, repeat
 from jrl.training.shuffle import shuffled
 from jrl.training.tally import Tally
 from jrl.transition import Transition
@@ -31,10 +31,8 @@ def start(algo: OnPolicy[Any], env: Env, key: Array, state: State, collector: Co
     return loop.replace(tally=Tally.of(jax.eval_shape(algo.update, key, state, rollout)[1]))
 
 
-def run_rounds(
-    algo: OnPolicy[Any], env: Env, key: Array, loop: Loop, first: Array, warm: Array, last: Array
-) -> Loop:
-    """Run rounds `first` to `last - 1`."""
+def run_rounds(algo: OnPolicy[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
+    """Run `rounds`, all of which learn."""
 
     def one_round(index: Array, loop: Loop) -> Loop:
         keys = jax.random.split(jax.random.fold_in(key, index), 1 + algo.n_epochs)
@@ -57,7 +55,7 @@ def run_rounds(
         loop = repeat(epoch, keys[1:], loop.replace(state=state))
         return loop.replace(state=algo.advance(loop.state, round_size(algo)))
 
-    return jax.lax.fori_loop(first, last, one_round, loop)
+    return jax.lax.fori_loop(rounds.first, rounds.last, one_round, loop)
 
 
 def _collect(algo: OnPolicy[Any], env: Env, key: Array, loop: Loop) -> tuple[Loop, Transition]:

@@ -14,7 +14,7 @@ from jrl.envs import Env, make
 from jrl.inputs import as_int, as_key, strong_types
 from jrl.training import stages
 from jrl.training.collector import Collector
-from jrl.training.loop import Loop
+from jrl.training.loop import Loop, Rounds
 from jrl.training.stages import Plan
 
 EVALUATIONS = 20
@@ -84,7 +84,7 @@ def resume(
     """Train `run` for `steps` more transitions, and return it with a longer history.
 
     Like `train` it is pure. Past the run's first `steps`, schedules hold their last values. A
-    run that has no replay buffer first fills a new one, for `learning_starts` transitions.
+    run that has no replay buffer first plays `learning_starts` transitions into a new one.
     """
     check_single(run)
     if run.collector is None:
@@ -157,7 +157,8 @@ def _train(
 ) -> tuple[Loop, dict[str, Array]]:
     def stretch(loop: Loop, bounds: tuple[Array, Array]) -> tuple[Loop, dict[str, Array]]:
         first, last = bounds
-        loop = stages.advance(algo, env, key, loop, first, warm, last)
+        rounds = Rounds(first, warm, last, refill="state" in kept and "replay" not in kept)
+        loop = stages.advance(algo, env, key, loop, rounds)
         tally, point = stages.record(algo, env, key, loop.state, loop.tally, last, episodes)
         return loop.replace(tally=tally), point
 

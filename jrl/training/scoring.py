@@ -10,7 +10,7 @@ from jax import Array
 from jrl.algorithms import Decision
 from jrl.envs import Env, make
 from jrl.inputs import as_int, as_key, match_name, strong_types
-from jrl.spaces import Spec, describe
+from jrl.spaces import Spec, sizes_of
 from jrl.training.collector import policy_of
 from jrl.training.evaluation import by_group, play, total
 from jrl.training.run import Run, check_single
@@ -66,10 +66,10 @@ def cross_play(
 
 def player(run: Run, spec: Spec) -> tuple[Any, Any]:
     """Return the run's `(algo, state)`, once it is known to fit `spec`."""
-    if describe(run.state.spec) != describe(spec):
+    if sizes_of(run.state.spec) != sizes_of(spec):
         raise ValueError(
-            f"The run was trained on {describe(run.state.spec)}, "
-            f"but {spec.name} has {describe(spec)}."
+            f"The run was trained on {sizes_of(run.state.spec)}, "
+            f"but {spec.name} has {sizes_of(spec)}."
         )
     return strong_types(run.algo), run.state
 

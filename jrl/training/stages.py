@@ -18,7 +18,7 @@ from jrl.inputs import as_int
 from jrl.training import off_policy, on_policy
 from jrl.training.collector import Collector, policy_of
 from jrl.training.evaluation import by_group, play, total
-from jrl.training.loop import Loop
+from jrl.training.loop import Loop, Rounds
 from jrl.training.tally import Tally
 
 MAX_ROUNDS = 2**31 - 1
@@ -69,16 +69,9 @@ def start(algo: Algorithm[Any], env: Env, key: Array, steps: Array) -> Loop:
     return _driver(algo).start(algo, env, key, state, collector)
 
 
-def advance(
-    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, first: Array, warm: Array, last: Array
-) -> Loop:
-    """Run rounds `first` to `last - 1`, learning from round `warm` on.
-
-    Keep the three counts unbatched under `vmap`: a loop with batched bounds copies all that it
-    carries, replay included, at every round.
-    """
-    key = jax.random.fold_in(key, _TRAINING)
-    return _driver(algo).run_rounds(algo, env, key, loop, first, warm, last)
+def advance(algo: Algorithm[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
+    """Return the loop after `rounds`."""
+    return _driver(algo).run_rounds(algo, env, jax.random.fold_in(key, _TRAINING), loop, rounds)
 
 
 def record(

@@ -56,6 +56,11 @@ def test_a_continued_run_holds_its_schedules_and_refills_a_missing_replay(run):
     assert longer.history["step"].tolist() == [152, 300, 452, 600, 632, 664, 696, 728]
     assert np.isnan(longer.history["loss"][4:]).tolist() == [True, True, False, False]
     assert longer.algo.epsilon(longer.state) == pytest.approx(0.05)
+    # Random play would take both actions equally, whatever the policy says.
+    steps = jax.tree.map(
+        lambda x: x[:16].reshape(64, *x.shape[2:]), longer.replay.contents()["steps"]
+    )
+    assert (run.algo.act(run.key, run.state, steps.obs).action == steps.action).mean() > 0.9
     assert longer.steps == int(longer.state.clock) == 728
 
 
@@ -150,8 +155,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(run, path):
     assert_same(jrl.load(path), run)
 
 
-def test_a_folder_of_other_files_is_left_alone(run, tmp_path):
-    (tmp_path / "thesis.tex").write_text("mine")
+@pytest.mark.parametrize("name", ["thesis.tex", "manifest.json"])
+def test_a_folder_of_other_files_is_left_alone(run, tmp_path, name):
+    (tmp_path / name).write_text("mine")
     with pytest.raises(ValueError, match="other than a checkpoint"):
         jrl.save(tmp_path, run)
-    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+    assert [path.name for path in tmp_path.iterdir()] == [name]

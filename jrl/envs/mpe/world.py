@@ -157,7 +157,7 @@ class World(environment.Environment[State, Any]):
         """Return a group's thrust `[agents, 2]` and message `[agents, words]`."""
         moves = len(MOVES) * bodies.moves
         if self.continuous_actions:
-            move, message = jnp.split(jnp.clip(action, 0, 1), [moves], axis=1)
+            move, message = jnp.split(jnp.clip(action, 0, 1).astype(jnp.float32), [moves], axis=1)
         else:
             word, direction = jnp.divmod(action, max(moves, 1))
             move = jax.nn.one_hot(direction, moves, dtype=jnp.float32)

@@ -1,7 +1,7 @@
 """A sweep's checkpoints on disk.
 
-Each snapshot is an archive of some runs, stacked, so that a thousand short runs do not pay for a
-thousand saves. A run's progress is its entry in the snapshot that got furthest.
+Each checkpoint is an archive of some runs, stacked, so that a thousand short runs do not pay for a
+thousand saves. A run's progress is its entry in the checkpoint that got furthest.
 """
 
 import shutil
@@ -20,11 +20,11 @@ from jrl.storage import archive
 from jrl.storage.arrays import Arrays, from_arrays, to_arrays
 from jrl.training.loop import Loop
 
-# An unfinished run keeps its newest snapshot, and the one before to fall back on.
+# An unfinished run keeps its newest checkpoint, and the one before to fall back on.
 KEPT = 2
 
 
-class Snapshots(Store):
+class DiskStore(Store):
     """A store that `flush` writes to `folder`."""
 
     durable = True
