@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
@@ -15,6 +15,8 @@ from jrl.training.loop import Rounds
 
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
 _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
+# A program holds a thousand memory maps or two, and Linux aborts a process that has 65,530.
+_KEPT = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +32,9 @@ class Program:
         """Trace on this thread, where the caller's JAX settings hold, and compile on others."""
         pool, count, futures = ThreadPoolExecutor(cores()), np.int32(0), {}
         try:
+            jitted = _recent(tuple(inputs), episodes, signature(list(inputs.values())))
             for lane, example in inputs.items():
-                start, advance, record = _jitted(lane, episodes)
+                start, advance, record = jitted[lane]
                 starting = start.lower(example, np.float32(0))
                 loop = starting.out_info
                 futures[lane] = (
@@ -44,7 +47,18 @@ class Program:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-@functools.cache
+def signature(inputs: Any) -> Hashable:
+    """Return what two pytrees of inputs have in common if they share a compilation."""
+    leaves, structure = jax.tree.flatten(inputs)
+    return structure, tuple((x.shape, x.dtype) for x in leaves)
+
+
+@functools.lru_cache(_KEPT)
+def _recent(lanes: tuple[Lane, ...], episodes: int, signature: Hashable) -> dict[Lane, Any]:
+    """Return functions of their own for each signature, since compiled code lives as they do."""
+    return {lane: _jitted(lane, episodes) for lane in lanes}
+
+
 def _jitted(lane: Lane, episodes: int) -> tuple[Any, Any, Any]:
     def start(inputs: Any, steps: Any) -> Any:
         algo, env, key = inputs

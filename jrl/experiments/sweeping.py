@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
 from tqdm.auto import tqdm
 
 from jrl.algorithms import Algorithm
 from jrl.experiments import directory as directories
 from jrl.experiments import hosts
 from jrl.experiments.design import Design, Job
+from jrl.experiments.program import signature
 from jrl.experiments.results import Results
 from jrl.experiments.runner import Runner
 from jrl.experiments.store import Store
@@ -115,7 +114,6 @@ def _by_program(jobs: list[Job]) -> list[list[Job]]:
     programs, groups = {}, defaultdict(list)
     for job in jobs:
         if job.id[0] not in programs:
-            leaves, structure = jax.tree.flatten(strong_types((job.algo, job.env)))
-            programs[job.id[0]] = structure, tuple((np.shape(x), x.dtype) for x in leaves)
+            programs[job.id[0]] = signature(strong_types((job.algo, job.env)))
         groups[programs[job.id[0]]].append(job)
     return list(groups.values())

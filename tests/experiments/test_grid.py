@@ -1,12 +1,15 @@
 import csv
+import functools
+import gc
 
+import jax
 import numpy as np
 import optax
 import pytest
 import xarray as xr
 
 import jrl
-from jrl.experiments import plots
+from jrl.experiments import plots, program
 from jrl.experiments.grid import expand
 from jrl.testing import Endless, count_compilations
 from tests.helpers import TINY, assert_same, small_dqn, sweep
@@ -41,6 +44,19 @@ def test_a_static_axis_compiles_once_for_each_value_and_keeps_true_counts():
     assert results.history.step.values.tolist() == [100, 200, 300, 400]
     assert results.history.transitions.sel(num_envs=7)[0].values.tolist() == [105, 203, 308, 406]
     assert results.summary()["iqm"].tolist() == [5, 10, 5, 10]
+
+
+def test_a_long_static_axis_does_not_pile_up_compiled_code(monkeypatch):
+    monkeypatch.setattr(program, "_recent", functools.lru_cache(1)(program._recent.__wrapped__))
+    live = []
+
+    def count(labels, point):
+        gc.collect()
+        live.append(len(jax.devices()[0].client.live_executables()))
+
+    options = {"seeds": 1, "evaluations": 1, "callback": count}
+    sweep(small_dqn(), Endless(), grid={"batch_size": [5, 6]}, **options)
+    assert live[1] <= live[0]
 
 
 @pytest.mark.parametrize(

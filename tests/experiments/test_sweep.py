@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import jax
@@ -90,7 +91,10 @@ def test_a_seed_that_diverges_is_named_and_the_others_finish():
     assert (row["diverged"], row["seeds"], row["iqm"]) == (", ".join(names), 12 - len(names), 1)
 
 
-def test_ctrl_c_stops_every_worker(monkeypatch):
+def test_ctrl_c_stops_every_worker(monkeypatch, request):
+    # A shell's background job starts with SIGINT ignored, and this sweep would then never end.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     advance, workers, once = Batch.advance, set(), threading.Semaphore()
 
     def interrupt(batch):
