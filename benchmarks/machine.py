@@ -25,7 +25,7 @@ def peak_flops(size=2048):
     """Return the median rate of a large float32 matrix product."""
     product, matrix = jax.jit(jnp.matmul), jnp.ones((size, size), jnp.float32)
     times = []
-    for _ in range(8):
+    for _ in range(16):
         began = time.perf_counter()
         product(matrix, matrix).block_until_ready()
         times.append(time.perf_counter() - began)

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import settings
 
 # The tests' networks are tiny, so nearly all their time would go into optimising machine code.
-FLAGS = (
+FLAGS = [
     "--xla_backend_optimization_level=0",
     "--xla_llvm_disable_expensive_passes=true",
-    "--xla_cpu_use_fusion_emitters=false",
     "--xla_cpu_parallel_codegen_split_count=1",
-)
+]
+if jax.__version_info__ < (0, 11):
+    FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS))
 matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
