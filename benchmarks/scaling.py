@@ -3,12 +3,16 @@
 import argparse
 from statistics import median
 
+import jax
 from matplotlib import pyplot
 
+import jrl
 from benchmarks import report
+from benchmarks.contenders.with_jrl import algorithm
 from benchmarks.machine import hardware
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, updates
+from jrl.training import stages
 
 # For each axis: its workload, its values, and the changes that a value makes.
 AXES = {
@@ -33,6 +37,16 @@ AXES = {
 }
 
 
+def update_mflop(name, workload):
+    """Return the arithmetic in one update, as XLA counts it."""
+    algo, env = algorithm(name, workload), jrl.make(workload["env"], **workload.get("make", {}))
+    key = jax.random.key(0)
+    loop = jax.eval_shape(lambda: stages.start(algo, env, key, 1.0))
+    batch = jax.eval_shape(lambda replay: replay.sample(key, algo.samples), loop.replay)
+    update = jax.jit(lambda state, batch: algo.update(key, state, batch))
+    return update.lower(loop.state, batch).cost_analysis()["flops"] / 1e6
+
+
 def measure(axis, rounds):
     """Time the axis's values in turn, each in a process of its own."""
     name, values, changes = AXES[axis]
@@ -44,6 +58,7 @@ def measure(axis, rounds):
     points = [
         {
             "value": n,
+            "mflop_per_update": update_mflop(name, work[n]),
             "us_per_update": 1e6 * seconds[n] / updates(work[n]),
             "times_first": median(lap[n] / lap[values[0]] for lap in laps)
             * updates(work[values[0]])
@@ -59,6 +74,7 @@ def measure(axis, rounds):
 def publish(measured):
     formats = {
         "value": ",",
+        "mflop_per_update": ",.0f",
         "us_per_update": ",.0f",
         "times_first": ".2f",
         "compile_seconds": ".1f",
@@ -69,13 +85,14 @@ def publish(measured):
         for axis in measured
         for point in measured[axis]["points"]
     ]
-    header = "Axis", "Value", "µs per update", "Over the first", "Compiling, s", "Memory, MB"
+    time, memory = "µs per update", "Memory, MB"
+    header = "Axis", "Value", "MFLOP per update", time, "Over the first", "Compiling, s", memory
     report.write_table("performance.md", "scaling", header, rows)
     figure, axes = pyplot.subplots(
         2, len(measured), figsize=(11, 4.4), sharex="col", layout="constrained", squeeze=False
     )
     for row, key, label in zip(
-        axes, ("us_per_update", "peak_memory_mb"), header[2::3], strict=True
+        axes, ("us_per_update", "peak_memory_mb"), (time, memory), strict=True
     ):
         row[0].set_ylabel(label)
         for ax, axis in zip(row, measured, strict=True):
