@@ -23,10 +23,12 @@ from jrl.static import digest
 RUNS = Path(__file__).parent.parent / "runs" / "results"
 EPISODES = 200
 SEEDS = {
-    "dqn on CartPole-v1": 16,
-    "dqn on Snake-misc": 4,
-    "pqn on Breakout-MinAtar": 4,
-    "maddpg on mpe/simple_tag": 4,
+    "dqn on CartPole-v1": range(16),
+    "dqn on Snake-misc": range(4),
+    "maddpg on mpe/simple_tag": range(4),
+    # The lower seeds had a say in these two presets, so they cannot score them.
+    "pqn on Breakout-MinAtar": range(4, 8),
+    "maddpg on mpe/simple_speaker_listener": range(8, 16),
 }
 PUBLISHED = {
     "dqn on CartPole-v1": "500 at 50k (Zoo)",
@@ -42,7 +44,7 @@ PUBLISHED = {
 
 
 def measure(preset):
-    algo, env, seeds = preset.build(), preset.make_env(), SEEDS.get(str(preset), 8)
+    algo, env, seeds = preset.build(), preset.make_env(), list(SEEDS.get(str(preset), range(8)))
     options = {"steps": preset.steps, "seeds": seeds, "evaluations": 10, "eval_episodes": EPISODES}
     folder = RUNS / f"{preset.algorithm}-{Path(preset.env).name}-{digest((algo, env, options))}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -54,7 +56,7 @@ def measure(preset):
         clock.write_text(str(time.monotonic() - began))
 
     results = jrl.sweep(algo, env, **options, directory=folder, callback=note_time)
-    runs, metric = (results.run(seed=seed) for seed in range(seeds)), "eval_return"
+    runs, metric = (results.run(seed=seed) for seed in seeds), "eval_return"
     if env.spec.team and not env.spec.cooperative:
         metric += f"_{next(iter(env.spec.groups))}"
     scores = results.scores(metric).dropna("seed")
@@ -161,7 +163,7 @@ def publish(measured):
         ax.fill_between(row["step"], low, high, alpha=0.2, linewidth=0)
         ax.set_title(
             name.replace("mpe/simple_", "").replace(" with discrete actions", ", discrete"),
-            fontsize=10,
+            fontsize=9,
         )
         ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
         ax.grid(alpha=0.3)

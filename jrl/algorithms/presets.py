@@ -84,14 +84,16 @@ PRESETS = [
     Preset("dqn", "Snake-misc", 1_200_000, _SNAKE),
     Preset("rainbow", "CartPole-v1", 200_000, {"v_min": 0, "v_max": 100, "atoms": 21}),
     Preset("pqn", "CartPole-v1", 409_600, {}),
-    Preset("pqn", "Breakout-MinAtar", 3_072_000, _BREAKOUT),
+    Preset("pqn", "Breakout-MinAtar", 5_120_000, _BREAKOUT),
     Preset("ppo", "CartPole-v1", 307_200, {}),
     Preset("ppo", "Pendulum-v1", 819_200, {"gamma": 0.98, "n_epochs": 8, **_NORMALIZED}),
     Preset("ppo", "MemoryChain-bsuite", 51_200, _MEMORY),
     *(Preset(name, "Pendulum-v1", 50_000, _PENDULUM) for name in ("ddpg", "td3", "sac")),
+    # The larger penalty can pull all of the speaker's messages to one, before any is understood.
+    Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _TEAM | {"logit_penalty": 1e-3}),
     *(
         Preset(name, "mpe/simple_speaker_listener", 300_000, _TEAM)
-        for name in ("maddpg", "matd3", "haddpg", "hatd3", "hasac")
+        for name in ("matd3", "haddpg", "hatd3", "hasac")
     ),
     Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _TEAM, discrete=True),
     Preset("maddpg", "mpe/simple_spread", 600_000, _ALIKE),
