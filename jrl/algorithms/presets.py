@@ -89,7 +89,7 @@ PRESETS = [
     Preset("ppo", "Pendulum-v1", 819_200, {"gamma": 0.98, "n_epochs": 8, **_NORMALIZED}),
     Preset("ppo", "MemoryChain-bsuite", 51_200, _MEMORY),
     *(Preset(name, "Pendulum-v1", 50_000, _PENDULUM) for name in ("ddpg", "td3", "sac")),
-    # The larger penalty can pull all of the speaker's messages to one, before any is understood.
+    # The penalty pulls the speaker's messages together, so this one has less of it.
     Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _TEAM | {"logit_penalty": 1e-3}),
     *(
         Preset(name, "mpe/simple_speaker_listener", 300_000, _TEAM)

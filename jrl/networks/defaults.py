@@ -12,7 +12,7 @@ from jrl.spaces import Box
 
 DEFAULT_MLP = MLPEncoderConfig(hidden_layer_dims=(64, 64))
 
-# An image with no longer side is a grid of cells, where striding would lose objects.
+# An image up to this size is a grid of cells, where striding would lose objects.
 _GRID = 12
 
 
