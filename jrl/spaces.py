@@ -88,7 +88,7 @@ class Spec(struct.PyTreeNode):
 
     @property
     def reward(self) -> Any:
-        """The space of one step's reward, which is a scalar or `{group: [agents]}`."""
+        """The space of one step's reward, a scalar or `[agents]` for each group."""
         by_group = {group: Box(-np.inf, np.inf, (size,)) for group, size in self.team}
         return by_group or Box(-np.inf, np.inf, ())
 

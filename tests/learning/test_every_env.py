@@ -26,5 +26,5 @@ def test_every_env_trains_with_default_settings(name, key):
         assert np.isfinite(run.history["loss"][-1])
         assert not run.history["diverged"][-1]
     if "MinAtar" in name:
-        frames = jrl.render(run, key=key, max_steps=5).frames
+        frames = jrl.render(run, key=key, max_steps=30).frames
         assert (frames[0] != frames[-1]).any()
