@@ -1,11 +1,11 @@
 """Time jrl beside its peers: `python -m benchmarks.compare [WORKLOAD ...]`."""
 
-import argparse
 from statistics import median
 
 from matplotlib import pyplot
 
 from benchmarks import report
+from benchmarks.arguments import choose
 from benchmarks.machine import hardware, peak_flops
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, updates
@@ -73,13 +73,8 @@ def publish(reports):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), type=str.upper)
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
-    for name in set(args.workloads) - set(WORKLOADS):
-        parser.error(f"unknown workload {name}; choose from {', '.join(WORKLOADS)}")
-    publish(report.record("compare", {name: compare(name, args.rounds) for name in args.workloads}))
+    args = choose(__doc__, WORKLOADS, rounds=5)
+    publish(report.record("compare", {name: compare(name, args.rounds) for name in args.names}))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The costs of single parts: `python -m benchmarks.costs [NAME ...]`."""
 
-import argparse
 import functools
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import jax.numpy as jnp
 
 import jrl
 from benchmarks import report
+from benchmarks.arguments import choose
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS
 from jrl.experiments.disk_store import DiskStore
@@ -107,11 +107,7 @@ def imports():
 
 def main():
     parts = {part.__name__: part for part in (priorities, many_runs, checkpoints, imports)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(parts))
-    names = parser.parse_args().names
-    for name in set(names) - set(parts):
-        parser.error(f"unknown part {name}; choose from {', '.join(parts)}")
+    names = choose(__doc__, parts).names
     measured = report.record("costs", {name: parts[name]() for name in names})
     rows = [row for part in measured.values() for row in part.items()]
     report.write_table("performance.md", "costs", ["Measure", "Result"], rows)

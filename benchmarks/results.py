@@ -1,7 +1,8 @@
 """Train the presets and rewrite docs/results.md: `python -m benchmarks.results [WORD ...]`.
 
-Words choose the presets whose names hold them all, as in `dqn snake`. An interrupted call carries
-on from the checkpoints in runs/results. Delete that folder to measure changed code.
+Words choose the presets whose names hold them all, as in `dqn snake`, and a whole name chooses only
+itself. An interrupted call carries on from the checkpoints in runs/results. Delete that folder to
+measure changed code.
 """
 
 import argparse
@@ -177,6 +178,7 @@ def main():
     parser.add_argument("words", nargs="*", type=str.lower)
     words = parser.parse_args().words
     chosen = [preset for preset in PRESETS if all(word in str(preset).lower() for word in words)]
+    chosen = [preset for preset in chosen if str(preset).lower().split() == words] or chosen
     if not chosen:
         parser.error(f"no preset matches. There are: {'; '.join(map(str, PRESETS))}")
     for preset in chosen:

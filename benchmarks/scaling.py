@@ -1,6 +1,5 @@
 """How time and memory grow: `python -m benchmarks.scaling [AXIS ...]`."""
 
-import argparse
 from statistics import median
 
 import jax
@@ -8,6 +7,7 @@ from matplotlib import pyplot
 
 import jrl
 from benchmarks import report
+from benchmarks.arguments import choose
 from benchmarks.contenders.with_jrl import algorithm
 from benchmarks.machine import hardware
 from benchmarks.worker import Worker
@@ -105,13 +105,8 @@ def publish(measured):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("axes", nargs="*", default=list(AXES), type=str.lower)
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
-    for axis in set(args.axes) - set(AXES):
-        parser.error(f"unknown axis {axis}; choose from {', '.join(AXES)}")
-    publish(report.record("scaling", {axis: measure(axis, args.rounds) for axis in args.axes}))
+    args = choose(__doc__, AXES, rounds=3)
+    publish(report.record("scaling", {axis: measure(axis, args.rounds) for axis in args.names}))
 
 
 if __name__ == "__main__":
