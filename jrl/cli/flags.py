@@ -1,11 +1,12 @@
 """Flags made at run time, since they depend on the algorithm and the environment.
 
-A flag yields the text that was typed. The library then cleans it, exactly as it does input from
-Python, so both give the same results and the same errors.
+A flag yields the text that was typed, with lists split and JSON read. The library then cleans it,
+exactly as it does input from Python, so both give the same results and the same errors.
 """
 
 import dataclasses
 import itertools
+import json
 import typing
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
@@ -21,7 +22,7 @@ class Flag(NamedTuple):
 
     default: Any
     help: str
-    hint: Any = Any
+    hint: Any = str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +59,11 @@ def assignments(words: Iterable[str]) -> dict[str, str]:
     return found
 
 
+def split_list(words: Iterable[str]) -> tuple[str, ...]:
+    """Read the items of `64 64`, `64,64` or `[64, 64]`."""
+    return tuple(" ".join(words).strip("[]()").replace(",", " ").split())
+
+
 def parse(args: list[str], flags: Mapping[str, Flag], usage: str, about: str) -> dict[str, Any]:
     """Return the flags that `args` gives. Exits with a message on `--help` or an unknown flag."""
     named = [word.partition("=")[0].replace("_", "-") for word in args if word.startswith("--")]
@@ -81,12 +87,23 @@ def _given(flags: Mapping[str, Flag], parsed: Any, args: list[str]) -> dict[str,
     # A switch that is set to its default must still override a settings file.
     words = {word.replace("_", "-") for word in args}
     return {
-        name: value
+        name: _read(spelled, plain_type(flag.hint), value)
         for (name, flag), value in zip(flags.items(), vars(parsed).values(), strict=True)
         for spelled in [name.replace("_", "-")]
         if not isinstance(value, _Untouched)
         and (value is not flag.default or {f"--{spelled}", f"--no-{spelled}"} & words)
     }
+
+
+def _read(name: str, hint: Any, typed: Any) -> Any:
+    if isinstance(typed, tuple):
+        return typed if hint == tuple[str, ...] else split_list(typed)
+    if hint is str or not str(typed).startswith(("[", "{")):
+        return typed
+    try:
+        return json.loads(typed)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"--{name} {typed} is not JSON: {error}.") from None
 
 
 def _field(attribute: str, name: str, flag: Flag) -> tuple[str, Any, Any]:
@@ -109,5 +126,5 @@ def _field(attribute: str, name: str, flag: Flag) -> tuple[str, Any, Any]:
 
 def _show(value: Any) -> str:
     if isinstance(value, tuple):
-        return ",".join(map(_show, value))
+        return json.dumps(value, default=str, separators=(",", ":"))
     return str(getattr(value, "__name__", value))

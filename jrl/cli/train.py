@@ -1,6 +1,5 @@
 """`jrl train`."""
 
-import json
 import tomllib
 from typing import Any
 
@@ -9,7 +8,7 @@ import jax
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.base import encoders_of
 from jrl.algorithms.presets import find_preset
-from jrl.cli.flags import Flag, assignments, flags_of, parse, parse_known, split_names
+from jrl.cli.flags import Flag, assignments, flags_of, parse, parse_known, split_list, split_names
 from jrl.cli.outputs import check_image_path, save_figure
 from jrl.envs import Env, make
 from jrl.envs.registry import keywords
@@ -22,7 +21,7 @@ from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 STEPS = 200_000
 
 _SWEEP_FLAGS = {
-    "seeds": Flag(8, "A count, or two or more seeds.", tuple[int, ...]),
+    "seeds": Flag(8, "A count such as 8, or the seeds: 3,4,5 or [3].", tuple[str, ...]),
     "grid": Flag(None, "Axes to vary: gamma=0.9,0.99 env_gravity=9.8,1.6", tuple[str, ...]),
     "directory": Flag(None, "Checkpoint here, and carry on from here."),
     "evaluations": Flag(EVALUATIONS, "Points in the learning curve.", int),
@@ -66,9 +65,8 @@ def train(args: list[str]) -> None:
     sweep_flags = {"steps": Flag(steps, "Environment transitions of each run.", int)} | _SWEEP_FLAGS
     flags = sweep_flags | _PLOT_FLAG | _FIRST_FLAGS | _algorithm_flags(algo, env) | env_flags
     typed = parse(args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
-    given = {match_name(key, flags, "setting"): value for key, value in stored.items()} | _lists(
-        typed
-    )
+    given = {match_name(key, flags, "setting"): value for key, value in stored.items()}
+    given |= _lists(typed)
 
     plot = given.pop("plot", None)
     options: dict[str, Any] = {"steps": steps} | {
@@ -110,12 +108,11 @@ def _gather(
 
 
 def _encoder(field: str, value: Any) -> Any:
-    try:
-        return revive(json.loads(value) if isinstance(value, str) else value)
-    except json.JSONDecodeError:
+    if isinstance(value, str) and value.lower() != "none":
         raise ValueError(
             f'{field} must be JSON, such as {{"class": "RecurrentEncoderConfig"}}, not {value!r}.'
-        ) from None
+        )
+    return revive(value)
 
 
 def _algorithm_flags(algo: Algorithm[Any], env: Env) -> dict[str, Flag]:
@@ -127,8 +124,9 @@ def _algorithm_flags(algo: Algorithm[Any], env: Env) -> dict[str, Flag]:
 
 def _lists(typed: dict[str, Any]) -> dict[str, Any]:
     """Read the flags that take several words."""
-    if len(typed.get("seeds", ())) == 1:
-        (typed["seeds"],) = typed["seeds"]
+    if "seeds" in typed:
+        text = " ".join(typed["seeds"])
+        typed["seeds"] = split_list([text]) if set(text) & set(" ,[(") else text
     if "grid" in typed:
         typed["grid"] = {name: text.split(",") for name, text in assignments(typed["grid"]).items()}
     return typed

@@ -51,6 +51,27 @@ def test_flags_reach_the_algorithm_the_encoder_and_the_env(swept):
     assert options["seeds"] == ("3", "9")
 
 
+@pytest.mark.parametrize("typed", ["8 4", "8,4", "8, 4", "[8,4]", "[8, 4]", "(8,4)"])
+def test_a_list_is_read_however_it_is_typed(swept, typed):
+    main(f"train dqn CartPole-v1 --encoder.hidden-layer-dims {typed} --seeds {typed}".split())
+    ((algo, _, options),) = swept
+    assert (algo.encoder.hidden_layer_dims, options["seeds"]) == ((8, 4), ("8", "4"))
+
+
+@pytest.mark.parametrize(("typed", "seeds"), [("3", "3"), ("[3]", ("3",)), ("3,", ("3",))])
+def test_a_bare_number_counts_seeds_and_a_list_names_them(swept, typed, seeds):
+    main(["train", "dqn", "CartPole-v1", "--seeds", typed])
+    assert swept[0][2]["seeds"] == seeds
+
+
+def test_nested_settings_are_json_and_paths_stay_text(swept):
+    flags = ["--encoder.cnn-filter-specifiers", '[[8, 3, 1, "valid"]]', "--directory", "[old]"]
+    main(["train", "dqn", "Breakout-MinAtar", *flags])
+    ((algo, _, options),) = swept
+    assert algo.encoder.cnn_filter_specifiers == ((8, (3, 3), (1, 1), "valid"),)
+    assert options["directory"] == "[old]"
+
+
 def test_every_field_is_a_flag_with_help(capsys):
     with pytest.raises(SystemExit):
         main(["train", "dqn", "--help"])
@@ -76,6 +97,8 @@ def test_list_names_algorithms_and_envs(capsys):
         ("train dqn CartPole-v1 --plot curve.doc", "image type"),
         ("train dqn Pendulum-v1", "needs discrete actions"),
         ("train dqn CartPole-v1 --grid tau=1 --grid gamma=1", "--grid is given twice"),
+        ("train dqn CartPole-v1 --encoder lstm", "must be JSON, such as"),
+        ("train dqn CartPole-v1 --encoder {class}", "--encoder {class} is not JSON"),
         ("fly", "Unknown command 'fly'"),
     ],
 )
