@@ -72,14 +72,14 @@ class Settings:
             raise unknown_name(name, hints, f"{type(self).__name__} field")
         given = {name: clean(value, hints[name], name) for name, value in given.items()}
         values = {field.name: field.default for field in dataclasses.fields(self)}
-        values |= given | self.derive(given)
+        values |= given | self._derive(given)
         for name in (name for name, value in values.items() if value is dataclasses.MISSING):
             raise ValueError(f"{type(self).__name__} needs a value for {name}.")
         vars(self).update(values, _given=tuple(given))
         self.validate()
 
     @classmethod
-    def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _derive(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Return the values that follow from those the caller gave, and override them."""
         return {}
 
@@ -87,7 +87,11 @@ class Settings:
         """Raise `ValueError` where fields contradict one another."""
 
     def replace(self, **changes: Any) -> Self:
-        """Return a checked copy, as if `changes` had been passed to the constructor too."""
+        """Return a checked copy, as if `changes` had been passed to the constructor too.
+
+        After `jrl.load` or inside `jit`, every field counts as having been passed, so none then
+        follows from a change: `target_update_interval=500` no longer implies `tau=1`.
+        """
         names = vars(self).get("_given", field_types(type(self)))
         return type(self)(**{name: getattr(self, name) for name in names} | changes)
 

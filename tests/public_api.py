@@ -1,10 +1,15 @@
-"""List the public names with their signatures: `python -m tests.public_api` rewrites the pin."""
+"""List the public names, signatures and flags: `python -m tests.public_api` rewrites the pin."""
 
+import contextlib
 import functools
 import importlib
 import inspect
+import io
 import re
 from pathlib import Path
+from unittest import mock
+
+from jrl.cli import COMMANDS, flags
 
 PIN = Path(__file__).parent / "data" / "public_api.txt"
 REFERENCE = Path(__file__).parent.parent / "docs" / "api.md"
@@ -45,8 +50,20 @@ def signature(value):
     return re.sub(r"<function (\S+) at 0x\w+>", r"\1", str(inspect.Signature(bare)))
 
 
+def flags_of(command):
+    with (
+        mock.patch.object(flags, "_options", wraps=flags._options) as options,
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.suppress(SystemExit),
+    ):
+        COMMANDS[command](["--help"])
+    return sorted(options.call_args.args[0]) if options.called else []
+
+
 def listing():
-    return [name + signature(value) for name, value in public_objects()]
+    names = [name + signature(value) for name, value in public_objects()]
+    commands = [f"jrl {command} ({', '.join(flags_of(command))})" for command in COMMANDS]
+    return names + commands
 
 
 if __name__ == "__main__":

@@ -42,13 +42,13 @@ class DQN(QLearning, OffPolicy[QState]):
     burn_in: Count = setting(4, "With memory, the steps before those that only refresh the carry.")
 
     @classmethod
-    def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _derive(cls, given: dict[str, Any]) -> dict[str, Any]:
         implied: dict[str, Any] = {}
         if given.get("noisy", cls.noisy):
             implied |= {"exploration_initial_eps": 0.0, "exploration_final_eps": 0.0}
         if given.get("distribution", cls.distribution):
             implied |= {"loss": None}
-        return super().derive(given) | {k: value for k, value in implied.items() if k not in given}
+        return super()._derive(given) | {k: value for k, value in implied.items() if k not in given}
 
     def validate(self) -> None:
         super().validate()

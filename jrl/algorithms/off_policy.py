@@ -37,9 +37,9 @@ class OffPolicy(Optimizing[S]):
     priority_beta: Fraction = setting(0.4, "The importance weights' exponent. It rises to 1.")
 
     @classmethod
-    def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _derive(cls, given: dict[str, Any]) -> dict[str, Any]:
         periodic = given.get("target_update_interval") is not None and "tau" not in given
-        return super().derive(given) | ({"tau": 1.0} if periodic else {})
+        return super()._derive(given) | ({"tau": 1.0} if periodic else {})
 
     def validate(self) -> None:
         super().validate()

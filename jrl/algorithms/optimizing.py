@@ -45,8 +45,8 @@ class Optimizing(Algorithm[S]):
     linear_lr_decay: bool = setting(False, "Lower the learning rates linearly over the run.")
 
     @classmethod
-    def derive(cls, given: dict[str, Any]) -> dict[str, Any]:
-        derived = super().derive(given)
+    def _derive(cls, given: dict[str, Any]) -> dict[str, Any]:
+        derived = super()._derive(given)
         if not _is_built(given.get("optimizer", cls.optimizer)):
             return derived
         for name in (*cls._rates(), "weight_decay", "linear_lr_decay"):

@@ -56,11 +56,6 @@ class Env:
         """The environment's name."""
         return self.spec.name
 
-    @property
-    def recipe(self) -> tuple[str, dict[str, Any]] | None:
-        """The name and constructor arguments that make it, or None for a user's own object."""
-        return None if self._recipe is None else self._recipe.value
-
     def replace(self, **changes: Any) -> Self:
         """Return the same environment with some params changed, or all of them with `params=`."""
         params = with_changes(changes.pop("params", self.params), changes, self.name)
@@ -90,6 +85,11 @@ class Env:
 
     def __repr__(self) -> str:
         return f"Env({self.name}, {self.params})"
+
+
+def recipe_of(env: Env) -> tuple[str, dict[str, Any]] | None:
+    """Return the name and constructor arguments that make `env`, or None for a user's object."""
+    return None if env._recipe is None else env._recipe.value
 
 
 def param_names(params: Any) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from jrl.envs.contract import read_spec
-from jrl.envs.env import Env, convert_like, param_names, with_changes
+from jrl.envs.env import Env, convert_like, param_names, recipe_of, with_changes
 from jrl.inputs import as_bool, match_name, unknown_name
 from jrl.static import Static
 
@@ -27,11 +27,7 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
             the environment's constructor. With a JaxMARL environment, also `cooperative`.
     """
     if isinstance(env, Env):
-        changes |= {} if params is None else {"params": params}
-        if env.recipe is None or changes.keys() <= {"params", *param_names(env.params)}:
-            return env.replace(**changes) if changes else env
-        name, arguments = env.recipe
-        return make(name, changes.pop("params", env.params), **arguments | changes)
+        return _remake(env, params, changes)
     if isinstance(env, tuple) and len(env) == 2 and params is None:
         env, params = env  # What `gymnax.make` returns.
     # Inside `jit`, an env's constants would otherwise become tracers that outlive their trace.
@@ -53,10 +49,21 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
 def keywords(env: Env) -> dict[str, Any]:
     """Return the keywords that `make(env, ...)` takes, with their present values."""
     params = {key: getattr(env.params, key) for key in param_names(env.params)}
-    if env.recipe is None:
+    if (recipe := recipe_of(env)) is None:
         return params
-    name, arguments = env.recipe
+    name, arguments = recipe
     return _arguments(_factory(name)) | arguments | params
+
+
+def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
+    """Return `env` with changes. It is constructed again only if one of them needs that."""
+    if params is None and not changes:
+        return env
+    params, recipe = env.params if params is None else params, recipe_of(env)
+    if recipe is None or changes.keys() <= set(param_names(params)):
+        return env.replace(params=params, **changes)
+    name, arguments = recipe
+    return make(name, params, **arguments | changes)
 
 
 def _factories() -> dict[str, Callable[..., Any]]:

@@ -12,7 +12,7 @@ from jrl.algorithms import Algorithm
 from jrl.envs import Env, make
 from jrl.experiments.grid import MAX_RUNS, Labels, Point, expand
 from jrl.inputs import as_int
-from jrl.training.run import check_fit
+from jrl.training.run import check_algorithm, check_fit
 from jrl.training.stages import Plan
 
 RunId = tuple[int, int]
@@ -60,8 +60,7 @@ class Design:
         cls, algo: Any, env: Any, grid: Any, seeds: Any, steps: Any, evaluations: Any, episodes: Any
     ) -> Self:
         env, steps, seeds = make(env), as_int(steps, "steps", minimum=1), _seed_list(seeds)
-        if not isinstance(algo, Algorithm):
-            check_fit(algo, env)
+        check_algorithm(algo)
         labels, points = expand(algo, env, {} if grid is None else grid, len(seeds))
         for point in points:
             check_fit(point.algo, point.env)

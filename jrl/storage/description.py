@@ -19,7 +19,7 @@ from jrl import networks, spaces
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.optimizing import OPTIMIZERS
 from jrl.envs import Env, make
-from jrl.envs.env import param_names
+from jrl.envs.env import param_names, recipe_of
 from jrl.inputs import match_name, unknown_name
 from jrl.networks import FullyConnectedNetwork, ModelConfig, fully_connected
 from jrl.settings import field_types
@@ -33,7 +33,7 @@ def describe(algo: Algorithm[Any], env: Env) -> dict[str, Any]:
     cls = type(algo)
     settings = {name: plain(getattr(algo, name)) for name in field_types(cls)}
     source = {OWN: env.name, "digest": digest(env.source)}
-    name, arguments = env.recipe or (source, {})
+    name, arguments = recipe_of(env) or (source, {})
     return {
         "algo": cls.__name__ if cls in ALGORITHMS.values() else {OWN: cls.__name__},
         "settings": settings,

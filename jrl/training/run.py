@@ -131,10 +131,15 @@ def check_single(run: Run) -> None:
         raise ValueError(f"run holds {run.key.size} stacked runs. Use jax.vmap over them.")
 
 
-def check_fit(algo: Algorithm[Any], env: Env) -> None:
-    """Refuse what cannot make one run on `env`, before anything compiles."""
+def check_algorithm(algo: Any) -> None:
+    """Refuse anything but an instance of an algorithm."""
     if not isinstance(algo, Algorithm):
         raise ValueError(f"algo must be an algorithm such as jrl.DQN(), not {algo!r}.")
+
+
+def check_fit(algo: Algorithm[Any], env: Env) -> None:
+    """Refuse what cannot make one run on `env`, before anything compiles."""
+    check_algorithm(algo)
     algo.check_spec(env.spec)
     for path, value in jax.tree.leaves_with_path(algo):
         if np.ndim(value) > 0:
