@@ -163,7 +163,7 @@ def publish(measured):
         ax.plot(row["step"], middle, marker=".")
         ax.fill_between(row["step"], low, high, alpha=0.2, linewidth=0)
         ax.set_title(
-            name.replace("mpe/simple_", "").replace(" with discrete actions", ", discrete"),
+            name.replace("mpe/simple_", "").replace(" with discrete", "\nwith discrete"),
             fontsize=9,
         )
         ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
