@@ -5,6 +5,7 @@ JAX keys its compilation cache on `==` and `hash`. Two `gymnax.make` results, tw
 """
 
 import dataclasses
+import dis
 import functools
 import hashlib
 from collections.abc import Hashable, Mapping
@@ -20,12 +21,18 @@ _SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dt
 
 
 class Static(Generic[T]):
-    """A value that hashes and compares by the content it had when it was wrapped."""
+    """A value that hashes and compares by the content it had when it was wrapped.
 
-    def __init__(self, value: T) -> None:
-        self.value = value
-        self._content = fingerprint(value)
+    `edition` stands for what the content does not show, such as the helpers that its code calls.
+    """
+
+    def __init__(self, value: T, edition: Any = None) -> None:
+        self.value, self.edition = value, edition
+        self._content = fingerprint((value, edition))
         self._hash = hash(self._content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Static, (self.value, self.edition)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Static) and self._content == other._content
@@ -54,7 +61,9 @@ def fingerprint(value: Any, parents: tuple[int, ...] = ()) -> Any:
     """Return a hashable that is equal for two values only if they trace to the same program."""
     if isinstance(value, (*_SCALARS, _Identity)):
         return type(value), value
-    if isinstance(value, type | ModuleType | jax.core.Tracer) or id(value) in parents:
+    if id(value) in parents:
+        return "cycle", parents.index(id(value))
+    if isinstance(value, type | ModuleType | jax.core.Tracer):
         return _Identity(value)
     if isinstance(value, np.ndarray | jax.Array):
         return _array_fingerprint(value)
@@ -77,6 +86,29 @@ def digest(value: Any) -> str:
     return hashlib.sha256(text(fingerprint(value)).encode()).hexdigest()[:12]
 
 
+def snapshot(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """Copy the containers and plain objects in `value`, so that later edits cannot reach them.
+
+    `copy.deepcopy` would also copy what compares by identity, and recurses without end on a wrapper
+    that forwards `__getattr__`.
+    """
+    copies, kind = {} if copies is None else copies, type(value)
+    if id(value) in copies:
+        return copies[id(value)]
+    if kind in (list, tuple):
+        return kind(snapshot(item, copies) for item in value)
+    if kind is dict:
+        return {key: snapshot(item, copies) for key, item in value.items()}
+    if kind is np.ndarray:
+        return value.copy()
+    is_plain = kind.__new__ is object.__new__ and not getattr(kind, "__slots__", ())
+    if not is_plain or not hasattr(value, "__dict__") or callable(value):
+        return value
+    copy = copies[id(value)] = object.__new__(kind)
+    vars(copy).update(snapshot(vars(value), copies))
+    return copy
+
+
 def name_of(value: Any) -> str:
     """Return the name of a function or a class, or of the class of anything else."""
     return (
@@ -95,6 +127,8 @@ def _array_fingerprint(array: Any) -> Hashable:
 
 def _parts(value: Any) -> list[Any] | None:
     """Return what `value` is made of, or None where only its identity can be trusted."""
+    if isinstance(value, Static):
+        return [value.value, value.edition]
     if isinstance(value, tuple | list):
         return list(value)
     if isinstance(value, Mapping):
@@ -117,6 +151,12 @@ def _function_parts(function: FunctionType) -> list[Any]:
     # A list or dict in a closure is a log or a cache: its content changes as the function runs.
     closure = [_Identity(x) if isinstance(x, list | dict) else x for x in closure]
     # A notebook's function may read a global number that has been edited since the last call.
-    names = (function.__globals__.get(name) for name in function.__code__.co_names)
+    names = (function.__globals__.get(name) for name in _global_names(function.__code__))
     constants = [value for value in names if isinstance(value, _SCALARS)]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, closure, constants]
+
+
+@functools.lru_cache(1024)
+def _global_names(code: CodeType) -> list[str]:
+    # `co_names` has attribute names too, which any variable of a notebook may share.
+    return sorted({op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"})

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from functools import partial
 
 import flax.linen as nn
@@ -5,7 +7,7 @@ import gymnax
 import optax
 import pytest
 
-from jrl.static import Static
+from jrl.static import Static, digest, snapshot
 
 DECAY = 0.1
 
@@ -35,3 +37,32 @@ def test_an_edited_global_is_a_new_program(monkeypatch):
     before = Static(reads_a_global)
     monkeypatch.setitem(reads_a_global.__globals__, "DECAY", 0.2)
     assert Static(reads_a_global) != before
+
+
+def test_a_global_that_only_shares_an_attributes_name_changes_nothing(monkeypatch):
+    before = digest(reads_a_global)
+    monkeypatch.setitem(globals(), "adamw", 1)
+    assert digest(reads_a_global) == before
+
+
+def test_a_digest_is_the_same_in_another_process():
+    code = "from jrl.static import *; print(digest(Static({'a': len})))"
+    other = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert other.stdout.strip() == digest(Static({"a": len}))
+
+
+class Wrapper:
+    def __init__(self, inner):
+        self.inner, self.itself = inner, self
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+def test_a_snapshot_is_safe_from_later_edits_through_wrappers_and_cycles():
+    original = Wrapper(Wrapper({"walls": [1]}))
+    copy = snapshot(original)
+    assert Static(copy) == Static(original)
+    original.get("walls").append(2)
+    assert copy.get("walls") == [1]
+    assert copy.itself is copy

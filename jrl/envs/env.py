@@ -1,6 +1,7 @@
 """A gymnax environment paired with its params, as one pytree."""
 
 import dataclasses
+import hashlib
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 
 from jrl.envs.contract import as_env_action, read_spec
 from jrl.inputs import as_bool, as_float, as_int, strong_types, unknown_name
-from jrl.spaces import Spec, conform
+from jrl.spaces import Spec, conform, zeros
 from jrl.static import Static
 
 
@@ -48,7 +49,7 @@ class Env:
 
     @property
     def source(self) -> Any:
-        """The gymnax environment."""
+        """The gymnax environment: a copy of the one that `make` was given."""
         return self._source.value
 
     @property
@@ -92,6 +93,22 @@ def recipe_of(env: Env) -> tuple[str, dict[str, Any]] | None:
     return None if env._recipe is None else env._recipe.value
 
 
+def with_edition(env: Env) -> Env:
+    """Return `env` marked with a hash of its program, as its code stands at this moment.
+
+    An edit to a helper or a global that the env uses then compiles anew, and nothing else does.
+    """
+
+    def play(params: Any, key: Array) -> Any:
+        played = dataclasses.replace(env, params=params)
+        obs, state = played.reset(key)
+        return obs, played.step(key, state, zeros(env.spec.action))
+
+    shapes = jax.eval_shape(lambda params: (params, jax.random.key(0)), strong_types(env.params))
+    edition = hashlib.sha256(jax.jit(play).lower(*shapes).as_text().encode()).hexdigest()
+    return dataclasses.replace(env, _source=Static(env.source, edition))
+
+
 def param_names(params: Any) -> list[str]:
     """Return the names of the fields of gymnax `params`."""
     return [f.name for f in dataclasses.fields(params)] if dataclasses.is_dataclass(params) else []
@@ -120,5 +137,7 @@ def convert_like(old: Any, new: Any, name: str) -> Any:
         # Some defaults are ints only by spelling, so a fraction is kept.
         return int(number) if isinstance(old, int) and np.all(number % 1 == 0) else number
     if isinstance(old, np.ndarray | jax.Array):
+        if np.ndim(new) < old.ndim:
+            raise ValueError(f"{name} must be an array like its default {old.shape}, not {new!r}.")
         return np.asarray(new, old.dtype)
     return new

@@ -1,15 +1,15 @@
 """Environments by name."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 
 from jrl.envs.contract import read_spec
-from jrl.envs.env import Env, convert_like, param_names, recipe_of, with_changes
+from jrl.envs.env import Env, convert_like, param_names, recipe_of, with_changes, with_edition
 from jrl.inputs import as_bool, match_name, unknown_name
-from jrl.static import Static
+from jrl.static import Static, snapshot
 
 
 def names() -> list[str]:
@@ -42,8 +42,14 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
         _check_interface(env)
         recipe = recipe or _recognise(env)
         params = env.default_params if params is None else params
-    params, source = with_changes(params, changes, getattr(env, "name", "env")), Static(env)
-    return Env(params, read_spec(source, params), source, recipe and Static(recipe))
+    if isinstance(params, Mapping) and param_names(env.default_params):
+        raise ValueError(f"params must be gymnax params. For single ones, pass **{params!r}.")
+    params = with_changes(params, changes, getattr(env, "name", "env"))
+    is_stock = recipe is not None and type(env).__module__.startswith(("gymnax.", "jrl."))
+    # A user's env may have been edited, which gymnax's `jit` on `self` and our caches would miss.
+    source = Static(snapshot(env), edition=None if is_stock else object())
+    made = Env(params, read_spec(source, params), source, recipe and Static(recipe))
+    return made if is_stock else with_edition(made)
 
 
 def keywords(env: Env) -> dict[str, Any]:

@@ -47,6 +47,53 @@ def test_wrappers_are_not_bypassed(key):
     assert env.step(key, env.reset(key)[1], 0).next_obs.shape == (50,)
 
 
+BONUS = np.zeros(1)
+
+
+def shaping():
+    return 0.0
+
+
+class Paying(Endless):
+    def __init__(self, wage):
+        super().__init__()
+        self.wage = wage
+
+    def outcome(self, state, action):
+        return self.wage + shaping() + jnp.asarray(BONUS)[0], False
+
+
+@jax.jit
+def first_reward(env):
+    key = jax.random.key(0)
+    return env.step(key, env.reset(key)[1], 0).reward
+
+
+def test_an_edited_attribute_counts_from_then_on_and_for_that_env_alone():
+    source = Paying(1.0)
+    before = jrl.make(source)
+    source.wage = 2.0
+    rewards = [first_reward(env) for env in (jrl.make(source), jrl.make(Paying(1.0)), before)]
+    assert rewards == [2, 1, 1]
+
+
+def test_an_edited_helper_or_global_counts_and_nothing_else_compiles_again(monkeypatch):
+    source = Paying(3.0)
+    assert first_reward(jrl.make(source)) == 3
+    assert jax.tree.structure(jrl.make(Paying(3.0), reward=2)) == jax.tree.structure(
+        jrl.make(source)
+    )
+    monkeypatch.setitem(globals(), "shaping", lambda: 10.0)
+    assert first_reward(jrl.make(source)) == 13
+    monkeypatch.setitem(globals(), "BONUS", np.full(1, 100.0))
+    assert first_reward(jrl.make(source)) == 113
+
+
+def test_a_constructor_argument_of_a_users_env_may_be_traced():
+    rewards = jax.vmap(lambda wage: first_reward(jrl.make(Paying(wage))))(jnp.array([4.0, 5.0]))
+    assert rewards.tolist() == [4, 5]
+
+
 class WrongShape(Endless):
     def observation_space(self, params):
         return spaces.Box(0, 1, (3,))
@@ -69,6 +116,7 @@ class FiveValues(Endless):
         ("CartPole-v1", {"gravty": 1}, "Did you mean 'gravity'"),
         ("CartPole-v1", {"gravity": "low"}, "gravity must be a number"),
         ("CartPole-v1", {"max_steps_in_episode": 0}, "at least 1"),
+        ("CartPole-v1", {"params": {"gravity": 1}}, r"pass \*\*{'gravity': 1}"),
         (Endless, {}, r"Pass an instance, Endless\(\)"),
         (42, {}, "has no reset"),
         (WrongShape(), {}, r"shape \(3,\), but returns \(1,\)"),
