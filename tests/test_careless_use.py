@@ -6,7 +6,7 @@ import pytest
 
 import jrl
 from jrl.testing import Choice
-from tests.helpers import MEMORY, assert_same, small, small_dqn, small_on_policy, sweep
+from tests.helpers import MEMORY, ROOT, assert_same, small, small_dqn, small_on_policy, sweep
 
 
 @pytest.fixture
@@ -43,6 +43,11 @@ def test_with_x64_a_sweep_learns_and_reopens(x64, tmp_path):
     results = sweep(env=Choice(), steps=2_000, seeds=1, directory=tmp_path)
     assert results.summary()["iqm"].item() == 1
     assert_same(jrl.load_results(tmp_path, env=Choice()).run(), results.run())
+
+
+def test_a_checkpoint_from_without_x64_names_that_as_the_cause(x64):
+    with pytest.raises(ValueError, match="Set jax_enable_x64 as it was"):
+        jrl.load(ROOT / "tests/data/format-1/pqn")
 
 
 def test_numpy_scalars_text_and_a_home_path_change_nothing(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from jrl.algorithms import Algorithm
 from jrl.envs import Env, make
 from jrl.experiments.grid import MAX_RUNS, Labels, Point, expand
 from jrl.inputs import as_int
-from jrl.training.run import check_algorithm, check_fit
+from jrl.training.checks import check_algorithm, check_fit
 from jrl.training.stages import Plan
 
 RunId = tuple[int, int]

@@ -45,8 +45,10 @@ def _checked(path: str, like: Any, arrays: Arrays) -> Any:
         raise ValueError(f"The checkpoint has no {path}, but these settings need it as {wanted}.")
     found = f"{arrays[path].dtype}{list(arrays[path].shape)}"
     if found != wanted:
+        only_width = found.replace("64[", "32[") == wanted.replace("64[", "32[")
         raise ValueError(
             f"The checkpoint holds {path} as {found}, but these settings need {wanted}."
+            + " Set jax_enable_x64 as it was for the saved run." * only_width
         )
     return arrays[path]
 

@@ -1,16 +1,20 @@
 """Save and load one `Run`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from jrl.algorithms import Algorithm
+from jrl.envs import Env
 from jrl.inputs import as_path, strong_types
 from jrl.storage import archive
 from jrl.storage.arrays import from_arrays, to_arrays
 from jrl.storage.description import describe, rebuild, versions
 from jrl.training import Run, stages
+from jrl.training.checks import check_parts
 from jrl.updates import Learner
 
 
@@ -31,19 +35,20 @@ def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
         raise ValueError(f"{folder} holds something other than a checkpoint. Choose another path.")
     parts = {"state": run.state, "collector": run.collector, "replay": run.replay}
     policy_only = bool(policy_only) or run.collector is None
-    parts = (_policy(run.state) if policy_only else parts) | {
-        "key": run.key,
-        "history": run.history,
-    }
-    algo, env, stack = run.algo, run.env, run.key.shape
+    parts = strong_types(_policy(run.state) if policy_only else parts)
+    stack, impl = run.key.shape, str(jax.random.key_impl(run.key))
+    algo, env = run.algo, run.env
     if stack:
-        parts |= {"algo": algo, "env": env}
         algo, env = jax.tree.map(lambda x: x[(0,) * len(stack)], (algo, env))
+    # What could not be loaded must not replace a checkpoint that can.
+    check_parts(parts, _template(algo, env, impl, stack, policy_only))
+    parts |= {"key": run.key, "history": run.history}
+    parts |= {"algo": run.algo, "env": run.env} if stack else {}
     manifest = {
         "kind": "policy" if policy_only else "run",
         "steps": run.steps,
         "stack": stack,
-        "key": str(jax.random.key_impl(run.key)),
+        "key": impl,
         **describe(algo, env),
         "versions": versions(),
     }
@@ -54,9 +59,12 @@ def load(path: str | Path, **own: Any) -> Run:
     """Return the run that `save` wrote to `path`.
 
     A checkpoint holds no code. If the run used your own module, optimizer, environment or
-    algorithm, pass it under its name: `load(path, encoder=MyEncoder(), env=MyEnv())`.
+    algorithm, pass it under its name: `load(path, encoder=MyEncoder(), env=MyEnv())`. That only
+    supplies code: settings and env params come back as they were saved.
     """
     folder = as_path(path)
+    if not folder.exists():
+        raise FileNotFoundError(f"{folder} does not exist.")
     if not (folder / archive.MANIFEST).exists():
         raise FileNotFoundError(
             f"{folder} holds no checkpoint from jrl.save. For a sweep's directory, use "
@@ -67,15 +75,8 @@ def load(path: str | Path, **own: Any) -> Run:
         raise ValueError(f"{folder} is part of a sweep. Open its directory with jrl.load_results.")
     algo, env = rebuild(manifest, own)
     arrays = archive.read_arrays(folder, manifest)
-    key = jax.eval_shape(lambda: jax.random.key(0, impl=manifest["key"]))
-    loop = jax.eval_shape(stages.start, *strong_types((algo, env)), key, np.float32(1))
-    template = {"state": loop.state, "collector": loop.collector, "replay": loop.replay}
-    template = (_policy(loop.state) if manifest["kind"] == "policy" else template) | {"key": key}
-    if stack := manifest["stack"]:
-        template |= strong_types({"algo": algo, "env": env})
-        template = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct((*stack, *x.shape), x.dtype), template
-        )
+    policy_only = manifest["kind"] == "policy"
+    template = _template(algo, env, manifest["key"], manifest["stack"], policy_only)
     history = {
         name.removeprefix("history/"): x
         for name, x in arrays.items()
@@ -83,6 +84,18 @@ def load(path: str | Path, **own: Any) -> Run:
     }
     parts = jax.device_put(from_arrays(template, arrays) | {"history": history})
     return Run(**{"algo": algo, "env": env, "collector": None} | parts, steps=manifest["steps"])
+
+
+def _template(
+    algo: Algorithm[Any], env: Env, key_impl: str, stack: Sequence[int], policy_only: bool
+) -> dict[str, Any]:
+    """Return the shapes and dtypes of what a checkpoint holds, the history aside."""
+    key = jax.eval_shape(lambda: jax.random.key(0, impl=key_impl))
+    loop = jax.eval_shape(stages.start, *strong_types((algo, env)), key, np.float32(1))
+    template = {"state": loop.state, "collector": loop.collector, "replay": loop.replay}
+    template = (_policy(loop.state) if policy_only else template) | {"key": key}
+    template |= strong_types({"algo": algo, "env": env}) if stack else {}
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*stack, *x.shape), x.dtype), template)
 
 
 def _policy(state: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import importlib.metadata
 import json
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -98,6 +99,12 @@ def rebuild(description: dict[str, Any], own: dict[str, Any]) -> tuple[Algorithm
         "env": [description["env"], description["env_arguments"]],
     }
     needed = [name for name, value in parts.items() if f'"{OWN}":' in json.dumps(value)]
+    for name in own.keys() - {"algo", "env", *needed}:
+        if first_difference(settings[name], plain(own[name])):
+            raise ValueError(
+                f"The run was saved with {name}={settings[name]!r}, and loading changes no "
+                f"setting. Afterwards, use run.replace(algo=run.algo.replace({name}=...))."
+            )
     if isinstance(own.get("algo"), Algorithm):
         fields = {name: getattr(own["algo"], name) for name in needed if name in settings}
         own = fields | own | {"algo": type(own["algo"])}
@@ -118,7 +125,16 @@ def rebuild(description: dict[str, Any], own: dict[str, Any]) -> tuple[Algorithm
             f"The checkpoint was trained on {description['spaces']}, "
             f"but {env.name} has {spaces.sizes_of(env.spec)}."
         )
+    _compare_own(description, describe(algo, env), needed)
     return algo, env.replace(params=_with_params(env.params, description["env_params"]))
+
+
+def _compare_own(stored: dict[str, Any], given: dict[str, Any], names: list[str]) -> None:
+    # Only a warning, since a renamed class or a new Flax changes a digest too.
+    for name in names:
+        there, here = ((each["settings"] | each)[name] for each in (stored, given))
+        if difference := first_difference(there, here, name):
+            warnings.warn(f"The run was saved with another {name}: {difference}.", stacklevel=4)
 
 
 def first_difference(stored: Any, given: Any, path: str = "") -> str | None:
@@ -128,6 +144,8 @@ def first_difference(stored: Any, given: Any, path: str = "") -> str | None:
         return next(filter(None, found), None)
     if json.dumps(stored) == json.dumps(given) or stored == given:
         return None
+    if path.endswith(".digest"):
+        return f"your own {path.removesuffix('.digest').lstrip('.')} has other attributes here"
     return f"{path.lstrip('.')} is {stored!r} there and {given!r} here"
 
 

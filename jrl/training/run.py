@@ -13,6 +13,7 @@ from jrl.algorithms import Algorithm
 from jrl.envs import Env, make
 from jrl.inputs import as_int, as_key, strong_types
 from jrl.training import stages
+from jrl.training.checks import check_fit, check_parts
 from jrl.training.collector import Collector
 from jrl.training.loop import Loop, Rounds
 from jrl.training.stages import Plan
@@ -131,24 +132,6 @@ def check_single(run: Run) -> None:
         raise ValueError(f"run holds {run.key.size} stacked runs. Use jax.vmap over them.")
 
 
-def check_algorithm(algo: Any) -> None:
-    """Refuse anything but an instance of an algorithm."""
-    if not isinstance(algo, Algorithm):
-        raise ValueError(f"algo must be an algorithm such as jrl.DQN(), not {algo!r}.")
-
-
-def check_fit(algo: Algorithm[Any], env: Env) -> None:
-    """Refuse what cannot make one run on `env`, before anything compiles."""
-    check_algorithm(algo)
-    algo.check_spec(env.spec)
-    for path, value in jax.tree.leaves_with_path(algo):
-        if np.ndim(value) > 0:
-            raise ValueError(
-                f"{path[0].name} has shape {np.shape(value)}, but one run takes one value. "
-                "Use jax.vmap for many."
-            )
-
-
 @functools.partial(jax.jit, static_argnames="episodes")
 def _train(
     algo: Algorithm[Any],
@@ -167,6 +150,7 @@ def _train(
         tally, point = stages.record(algo, env, key, loop.state, loop.tally, last, episodes)
         return loop.replace(tally=tally), point
 
-    loop = stages.start(algo, env, key, steps).replace(**kept)
-    loop, history = jax.lax.scan(stretch, loop, (stops[:-1], stops[1:]))
+    fresh = stages.start(algo, env, key, steps)
+    check_parts(kept, vars(fresh))
+    loop, history = jax.lax.scan(stretch, fresh.replace(**kept), (stops[:-1], stops[1:]))
     return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}

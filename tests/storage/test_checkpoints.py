@@ -1,4 +1,5 @@
 import json
+import pickle
 import resource
 import signal
 from functools import partial
@@ -84,6 +85,7 @@ def test_stacked_runs_keep_their_own_settings(run, tmp_path):
     assert_same(jrl.load(tmp_path), runs)
 
 
+@pytest.mark.filterwarnings("error:The run was saved")
 def test_a_users_own_objects_are_asked_for_by_name(tmp_path):
     own = {"encoder": nn.Dense(3), "optimizer": optax.adam(0.1)}
     run = jrl.train(small_dqn(**own, learning_rate=None), jrl.make(Endless(), reward=7.0), **SHORT)
@@ -91,8 +93,47 @@ def test_a_users_own_objects_are_asked_for_by_name(tmp_path):
     with pytest.raises(ValueError, match=r"Pass optimizer=\.\.\., encoder=\.\.\., env=\.\.\."):
         jrl.load(tmp_path)
     assert_same(jrl.load(tmp_path, **own, env=Endless()), run)
-    with pytest.raises(ValueError, match=r"as float32\[3\], but these settings need float32\[5\]"):
+    with (
+        pytest.warns(UserWarning, match="your own encoder has other attributes"),
+        pytest.raises(ValueError, match=r"as float32\[3\], but these settings need float32\[5\]"),
+    ):
         jrl.load(tmp_path, **own | {"encoder": nn.Dense(5)}, env=Endless())
+
+
+def test_loading_changes_no_setting(run, path):
+    assert jrl.load(path, encoder=TINY, gamma=0.9).algo == run.algo
+    with pytest.raises(ValueError, match=r"saved with gamma=0\.9"):
+        jrl.load(path, gamma=0.5)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"buffer_size": 64}, r"replay/data/row as uint32\[128, 4, 12\].*replay=None"),
+        ({"n_step": 2}, "replay/window as 1, but its settings need 2"),
+        ({"prioritized_replay": True}, "as nothing"),
+        ({"num_envs": 2}, "num_envs, the networks"),
+        ({"dueling": True}, "num_envs, the networks"),
+    ],
+)
+def test_settings_that_a_runs_arrays_do_not_fit_neither_train_nor_save(run, path, change, message):
+    changed, before = run.replace(algo=run.algo.replace(**change)), sorted(path.rglob("*"))
+    with pytest.raises(ValueError, match=message):
+        jrl.resume(changed, steps=100)
+    with pytest.raises(ValueError, match=message):
+        jrl.save(path, changed)
+    assert sorted(path.rglob("*")) == before
+
+
+def test_weights_that_were_set_from_numpy_float64_are_saved_as_float32(run, path):
+    learner = run.state.learner
+    wide = learner.replace(params=jax.tree.map(np.float64, learner.params))
+    jrl.save(path, run.replace(state=run.state.replace(learner=wide)))
+    assert_same(jrl.load(path), run)
+
+
+def test_a_run_pickles(run):
+    assert_same(pickle.loads(pickle.dumps(run)), run)
 
 
 def test_a_wrong_dtype_names_both_sides(path):
