@@ -13,6 +13,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.inputs import as_shape
+from jrl.tree import by_path
+
 # Grid images go in the row too, or XLA fuses their gather into a convolution's patches and runs
 # it element by element. Joining a still larger leaf would only cost a copy.
 _SMALL = 1024
@@ -29,7 +32,21 @@ class Layout:
     def of(cls, step: Any) -> Self:
         """Read the layout from a step with one leading axis."""
         leaves, structure = jax.tree.flatten(step)
+        if len({x.shape[:1] for x in leaves}) != 1 or not leaves[0].shape:
+            shapes = {path: x.shape for path, x in by_path(step).items()}
+            raise ValueError(f"Every leaf of a step must be [envs, ...], but they are {shapes}.")
         return cls(structure, tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves))
+
+    def conform(self, step: Any, envs: int) -> Any:
+        """Return `step` in the layout's shapes and dtypes, unless that would lose something."""
+
+        def convert(path: Any, leaf: jax.ShapeDtypeStruct, value: Any) -> Array:
+            name, value = f"step{jax.tree_util.keystr(path)}", jnp.asarray(value)
+            if jnp.issubdtype(leaf.dtype, jnp.integer) and jnp.issubdtype(value.dtype, jnp.inexact):
+                raise ValueError(f"{name} holds floats, but the buffer was made for {leaf.dtype}.")
+            return as_shape(value, (envs, *leaf.shape), leaf.dtype, name)
+
+        return jax.tree.map_with_path(convert, self.structure.unflatten(self.leaves), step)
 
     def pack(self, step: Any) -> dict[str, Array]:
         """Return `{"row": uint32[..., width]}`, and each other leaf under its index."""

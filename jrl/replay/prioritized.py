@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jrl.inputs import as_shape
 from jrl.replay.sum_tree import SumTree
 from jrl.replay.uniform import Replay
 
@@ -44,12 +45,13 @@ class PrioritizedReplay(Replay):
 
         The weights are scaled so that the batch's largest is 1.
         """
-        slots, priority = self.tree.sample(key, batch_size)
+        slots, priority = self.tree.sample(key, self._drawable(batch_size))
         return slots, (priority.min() / priority) ** beta
 
     def prioritize(self, slots: Array, priority: Array) -> Self:
         """Give drawn `slots` `[batch]` new priorities. Any that is not above 0 is dropped."""
-        slots, priority = jnp.asarray(slots, jnp.uint32), jnp.asarray(priority, jnp.float32)
+        slots = jnp.asarray(slots, jnp.uint32).reshape(-1)
+        priority = as_shape(priority, slots.shape, jnp.float32, "priority")
         # The bound keeps the sum of 2**31 priorities finite.
         usable = (priority > 0) & (priority < 1e29)
         priority = jnp.where(usable, priority, self.tree.weights[slots])

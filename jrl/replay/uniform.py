@@ -8,7 +8,9 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+from jrl.inputs import as_int
 from jrl.replay.layout import Layout
+from jrl.settings import known
 
 
 class Replay(struct.PyTreeNode):
@@ -33,8 +35,11 @@ class Replay(struct.PyTreeNode):
 
         `capacity` counts transitions, and is rounded up to a multiple of `envs`.
         """
-        rows = -(-capacity // jax.tree.leaves(step)[0].shape[0])
-        layout = Layout.of(step)
+        step = jax.eval_shape(lambda step: step, step)  # In JAX's dtypes, which NumPy's may not be.
+        layout, window = Layout.of(step), as_int(window, "window", minimum=1)
+        rows = -(-as_int(capacity, "capacity", minimum=1) // jax.tree.leaves(step)[0].shape[0])
+        if rows < window:
+            raise ValueError(f"capacity {capacity} holds {rows} steps, but window is {window}.")
         packed = jax.eval_shape(layout.pack, step)
         data = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape), x.dtype), packed)
         return cls(data, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), window, layout)
@@ -46,13 +51,13 @@ class Replay(struct.PyTreeNode):
 
     def add(self, step: Any) -> Self:
         """Write one step `[envs, ...]` over the oldest."""
-        rows, _ = self.shape
+        rows, envs = self.shape
 
         def write(stored: Array, new: Array) -> Array:
             return jax.lax.dynamic_update_index_in_dim(stored, new, self.cursor, axis=0)
 
         return self.replace(
-            data=jax.tree.map(write, self.data, self.layout.pack(step)),
+            data=jax.tree.map(write, self.data, self.layout.pack(self.layout.conform(step, envs))),
             cursor=(self.cursor + 1) % rows,
             size=jnp.minimum(self.size + 1, rows),
         )
@@ -68,7 +73,7 @@ class Replay(struct.PyTreeNode):
         self, key: Array, batch_size: int, beta: ArrayLike = 1.0
     ) -> tuple[Array, Array | None]:
         """Return the slots `[batch_size]` where windows start, and None for their equal weights."""
-        envs = self.shape[1]
+        envs, batch_size = self.shape[1], self._drawable(batch_size)
         count = ((self.size - self.window + 1) * envs).astype(jnp.uint32)
         # The high word of the product is uniform to within count / 2**32. Unlike `randint` it
         # needs no division, which XLA would repeat for every element that it gathers.
@@ -105,6 +110,13 @@ class Replay(struct.PyTreeNode):
     @property
     def _oldest(self) -> Array:
         return jnp.where(self.size < self.shape[0], 0, self.cursor)
+
+    def _drawable(self, batch_size: int) -> int:
+        if known(self.size < self.window):
+            raise ValueError(
+                f"A sample needs {self.window} steps, but {self.size} have been added."
+            )
+        return as_int(batch_size, "batch_size", minimum=1)
 
     def _wrap(self, slots: Array) -> Array:
         capacity = self.shape[0] * self.shape[1]

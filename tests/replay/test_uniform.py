@@ -1,11 +1,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import scipy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jrl.replay import Replay
+from jrl.replay import PrioritizedReplay, Replay
 
 
 def filled(steps, capacity, envs=1, window=1):
@@ -43,3 +44,29 @@ def test_any_pytree_keeps_its_dtypes_and_values(key):
     sample = Replay.create(step, 4).add(step).sample(key, 1)
     for got, wanted in zip(jax.tree.leaves(sample), jax.tree.leaves(step), strict=True):
         np.testing.assert_array_equal(got[0], wanted, strict=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_float64_columns_lists_and_2e1_are_stored_as_clean_input_is(key):
+    replay = PrioritizedReplay.create({"reward": np.zeros(2)}, 2e1).add({"reward": [[0.5], [0.5]]})
+    slots, _ = replay.draw(key, 2.0)
+    assert replay.shape == (10, 2)
+    assert replay.read(slots)["reward"].tolist() == [[0.5], [0.5]]
+    assert replay.prioritize(slots, np.full((2, 1), 3.0)).max_priority == 3
+
+
+@pytest.mark.parametrize("kind", [Replay, PrioritizedReplay])
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda r: r.add({"x": np.zeros((2, 2, 3), int)}), r"step\['x'\] has shape \(2, 2, 3\)"),
+        (lambda r: r.add({"x": np.zeros((4, 3, 2), int)}), r"\(4, 2, 3\) is expected"),
+        (lambda r: r.add({"x": np.zeros((4, 2, 3))}), "holds floats"),
+        (lambda r: r.sample(jax.random.key(0), 1), "but 0 have been added"),
+        (lambda r: r.create({"x": np.zeros(4), "y": np.zeros(())}, 8), r"\[envs, \.\.\.\]"),
+        (lambda r: r.create(np.zeros(4), 8, window=3), "holds 2 steps"),
+    ],
+)
+def test_what_would_be_stored_or_drawn_wrongly_is_refused(kind, use, message):
+    with pytest.raises(ValueError, match=message):
+        use(kind.create({"x": np.zeros((4, 2, 3), int)}, 8))
