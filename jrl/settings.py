@@ -57,12 +57,13 @@ class Settings:
         bases = (getattr(base, "__dataclass_fields__", {}) for base in cls.__bases__)
         inherited = {name: field for fields in bases for name, field in fields.items()}
         cls.__doc__ = cls.__doc__ or f"The settings of {cls.__name__}."
+        # Without an annotation, a dataclass would ignore a subclass's new default.
+        bare = {name: inherited[name].type for name in inherited if name in vars(cls)}
+        cls.__annotations__ = bare | inspect.get_annotations(cls)
         dataclasses.dataclass(frozen=True, kw_only=True, init=False, eq=False, repr=False)(cls)
         hints = typing.get_type_hints(cls, include_extras=True)
         for field in dataclasses.fields(cls):
-            field.type = hints[field.name]
-            if not field.metadata and field.name in inherited:
-                field.metadata = inherited[field.name].metadata
+            _complete(field, hints[field.name], inherited.get(field.name))
         cls.__doc__ = f"{inspect.cleandoc(cls.__doc__)}\n\n{_field_help(cls)}"
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
 
@@ -108,6 +109,17 @@ class Settings:
             if fingerprint(getattr(self, field.name)) != fingerprint(field.default)
         )
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def _complete(
+    field: dataclasses.Field[Any], hint: Any, base: dataclasses.Field[Any] | None
+) -> None:
+    """Give a field its type and a clean default, with the help and rules of its `base`."""
+    field.type = base.type if base and hint is plain_type(base.type) else hint
+    if base and not field.metadata:
+        field.metadata = base.metadata
+    if field.default is not REQUIRED:
+        field.default = clean(field.default, field.type, field.name)
 
 
 def _signature(cls: type[Settings]) -> inspect.Signature:
@@ -161,10 +173,14 @@ def clean(value: Any, hint: Any, name: str) -> Any:
         return None if is_none else clean(value, inner, name)
     if origin is Literal:
         return match_name(value, args, name)
-    if origin is tuple:
+    if tuple in (hint, origin):
         if isinstance(value, str) or not isinstance(value, Iterable):
             raise ValueError(f"{name} must be a list or tuple, not {value!r}.")
-        return tuple(clean(item, args[0], name) for item in value)
+        items = tuple(value)
+        hints = args if args and args[-1] is not ... else (args or [Any])[:1] * len(items)
+        if len(items) != len(hints):
+            raise ValueError(f"{name} must have {len(hints)} items, not {value!r}.")
+        return tuple(clean(item, each, name) for item, each in zip(items, hints, strict=True))
     converters: dict[Any, Callable[..., Any]] = {float: as_float, int: as_int, bool: as_bool}
     return converters[hint](value, name) if hint in converters else value
 

@@ -78,6 +78,13 @@ class Transition(struct.PyTreeNode):
         return (per_row if self.weight is None else self.weight * per_row).mean()
 
 
+def as_batch(batch: Any, spec: Spec | None = None) -> Transition:
+    """Return `batch.clean(spec)`, once `batch` is known to be a `Transition`."""
+    if not isinstance(batch, Transition):
+        raise ValueError(f"batch must be a jrl.Transition, not a {type(batch).__name__}.")
+    return batch.clean(spec)
+
+
 def as_rows(tree: Any, rows: int, name: str) -> Any:
     """Return a pytree of arrays `[rows, ...]`. A list is one array if it has an item per row."""
 

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 import jrl
@@ -71,3 +72,29 @@ def test_results_in_place_of_a_run_are_named(tmp_path, key):
             use(sweep(), key=key)
     with pytest.raises(ValueError, match="a path and then a Run"):
         jrl.save(sweep().run(seed=0), tmp_path)
+
+
+class Clashing(jrl.DQN):
+    def learn(self, key, state, batch):
+        return state, {"eval_return": 123.0}
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda algo, state, key: algo.act(state, key, np.zeros((1, 1))), "state must come from"),
+        (lambda algo, state, key: algo.update(key, state, (1, 2)), "must be a jrl.Transition"),
+        (lambda algo, state, key: state.learner.move_target(500), "tau must be between 0 and 1"),
+        (lambda algo, state, key: state.learner.create({}, optax.adam), "must be built"),
+        (
+            lambda algo, state, key: algo.network(state.spec).init(key, np.zeros((3, 5, 1))),
+            "jax.vmap for a further axis",
+        ),
+        (lambda algo, state, key: jrl.train(Clashing(), Choice(), key=key, steps=9), "Rename"),
+    ],
+)
+def test_a_misplaced_argument_is_named(use, message, key):
+    algo = small_dqn()
+    state = algo.init(key, jrl.make(Choice()).spec, steps=1)
+    with pytest.raises(ValueError, match=message):
+        use(algo, state, key)

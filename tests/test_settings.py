@@ -74,3 +74,20 @@ def test_an_interval_alone_means_hard_copies():
     assert jrl.DQN(target_update_interval=500).tau == 1
     assert jrl.DQN().replace(target_update_interval=500).tau == 1
     assert jrl.DQN(tau=0.5).replace(target_update_interval=500).tau == 0.5
+
+
+class Own(jrl.DQN):
+    gamma = 0.5
+    tau: float = 0.25
+    bonus: float = 0
+    sizes: tuple = (16,)
+    pair: tuple[int, float] = (1, 2)
+
+
+def test_a_subclass_has_its_defaults_clean_and_keeps_its_bases_checks():
+    assert (Own().gamma, Own().tau) == (0.5, 0.25)
+    assert type(Own().bonus) is type(Own().pair[1]) is float
+    assert Own(sizes=[16], pair=["1", 2]) == Own()
+    for name, value in {"gamma": 5, "tau": 5, "pair": [1]}.items():
+        with pytest.raises(ValueError, match=f"{name} must"):
+            Own(**{name: value})

@@ -19,7 +19,7 @@ from jrl.schedules import Clock
 from jrl.settings import Fraction, Settings, Size, field_types, plain_type, setting
 from jrl.spaces import Spec, conform_batch
 from jrl.static import Static
-from jrl.transition import Transition
+from jrl.transition import Transition, as_batch
 from jrl.updates.learner import Metrics
 
 
@@ -110,7 +110,7 @@ class Algorithm(Settings, Generic[S]):
         self, key: Array, state: S, obs: Any, explore: bool = False, carry: Any = None
     ) -> Decision:
         """Choose actions for `obs` `[batch, ...]`: the best ones, or with exploration."""
-        obs = conform_batch(obs, state.spec.observation, "obs")
+        obs = conform_batch(obs, _spec_of(state).observation, "obs")
         return _act(self, as_key(key), state, obs, carry, bool(explore))
 
     def advance(self, state: S, transitions: ArrayLike) -> S:
@@ -119,7 +119,7 @@ class Algorithm(Settings, Generic[S]):
 
     def update(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
         """Take one gradient step on `batch`, and move the targets if they are due."""
-        return _update(self, as_key(key), state, batch.clean(state.spec))
+        return _update(self, as_key(key), state, as_batch(batch, _spec_of(state)))
 
     def check_spec(self, spec: Spec) -> None:
         """Raise `ValueError` if the algorithm cannot work with `spec`."""
@@ -161,6 +161,14 @@ class Algorithm(Settings, Generic[S]):
         vars(algo).update(static.value, _static=static)
         vars(algo).update(zip(cls._traced, leaves, strict=True))
         return algo
+
+
+def _spec_of(state: Any) -> Spec:
+    if not isinstance(state, State):
+        raise ValueError(
+            f"state must come from algo.init or be run.state, not a {type(state).__name__}."
+        )
+    return state.spec
 
 
 def encoders_of(algo: Algorithm[Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from jrl.algorithms.optimizing import Optimizing
 from jrl.algorithms.sequences import stored_carry
 from jrl.networks.memory import merge_time, stepper
 from jrl.settings import Plural, Size, setting
-from jrl.transition import Transition
+from jrl.transition import Transition, as_batch
 from jrl.updates.learner import Metrics
 
 
@@ -51,7 +51,7 @@ class OnPolicy(Optimizing[S]):
 
         A row is one step, or with memory `sequence_length` steps.
         """
-        rollout = rollout.clean(state.spec)
+        rollout = as_batch(rollout, state.spec)
         if rollout.terminated.ndim == 1:
             rollout = jax.tree.map(lambda x: x[:, None], rollout)
         if self.recurrent and rollout.terminated.shape[1] % self.sequence_length:
@@ -63,7 +63,7 @@ class OnPolicy(Optimizing[S]):
 
     def update(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
         """Take one gradient step, on rows from `prepare` or on a whole rollout `[envs, time]`."""
-        if "target" not in (batch.extras or {}):
+        if "target" not in (getattr(batch, "extras", None) or {}):
             state, batch = self.prepare(state, batch)
         return super().update(key, state, batch)
 

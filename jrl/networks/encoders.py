@@ -13,7 +13,7 @@ from jrl.networks.defaults import DEFAULT_MLP, default_encoder
 from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPEncoderConfig
 from jrl.networks.paired import ActorCriticEncoderConfig
-from jrl.spaces import zeros
+from jrl.spaces import Space, map_spaces, zeros
 from jrl.static import Static
 
 
@@ -61,6 +61,14 @@ class Features(nn.Module):
         encoder = self.encoder.value
         leading = jax.tree.leaves(obs)[0].shape[: 1 + self.recurrent]
 
+        def check(space: Space, x: Array) -> None:
+            # Further leading axes would be flattened into the features without a word.
+            if x.ndim > len(leading) + len(space.shape):
+                raise ValueError(
+                    f"The encoder takes a batch of {space.shape}, but was given shape {x.shape}. "
+                    "Use jax.vmap for a further axis."
+                )
+
         def vectors(features: Any) -> Array:
             if not isinstance(features, jax.Array) or features.shape[: len(leading)] != leading:
                 raise ValueError(
@@ -73,5 +81,7 @@ class Features(nn.Module):
             return {side: vectors(features) for side, features in sides.items()}
 
         head = both if isinstance(encoder, ActorCriticEncoderConfig) else vectors
-        x = as_input(encoder, self.spaces(), without_mask(obs))
+        obs = without_mask(obs)
+        map_spaces(check, self.spaces(), obs)
+        x = as_input(encoder, self.spaces(), obs)
         return then(self.network, head, x, carry, starts)

@@ -8,6 +8,8 @@ import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.envs import make
+from jrl.settings import field_types
+from jrl.static import Static
 from jrl.storage import load, save
 from jrl.storage.arrays import to_arrays
 from jrl.testing.compilations import count_compilations
@@ -43,7 +45,10 @@ def check_contract(algo: Algorithm[Any], env: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
         save(folder, run)
         loaded = load(folder, algo=algo, env=env)
-    _require(loaded.algo == algo and not _changed(run, loaded), "changes in a checkpoint")
+    fields = field_types(type(algo))
+    changed = [k for k in fields if Static(getattr(loaded.algo, k)) != Static(getattr(algo, k))]
+    changed += _changed(run, loaded)
+    _require(not changed, f"changes in a checkpoint: {', '.join(changed)} differ")
     whole = resume(run, steps=2 * more, **short)
     learned = _changed(run.replace(state=run.state.replace(clock=whole.state.clock)), whole)
     _require(any(path.startswith("state/") for path in learned), "learns nothing")

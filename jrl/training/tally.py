@@ -9,6 +9,8 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+_TAKEN = "diverged", "seed", "step", "train_return", "transitions"
+
 
 class Tally(struct.PyTreeNode):
     """A `[sum, count]` pair for each name."""
@@ -22,7 +24,11 @@ class Tally(struct.PyTreeNode):
     @classmethod
     def of(cls, metrics: dict[str, Any]) -> Self:
         """Return an empty tally of training returns and of the scalars among `metrics`."""
-        return cls.create(["train_return", *(name for name in metrics if metrics[name].ndim == 0)])
+        scalars = [name for name in metrics if metrics[name].ndim == 0]
+        for name in scalars:
+            if name in _TAKEN or name.startswith("eval_return"):
+                raise ValueError(f"The history has its own {name!r}. Rename that metric of learn.")
+        return cls.create(["train_return", *scalars])
 
     def add(self, sums: dict[str, Any], count: ArrayLike = 1) -> Self:
         """Add `count` observations of each name. Entries that are not tallied are ignored."""

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jrl.inputs import as_shape
 from jrl.losses.td import Loss, regression_loss, td_target
-from jrl.transition import Transition, as_rows
+from jrl.transition import Transition, as_batch, as_rows
 from jrl.updates.discount import discounts
 from jrl.updates.learner import Learner, Metrics
 
@@ -48,7 +48,7 @@ def critic_update(
         The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`, which is the
         mean size of each row's errors.
     """
-    batch = batch.clean()
+    batch = as_batch(batch)
     rows = len(batch.terminated)
 
     def values(params: Any, obs: Any, action: Any) -> Array:

@@ -13,7 +13,7 @@ from jrl.inputs import as_shape
 from jrl.losses.td import Loss, pick
 from jrl.masks import action_mask, masked_argmax
 from jrl.spaces import check_indices
-from jrl.transition import Transition
+from jrl.transition import Transition, as_batch
 from jrl.updates.discount import discounts
 from jrl.updates.learner import Learner, Metrics
 from jrl.updates.value_forms import Categorical, Expected, Quantiles
@@ -49,7 +49,7 @@ def dqn_update(
         The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`. For a
         distribution, that is each row's loss.
     """
-    batch, next_apply = batch.clean(), next_apply or apply
+    batch, next_apply = as_batch(batch), next_apply or apply
     form = Expected(loss) if distribution is None else distribution
     rows, next_q = batch.terminated.shape, next_apply(learner.target_params, batch.next_obs)
     values = form.mean(next_apply(learner.params, batch.next_obs) if double else next_q)

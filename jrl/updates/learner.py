@@ -31,9 +31,8 @@ class Learner(struct.PyTreeNode):
     ) -> Self:
         """Start with the target equal to `params`, or with None in its place."""
         # A copy, because one buffer cannot be donated to a jitted function twice.
-        return cls(
-            params, jax.tree.map(jnp.copy, params) if target else None, optimizer.init(params)
-        )
+        target_params = jax.tree.map(jnp.copy, params) if target else None
+        return cls(params, target_params, _built(optimizer).init(params))
 
     def minimize(
         self, loss: Callable[[Any], tuple[Array, Metrics]], optimizer: optax.GradientTransformation
@@ -42,7 +41,7 @@ class Learner(struct.PyTreeNode):
         if self.opt_state is None:
             raise ValueError("This state was saved with policy_only=True, so it cannot learn on.")
         (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(self.params)
-        updates, opt_state = optimizer.update(grads, self.opt_state, self.params)
+        updates, opt_state = _built(optimizer).update(grads, self.opt_state, self.params)
         params = optax.apply_updates(self.params, updates)
         return self.replace(params=params, opt_state=opt_state), {"loss": value, **metrics}
 
@@ -55,4 +54,10 @@ class Learner(struct.PyTreeNode):
 
 def stacked(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
     """Return `optimizer` for params `[agents, ...]`, with a state and a clip for each agent."""
-    return optax.GradientTransformation(jax.vmap(optimizer.init), jax.vmap(optimizer.update))
+    return optax.GradientTransformation(*map(jax.vmap, _built(optimizer)))
+
+
+def _built(optimizer: Any) -> optax.GradientTransformation:
+    if not hasattr(optimizer, "update"):
+        raise ValueError(f"optimizer must be built, as optax.adam(1e-3) is, not {optimizer!r}.")
+    return optax.GradientTransformation(optimizer.init, optimizer.update)

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from jrl.inputs import as_shape, match_name
 from jrl.spaces import is_per_agent
-from jrl.transition import Transition
+from jrl.transition import Transition, as_batch
 from jrl.updates.actors import (
     Actor,
     sample_group,
@@ -122,7 +122,7 @@ def team_update(
         The team, and the metrics of `critic_update` with `"actor_loss"` and `"entropy"`, both
         `[agents]` and zero where the actors were not due.
     """
-    batch = batch.clean()
+    batch = as_batch(batch)
     next_key, actor_key = jax.random.split(key)
     state, own_state = world_state(batch.obs, actors)
     next_action, log_prob = _next_action(next_key, team, batch.next_obs, next_actors or actors)
