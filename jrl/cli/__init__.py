@@ -1,5 +1,6 @@
 """The `jrl` command: arguments in, `experiments` called."""
 
+import importlib.metadata
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -38,9 +39,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
     command, *args = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in ("-h", "--help"):
-        print("usage: jrl COMMAND [--help]\n")
+        print("usage: jrl COMMAND [--help] | --version\n")
         for name, function in COMMANDS.items():
             print(f"  {name:10} {(function.__doc__ or '').splitlines()[0]}")
+        return 0
+    if command == "--version":
+        print("jrl", importlib.metadata.version("jrl-jax"))
         return 0
     try:
         COMMANDS[match_name(command, COMMANDS, "command")](args)

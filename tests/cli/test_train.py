@@ -3,6 +3,7 @@ import importlib
 import shlex
 import subprocess
 import sys
+import tomllib
 
 import jax
 import optax
@@ -11,6 +12,7 @@ import pytest
 import jrl
 from jrl.cli import main
 from jrl.networks import MLPEncoderConfig
+from tests.helpers import ROOT
 
 command = importlib.import_module("jrl.cli.train")
 
@@ -79,6 +81,12 @@ def test_every_field_is_a_flag_with_help(capsys):
     for field in dataclasses.fields(jrl.DQN):
         assert f"--{field.name.replace('_', '-')}" in text
         assert field.name == "encoder" or field.metadata["help"] in text
+
+
+def test_the_version_is_the_projects(capsys):
+    assert main(["--version"]) == 0
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert capsys.readouterr().out == f"jrl {project['version']}\n"
 
 
 def test_list_names_algorithms_and_envs(capsys):
