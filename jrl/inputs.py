@@ -86,6 +86,13 @@ def as_path(path: Any) -> Path:
     return Path(path).expanduser().resolve()
 
 
+def as_output(path: Any) -> Path:
+    """Return `as_path(path)` for a file that is to be written, with its folder made."""
+    file = as_path(path)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file
+
+
 def is_key(leaf: Any) -> bool:
     """Whether `leaf` holds typed PRNG keys, which NumPy cannot."""
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

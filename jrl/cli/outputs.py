@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from jrl.inputs import as_path, match_name
+from jrl.inputs import as_output, as_path, match_name
 
 
 def check_writable(path: str) -> None:
     """Find out before the work, rather than after, whether `path` can be written."""
-    file = as_path(path)
-    file.parent.mkdir(parents=True, exist_ok=True)
+    file = as_output(path)
     existed = file.exists()
     file.open("ab").close()
     if not existed:

@@ -70,6 +70,9 @@ class Design:
         outline = Outline(type(algo).__name__, env.name, labels, seeds, steps, evaluated_at)
         return cls(outline, points, plans, as_int(episodes, "eval_episodes", minimum=1))
 
+    def settings(self, point: int) -> tuple[Algorithm[Any], Env]:
+        return self.points[point][:2]
+
     @property
     def jobs(self) -> list[Job]:
         return [

@@ -40,6 +40,9 @@ class DiskStore(Store):
         self._lock = threading.Lock()
         self._scan()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DiskStore, (self.folder,)
+
     def put(self, run: RunId, progress: Progress) -> None:
         with self._lock:
             self.progress[run] = self._unwritten[run] = progress

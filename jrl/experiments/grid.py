@@ -149,5 +149,19 @@ def _labels(name: str, values: list[tuple[str | None, Any]], cleaned: list[Any])
 
 def _text(value: Any) -> str:
     """Return a label that is the same in every process, so one with no address in it."""
-    text = str(tuple(value) if isinstance(value, list) else value)
-    return name_of(value) if " at 0x" in text or "\n" in text else text
+    text = str(_as_tuples(value) if _is_sequence(value) else value)
+    too_long = hasattr(value, "ndim") and len(text) > 80
+    return name_of(value) if " at 0x" in text or "\n" in text or too_long else text
+
+
+def _as_tuples(value: Any) -> Any:
+    """Spell equal numbers alike, whether they come in lists, tuples or arrays of any dtype."""
+    if _is_sequence(value):
+        return tuple(map(_as_tuples, value.tolist() if hasattr(value, "tolist") else value))
+    if isinstance(value, float | np.number):
+        return int(value) if float(value).is_integer() else float(f"{value:g}")
+    return value
+
+
+def _is_sequence(value: Any) -> bool:
+    return type(value) in (list, tuple) or getattr(value, "ndim", 0) > 0

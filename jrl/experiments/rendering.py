@@ -13,7 +13,7 @@ from PIL import Image
 
 from jrl.envs import Env, make
 from jrl.envs.drawing import draw
-from jrl.inputs import as_int, as_key, as_path, strong_types
+from jrl.inputs import as_int, as_key, as_output, strong_types
 from jrl.training import Run
 from jrl.training.collector import Collector, policy_of
 from jrl.training.run import check_single
@@ -34,7 +34,7 @@ class Episode:
 
     def save(self, path: str | Path) -> None:
         """Write the episode as a GIF."""
-        as_path(path).write_bytes(self._gif())
+        as_output(path).write_bytes(self._gif())
 
     def _gif(self) -> bytes:
         file, (first, *rest) = io.BytesIO(), map(Image.fromarray, self.frames)

@@ -14,7 +14,7 @@ from jrl.experiments.design import Job, Outline, RunId
 from jrl.experiments.grid import combinations, find_label
 from jrl.experiments.statistics import iqm, iqm_interval
 from jrl.experiments.store import History, Store
-from jrl.inputs import as_int, as_path, match_name
+from jrl.inputs import as_int, as_output, as_path, match_name
 from jrl.storage.description import rebuild
 from jrl.training import Run
 
@@ -98,11 +98,11 @@ class Results:
 
     def to_csv(self, path: str | Path) -> None:
         """Write the history, with a row for each run and evaluation."""
-        tables.write_csv(self.history, as_path(path))
+        tables.write_csv(self.history, as_output(path))
 
     def to_netcdf(self, path: str | Path) -> None:
         """Write the history, for `xarray.open_dataset`."""
-        tables.write_netcdf(self.history, as_path(path))
+        tables.write_netcdf(self.history, as_output(path))
 
     def _diverged_seeds(self, index: int) -> list[int]:
         histories = ((seed, self._histories.get((index, seed), {})) for seed in self._outline.seeds)
@@ -120,4 +120,8 @@ def load_results(directory: str | Path, **own: Any) -> Results:
     """
     outline, points, store = directories.read(as_path(directory))
     histories = {run: progress.history for run, progress in store.progress.items()}
-    return Results(outline, histories, store, lambda index: rebuild(points[index], own))
+    return Results(outline, histories, store, functools.partial(_rebuild, points, own))
+
+
+def _rebuild(points: list[dict[str, Any]], own: dict[str, Any], index: int) -> Any:
+    return rebuild(points[index], own)

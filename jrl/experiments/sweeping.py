@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from jrl.algorithms import Algorithm
 from jrl.experiments import directory as directories
 from jrl.experiments import hosts
+from jrl.experiments.cautions import cautions
 from jrl.experiments.design import Design, Job
 from jrl.experiments.program import signature
 from jrl.experiments.results import Results
@@ -83,14 +84,9 @@ def sweep(
                 runner.run(report)
         shares = hosts.gather([(job.id, store.progress[job.id].history) for job in jobs])
     histories = {(point, seed): history for share in shares for (point, seed), history in share}
-    results = Results(outline, histories, store, lambda index: design.points[index][:2])
-    if results.diverged:
-        warnings.warn(
-            f"{title} met NaN or infinity with {', '.join(results.diverged)}. "
-            "Statistics and plots leave those runs out.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
+    results = Results(outline, histories, store, design.settings)
+    for caution in cautions(design, results):
+        warnings.warn(f"{title} {caution}", RuntimeWarning, stacklevel=2)
     return results
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from jrl.inputs import as_path, strong_types
+from jrl.inputs import as_output, strong_types
 from jrl.spaces import zeros
 from jrl.training.run import Run, check_single
 
@@ -33,5 +33,4 @@ def export(path: str | Path, run: Run) -> None:
     carry = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*batch, *x.shape[1:]), x.dtype), carry)
     exporter = jax.export.export(jax.jit(jax.vmap(act)), platforms=("cpu", "cuda", "rocm", "tpu"))
     program = exporter(obs) if carry is None else exporter(obs, carry)
-    as_path(path).parent.mkdir(parents=True, exist_ok=True)
-    as_path(path).write_bytes(program.serialize())
+    as_output(path).write_bytes(program.serialize())

@@ -10,7 +10,7 @@ import xarray as xr
 
 import jrl
 from jrl.experiments import plots, program
-from jrl.experiments.grid import expand
+from jrl.experiments.grid import expand, find_label
 from jrl.testing import Endless, count_compilations
 from tests.helpers import TINY, assert_same, small_dqn, sweep
 
@@ -76,6 +76,23 @@ def test_any_setting_can_be_an_axis(grid, labels):
     assert first.algo != second.algo or first.env.spec.observation.shape == (5, 5)
 
 
+def test_an_array_is_found_by_its_values_in_any_container():
+    env = jrl.make(Endless(), Endless().default_params.replace(reward=np.ones(1, np.float32)))
+    labels = expand(small_dqn(), env, {"env_reward": [[2], [0.1]]}, seeds=1)[0]["env_reward"]
+    assert labels == ["(2,)", "(0.1,)"]
+    for value in [0.1], (np.float32(0.1),), np.array([0.1]):
+        assert find_label("env_reward", labels, value) == "(0.1,)"
+    with pytest.raises(ValueError, match="reward must be an array like its default"):
+        env.replace(reward=2)
+
+
+def test_an_axis_that_changes_nothing_is_named():
+    # CartPole reads only total_mass, which gymnax does not derive again.
+    with pytest.warns(RuntimeWarning) as caught:
+        sweep(grid={"env_masscart": [1, 100], "gamma": [0.5, 0.9]}, seeds=1)
+    assert ["for every env_masscart" in str(each.message) for each in caught] == [True]
+
+
 def test_labels_stay_text_in_plots_and_files(tmp_path):
     labels = ["=1+1", r"$\no$", 'é, "b"']
     results = sweep(
@@ -85,8 +102,8 @@ def test_labels_stay_text_in_plots_and_files(tmp_path):
     for each in ax, plots.sensitivity(results, "gamma"):
         each.figure.canvas.draw()
     assert ax.get_legend().get_texts()[0].get_text() == "_$^$ gamma==1+1 (1 seeds)"
-    results.to_csv(tmp_path / "a b.csv")
-    rows = list(csv.DictReader((tmp_path / "a b.csv").read_text("utf-8").splitlines()))
+    results.to_csv(tmp_path / "new" / "a b.csv")
+    rows = list(csv.DictReader((tmp_path / "new" / "a b.csv").read_text("utf-8").splitlines()))
     assert [row["gamma"] for row in rows[::4]] == ["'=1+1", *labels[1:]]
     assert float(rows[-1]["eval_return"]) == results.history["eval_return"][-1, 0, -1]
     results.to_netcdf(tmp_path / "a b.nc")

@@ -1,4 +1,5 @@
 import _thread
+import pickle
 import signal
 import threading
 
@@ -109,6 +110,16 @@ def test_ctrl_c_stops_every_worker(monkeypatch, request):
     for worker in workers:
         worker.join(timeout=60)
         assert not worker.is_alive()
+
+
+def test_a_sweep_too_short_to_learn_says_so():
+    with pytest.warns(RuntimeWarning, match="ended before its first update"):
+        sweep(steps=64)
+
+
+def test_results_pickle_with_or_without_a_directory(tmp_path):
+    for results in sweep(), sweep(directory=tmp_path), jrl.load_results(tmp_path):
+        assert_same(pickle.loads(pickle.dumps(results)).run(seed=1), results.run(seed=1))
 
 
 def test_progress_counts_every_transition(capsys):
