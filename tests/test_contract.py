@@ -33,10 +33,16 @@ LONG = {
         for cls in (jrl.MADDPG, jrl.MATD3, jrl.HADDPG, jrl.HATD3)
     },
 }
-CASES = [*QUICK, *(pytest.param(name, marks=pytest.mark.long) for name in LONG)]
+# The contract compiles three loops, so a second case of one class waits for `make test-long`.
+SECOND = "recurrent-dqn", "td3"
 
 
-@pytest.mark.parametrize("name", CASES)
+def cases(long):
+    marks = {name: [pytest.mark.long] * (name in long) for name in QUICK | LONG}
+    return [pytest.param(name, marks=marks[name]) for name in marks]
+
+
+@pytest.mark.parametrize("name", cases(long=[*SECOND, *LONG]))
 def test_the_contract_holds(name):
     check_contract(*(QUICK | LONG)[name])
 
@@ -51,7 +57,7 @@ def test_an_algorithm_that_breaks_it_is_found_out():
         check_contract(Idle(**SIZES), Choice())
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", cases(long=LONG))
 def test_the_loop_lowers_for_accelerators_with_no_trip_to_the_host(name, key):
     algo, env = (QUICK | LONG)[name]
     train = jax.jit(jax.vmap(lambda key: jrl.train(algo, env, key=key, steps=1000).history))

@@ -49,7 +49,8 @@ def test_a_notebook_runs_and_draws(path, tmp_path):
     assert pictures(notebook), "commit notebooks with their figures"
     for cell in notebook.cells:
         cell.source = re.sub(r"(?m)^STEPS = [\d_]+", "STEPS = 3_200", cell.source)
-        cell.source = cell.source.replace("steps=STEPS,", "steps=STEPS, evaluations=2,")
+        short = "steps=STEPS, evaluations=2, eval_episodes=2,"
+        cell.source = cell.source.replace("steps=STEPS,", short)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures(notebook)
 
