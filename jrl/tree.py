@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.settings import known
+from jrl.settings import Fraction, clean
 
 __all__ = ["by_path", "polyak_update", "select", "table"]
 
@@ -22,8 +22,7 @@ def polyak_update(params: Tree, target: Tree, tau: ArrayLike) -> Tree:
     The scalar `tau` gives an exact copy of `params` at 1 and of `target` at 0. Integer leaves,
     such as counters, cannot be blended, and are copied from `params` whenever `tau` is above 0.
     """
-    if known((tau < 0) | (tau > 1)):  # type: ignore[operator]
-        raise ValueError(f"tau must be between 0 and 1, not {tau}.")
+    clean(tau, Fraction, "tau")
 
     def blend(new: Array, old: Array) -> Array:
         if jnp.shape(new) != jnp.shape(old):

@@ -10,7 +10,6 @@ from jax.typing import ArrayLike
 
 from jrl.inputs import as_int
 from jrl.replay.layout import Layout
-from jrl.settings import known
 
 
 class Replay(struct.PyTreeNode):
@@ -112,7 +111,7 @@ class Replay(struct.PyTreeNode):
         return jnp.where(self.size < self.shape[0], 0, self.cursor)
 
     def _drawable(self, batch_size: int) -> int:
-        if known(self.size < self.window):
+        if not isinstance(self.size, jax.core.Tracer) and int(self.size) < self.window:
             raise ValueError(
                 f"A sample needs {self.window} steps, but {self.size} have been added."
             )
