@@ -40,8 +40,8 @@ def train(args: list[str]) -> None:
 
     The defaults are those of the preset for the pair, if there is one.
     """
-    names, args = split_names(args)
-    first, args = parse_known(args, _FIRST_FLAGS)
+    names, words = split_names(args)
+    first, args = parse_known(words, _FIRST_FLAGS)
     stored = _read_settings(first["settings"]) if "settings" in first else {}
     from_file = [stored.pop(name) for name in ("algorithm", "env") if name in stored]
     names = names or from_file
@@ -67,6 +67,7 @@ def train(args: list[str]) -> None:
     typed = parse(args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
     given = {match_name(key, flags, "setting"): value for key, value in stored.items()}
     given |= _lists(typed)
+    _check_grid(given.get("grid"), words, flags)
 
     plot = given.pop("plot", None)
     options: dict[str, Any] = {"steps": steps} | {
@@ -105,6 +106,14 @@ def _gather(
     return {
         flag: stored.pop(flag.lower()) for flag in flags if flag.lower() in stored
     } | typed, rest
+
+
+def _check_grid(grid: Any, words: list[str], flags: dict[str, Flag]) -> None:
+    """Refuse a flag that the grid would override."""
+    axes = {axis.lower() for axis in grid} if isinstance(grid, dict) else set()
+    varied = {name: flag for name, flag in flags.items() if name.lower() in axes}
+    for name in parse_known(words, varied)[0]:
+        raise ValueError(f"{name} is both a flag and an axis of the grid. Leave out one of them.")
 
 
 def _encoder(field: str, value: Any) -> Any:

@@ -105,6 +105,9 @@ def test_list_names_algorithms_and_envs(capsys):
         ("train dqn CartPole-v1 --plot curve.doc", "image type"),
         ("train dqn Pendulum-v1", "needs discrete actions"),
         ("train dqn CartPole-v1 --grid tau=1 --grid gamma=1", "--grid is given twice"),
+        ("train dqn CartPole-v1 --tau 1 --grid Tau=0.1,0.2", "tau is both a flag and an axis"),
+        ("train dqn CartPole-v1 --env-tau 1 --grid env-tau=2,3", "env_tau is both a flag"),
+        ("train dqn CartPole-v1 --no-double --grid double=true,false", "double is both a flag"),
         ("train dqn CartPole-v1 --encoder lstm", "must be JSON, such as"),
         ("train dqn CartPole-v1 --encoder {class}", "--encoder {class} is not JSON"),
         ("fly", "Unknown command 'fly'"),
@@ -159,11 +162,12 @@ def test_a_settings_file_gives_what_flags_do_and_flags_override_it(
         (b"gama = 0.5", "Did you mean 'gamma'"),
         ("tau = 1".encode("utf-16"), "UTF-8"),
         (b"tau 1", "line 1"),
+        (b"grid = {tau = [0.1, 0.2]}", "tau is both a flag and an axis"),
     ],
 )
 def test_a_bad_settings_file_names_the_cause(tmp_path, capsys, content, message):
     (path := tmp_path / "settings.toml").write_bytes(content)
-    assert main(["train", "dqn", "CartPole-v1", "--settings", str(path)]) == 2
+    assert main(["train", "dqn", "CartPole-v1", "--tau", "1", "--settings", str(path)]) == 2
     assert message in capsys.readouterr().err
 
 
