@@ -1,11 +1,17 @@
 """Input as people really give it leads to the same result as clean input."""
 
+import os
+import tempfile
+from pathlib import Path
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 
 import jrl
+from jrl.schedules import Clock
 from jrl.testing import Choice
 from tests.helpers import MEMORY, ROOT, assert_same, small, small_dqn, small_on_policy, sweep
 
@@ -64,6 +70,49 @@ def test_a_directory_that_cannot_be_made_fails_before_training(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(NotADirectoryError):
         sweep(directory=tmp_path / "file" / "runs", callback=lambda *_: pytest.fail("It trained."))
+
+
+@pytest.fixture
+def read_only():
+    """A finished sweep that may only be read. Root ignores modes, so it becomes another user."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, user = Path(name), os.geteuid()
+        run = sweep(directory=folder / "runs").run(seed=0)
+        jrl.save(folder / "agent", run)
+        jrl.load(folder / "agent")  # The other user may be unable to import what this needs.
+        for path in (folder, *folder.rglob("*")):
+            path.chmod(0o555)
+        try:
+            os.seteuid(user or 65534)
+        except OSError:
+            pytest.skip("Root cannot become another user here.")
+        yield folder, run
+        os.seteuid(user)
+
+
+def test_a_read_only_folder_opens_and_refuses_new_work_before_training(read_only):
+    folder, run = read_only
+    with pytest.raises(PermissionError):
+        sweep(directory=folder / "new", callback=lambda *_: pytest.fail("It trained."))
+    with pytest.raises(OSError, match=r"Could not write .*agent.*Permission denied"):
+        jrl.save(folder / "agent", run)
+    assert_same(jrl.load(folder / "agent"), run)
+    assert_same(jrl.load_results(folder / "runs").run(seed=0), run)
+
+
+def test_bfloat16_gradients_are_clipped_and_keep_their_dtype():
+    algo = jrl.DQN(optimizer="sgd", max_grad_norm=np.float32(2.5))
+    grads = {"narrow": jnp.bfloat16([3]), "wide": jnp.float32([4])}
+
+    @jax.jit
+    def step(algo):
+        optimizer = algo.transform(1.0, Clock.create(1))
+        return optimizer.update(grads, optimizer.init(grads))[0]
+
+    assert {name: (x.item(), x.dtype.name) for name, x in step(algo).items()} == {
+        "narrow": (-1.5, "bfloat16"),
+        "wide": (-2, "float32"),
+    }
 
 
 def test_results_in_place_of_a_run_are_named(tmp_path, key):

@@ -3,6 +3,7 @@
 import inspect
 from typing import Annotated, Any
 
+import jax
 import jax.numpy as jnp
 import optax
 
@@ -27,6 +28,18 @@ def _clean(value: Any, field: str) -> Any:
 
 def _is_built(optimizer: Any) -> bool:
     return isinstance(optimizer, optax.GradientTransformation)
+
+
+def _clipping(limit: float) -> optax.GradientTransformation:
+    """Clip by the global norm. Optax alone cannot mix a float32 limit with bfloat16 gradients."""
+    clip = optax.clip_by_global_norm(limit)
+
+    def update(grads: Any, _: Any) -> Any:
+        wide = jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads)
+        clipped, _ = clip.update(wide, optax.EmptyState())
+        return jax.tree.map(lambda new, g: new.astype(g.dtype), clipped, grads)
+
+    return optax.stateless(update)
 
 
 Optimizer = Annotated[Any, _clean]
@@ -82,7 +95,7 @@ class Optimizing(Algorithm[S]):
             optimizer = optimizer(learning_rate, **self._arguments())
         if self.max_grad_norm is None:
             return optax.chain(optax.identity(), optimizer)
-        return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), optimizer)
+        return optax.chain(_clipping(self.max_grad_norm), optimizer)
 
     def _arguments(self) -> dict[str, Any]:
         return {} if self.weight_decay is None else {"weight_decay": self.weight_decay}
