@@ -1,8 +1,6 @@
 """Input as people really give it leads to the same result as clean input."""
 
 import os
-import tempfile
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -73,21 +71,18 @@ def test_a_directory_that_cannot_be_made_fails_before_training(tmp_path):
 
 
 @pytest.fixture
-def read_only():
-    """A finished sweep that may only be read. Root ignores modes, so it becomes another user."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, user = Path(name), os.geteuid()
-        run = sweep(directory=folder / "runs").run(seed=0)
-        jrl.save(folder / "agent", run)
-        jrl.load(folder / "agent")  # The other user may be unable to import what this needs.
-        for path in (folder, *folder.rglob("*")):
-            path.chmod(0o555)
-        try:
-            os.seteuid(user or 65534)
-        except OSError:
-            pytest.skip("Root cannot become another user here.")
-        yield folder, run
-        os.seteuid(user)
+def read_only(tmp_path):
+    """A finished sweep and a saved run, in a folder that may only be read."""
+    run = sweep(directory=tmp_path / "runs").run(seed=0)
+    jrl.save(tmp_path / "agent", run)
+    paths = [tmp_path, *tmp_path.rglob("*")]
+    for path in paths:
+        path.chmod(0o555)
+    if os.access(tmp_path, os.W_OK):
+        pytest.skip("This user ignores file modes, as root does.")
+    yield tmp_path, run
+    for path in paths:
+        path.chmod(0o755)
 
 
 def test_a_read_only_folder_opens_and_refuses_new_work_before_training(read_only):
