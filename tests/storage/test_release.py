@@ -1,0 +1,47 @@
+"""Runs and sweeps that release 0.1 wrote. A failure here needs a migration, not new files."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import jrl
+from tests.storage.own_code import Flags
+from tests.storage.write_release import FOLDER, MORE, OWN, behaviour, sweep
+
+VALUES = json.loads((FOLDER / "values.json").read_text())
+RUNS = ["recurrent-replay", "flags", "flags-sac", "flags-ppo", "planes", "own-algorithm", "bandit"]
+
+
+def assert_behaves(run, recorded):
+    for name, values in behaviour(run).items():
+        np.testing.assert_allclose(values, recorded[name], rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_acts_as_it_did_and_trains_on_as_it_would_have(name, tmp_path):
+    run = jrl.load(FOLDER / name, **OWN.get(name, {}))
+    assert_behaves(run, VALUES[name]["saved"])
+    jrl.save(tmp_path, jrl.resume(run, **MORE))
+    assert_behaves(jrl.load(tmp_path, **OWN.get(name, {})), VALUES[name]["resumed"])
+
+
+def test_stacked_runs_act_as_they_did():
+    runs = jrl.load(FOLDER / "flags-stacked", env=Flags())
+    assert_behaves(jax.tree.map(lambda x: x[1], runs), VALUES["flags-stacked"]["saved"])
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "point"),
+    [("unfinished-sweep", {}, {"gamma": 0.5}), ("unfinished-flags", {"env": Flags()}, {})],
+)
+def test_an_unfinished_sweep_opens_and_ends_as_it_would_have(name, own, point, tmp_path):
+    directory = shutil.copytree(FOLDER / name, tmp_path / name)
+    half = jrl.load_results(directory, **own).run(seed=1, **point)
+    assert half.steps == 32
+    assert_behaves(half, VALUES[name]["saved"])
+    whole = sweep(name, directory=directory)
+    np.testing.assert_allclose(whole.history["loss"], VALUES[name]["loss"], rtol=1e-3)
+    assert_behaves(jrl.load_results(directory, **own).run(seed=1, **point), VALUES[name]["resumed"])
