@@ -2,7 +2,7 @@
 
 import argparse
 
-from jrl.inputs import match_name
+from jrl.core.inputs import match_name
 
 
 def choose(about, known, rounds=None):

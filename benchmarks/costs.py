@@ -16,8 +16,8 @@ from benchmarks import report
 from benchmarks.arguments import choose
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS
-from jrl.experiments.disk_store import DiskStore
-from jrl.experiments.placement import cores
+from jrl.experiments.running.placement import cores
+from jrl.experiments.stores.disk import DiskStore
 from jrl.replay import PrioritizedReplay
 
 
@@ -101,8 +101,8 @@ def imports():
         line = [sys.executable, "-c", f"import {modules}"]
         return median(timed(lambda: subprocess.run(line, check=True).returncode) for _ in range(5))
 
-    ours, floor = seconds("jrl"), seconds("flax.linen, optax")
-    return {"`import jrl`": f"{ours:.1f} s, against {floor:.1f} s for Flax and optax"}
+    ours, floor = seconds("jrl.experiments"), seconds("flax.linen, optax")
+    return {"Importing all of jrl": f"{ours:.1f} s, against {floor:.1f} s for Flax and optax"}
 
 
 def main():

@@ -9,7 +9,7 @@ from statistics import median
 import jax
 import jax.numpy as jnp
 
-from jrl.experiments.placement import cores
+from jrl.experiments.running.placement import cores
 
 
 def hardware():

@@ -17,9 +17,9 @@ import jrl
 from benchmarks import report
 from benchmarks.machine import hardware
 from jrl.algorithms.presets import PRESETS
+from jrl.core.identity import digest
 from jrl.envs.kuhn_poker import exploitability
 from jrl.experiments.statistics import iqm, iqm_interval
-from jrl.static import digest
 
 RUNS = Path(__file__).parent.parent / "runs" / "results"
 EPISODES = 200

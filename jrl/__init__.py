@@ -1,41 +1,45 @@
 """Functional reinforcement learning in JAX."""
 
-from jrl import (
-    algorithms,
-    distributions,
-    envs,
-    experiments,
-    losses,
-    masks,
-    networks,
-    replay,
-    schedules,
-    settings,
-    spaces,
-    tree,
-    updates,
-)
-from jrl.algorithms import (
-    DDPG,
-    DQN,
-    HADDPG,
-    HASAC,
-    HATD3,
-    MADDPG,
-    MATD3,
-    PPO,
-    PQN,
-    SAC,
-    TD3,
-    Rainbow,
-)
-from jrl.algorithms.presets import preset
-from jrl.envs import Env, make
-from jrl.experiments import Results, load_results, render, sweep
-from jrl.spaces import Spec
-from jrl.storage import export, load, save
-from jrl.training import Run, cross_play, evaluate, resume, train
-from jrl.transition import Transition
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jrl import (
+        algorithms,
+        distributions,
+        envs,
+        experiments,
+        losses,
+        masks,
+        networks,
+        replay,
+        schedules,
+        settings,
+        spaces,
+        tree,
+        updates,
+    )
+    from jrl.algorithms import (
+        DDPG,
+        DQN,
+        HADDPG,
+        HASAC,
+        HATD3,
+        MADDPG,
+        MATD3,
+        PPO,
+        PQN,
+        SAC,
+        TD3,
+        Rainbow,
+    )
+    from jrl.algorithms.presets import preset
+    from jrl.envs import Env, make
+    from jrl.experiments import Results, load_results, render, sweep
+    from jrl.spaces import Spec
+    from jrl.storage import export, load, save
+    from jrl.training import Run, cross_play, evaluate, resume, train
+    from jrl.transition import Transition
 
 __all__ = [
     "DDPG",
@@ -81,3 +85,19 @@ __all__ = [
     "tree",
     "updates",
 ]
+
+_HOMES = "spaces", "transition", "envs", "algorithms", "training", "storage", "experiments"
+
+
+def __getattr__(name: str) -> Any:
+    """Import each part at its first use, so that the command can hear Ctrl-C before JAX loads."""
+    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"jrl.{name}"):
+        return importlib.import_module(f"jrl.{name}")
+    for home in (*_HOMES, "algorithms.presets") if name in __all__ else ():
+        if name in vars(module := importlib.import_module(f"jrl.{home}")):
+            return globals().setdefault(name, vars(module)[name])
+    raise AttributeError(f"module 'jrl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -10,22 +10,42 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jrl.inputs import as_shape
+from jrl.core.identity import LATER_FIELD
+from jrl.core.inputs import as_shape
 from jrl.masks import action_mask, masked_argmax
 
 __all__ = ["Box", "Discrete", "Spec", "zeros"]
 
 # Envs write "no bound" as infinity, and as the largest float too.
 UNBOUNDED = 1e38
+# An image up to this size is a grid of cells, each of which may hold an object.
+GRID = 12
+
+Reading = Literal["pixels", "numbers", "format-1"]
+"""How a network reads a box. In format 1, all uint8 was pixels and channels always came last."""
 
 
 class Box(struct.PyTreeNode):
-    """Arrays of `shape` and `dtype`. The bounds are leaves, since they may follow traced params."""
+    """Arrays of `shape` and `dtype`. The bounds are leaves, since they may follow traced params.
+
+    uint8 values count as pixels, which networks scale to 0..1, if they are declared to reach 255.
+    """
 
     low: Any
     high: Any
     shape: tuple[int, ...] = struct.field(pytree_node=False)
     dtype: Any = struct.field(pytree_node=False, default=np.dtype(np.float32))
+    # Static, because a network is built from spaces whose bounds are traced.
+    _reading: Reading | None = struct.field(
+        pytree_node=False, default=None, repr=False, metadata={**LATER_FIELD}
+    )
+
+    def __post_init__(self) -> None:
+        if self._reading is None and np.dtype(self.dtype) == np.uint8:
+            high = np.inf if isinstance(self.high, jax.core.Tracer) else np.asarray(self.high).max()
+            # With no bound to go by, pixels are what has exactly two long sides.
+            pixels = high >= 255 if high < UNBOUNDED else sum(n > GRID for n in self.shape) == 2
+            object.__setattr__(self, "_reading", "pixels" if pixels else "numbers")
 
     @property
     def width(self) -> int:
@@ -113,6 +133,35 @@ def is_space(node: Any) -> bool:
     return isinstance(node, Space)
 
 
+def holds_pixels(space: Space) -> bool:
+    """Whether a network divides the values of `space` by 255."""
+    return isinstance(space, Box) and space.dtype == np.uint8 and space._reading != "numbers"
+
+
+def channels_first(space: Space) -> bool:
+    """Whether the last three axes are plainly `[channels, height, width]`, as in PyTorch."""
+    if not isinstance(space, Box) or len(space.shape) < 3 or reads_as_format_1(space):
+        return False
+    channels, height, width = space.shape[-3:]
+    square, large = height == width, min(height, width) > GRID
+    is_picture = (square or large) if channels <= 4 else (square and large)
+    return is_picture and channels < min(height, width)
+
+
+def reads_as_format_1(space: Space) -> bool:
+    """Whether `space` belongs to a network that was trained under the readings of format 1."""
+    return isinstance(space, Box) and space._reading == "format-1"
+
+
+def read_alike(spec: Spec, trained: Spec) -> Spec:
+    """Return `spec` with the readings of format 1 wherever `trained` has them."""
+
+    def follow(space: Space, other: Space) -> Space:
+        return space.replace(_reading="format-1") if reads_as_format_1(other) else space
+
+    return spec.replace(observation=map_spaces(follow, spec.observation, trained.observation))
+
+
 def is_per_agent(state: Any, groups: Mapping[str, Any]) -> bool:
     """Whether a team's world state is `{group: [agents, ...]}` rather than one for all."""
     return isinstance(state, Mapping) and state.keys() == groups.keys()
@@ -171,6 +220,28 @@ def check_indices(value: Any, n: int, name: str) -> None:
         wrong = indices[(indices < 0) | (indices >= n) | (indices % 1 != 0)]
         if wrong.size:
             raise ValueError(f"{name} must hold whole numbers from 0 to {n - 1}, not {wrong[0]}.")
+
+
+def clip(value: Any, spaces: Any) -> Any:
+    """Return `value` `[..., *space.shape]` within the bounds of each box among `spaces`."""
+
+    def clip_one(space: Space, x: Array) -> Array:
+        if isinstance(space, Discrete):
+            return x
+        return jnp.clip(x, *(jnp.broadcast_to(b, jnp.shape(x)) for b in (space.low, space.high)))
+
+    return map_spaces(clip_one, spaces, value)
+
+
+def kinds_of(spaces: Any) -> list[str]:
+    """Return what each space's values are to a network, such as "floats" or "pixels"."""
+
+    def kind(space: Space) -> str:
+        if holds_pixels(space):
+            return "uint8" if reads_as_format_1(space) else "pixels"
+        return "floats" if jnp.issubdtype(space.dtype, jnp.floating) else "integers"
+
+    return [kind(space) for space in jax.tree.leaves(spaces, is_leaf=is_space)]
 
 
 def sizes_of(spec: Spec) -> str:

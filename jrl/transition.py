@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jrl.inputs import as_shape
+from jrl.core.inputs import as_shape
 from jrl.spaces import Spec, conform
 
 
@@ -75,7 +75,14 @@ class Transition(struct.PyTreeNode):
 
     def mean(self, per_row: Array) -> Array:
         """Return the mean of `per_row` `[batch]`, each times its row's weight."""
-        return (per_row if self.weight is None else self.weight * per_row).mean()
+        return weighted_mean(per_row, self.weight).mean()
+
+
+def weighted_mean(per_row: Array, weight: Array | None) -> Array:
+    """Return the mean over the first axis of `per_row`, each row times its `weight` `[batch]`."""
+    if weight is not None:
+        per_row = jnp.expand_dims(weight, range(1, per_row.ndim)) * per_row
+    return per_row.mean(axis=0)
 
 
 def as_batch(batch: Any, spec: Spec | None = None) -> Transition:

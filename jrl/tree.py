@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.settings import Fraction, clean
+from jrl.core.fields import clean
+from jrl.settings import Fraction
 
 __all__ = ["by_path", "polyak_update", "select", "table"]
 
@@ -39,7 +40,13 @@ def polyak_update(params: Tree, target: Tree, tau: ArrayLike) -> Tree:
 
 def by_path(tree: Any, *patterns: str) -> dict[str, Any]:
     """Return `{"params/head/kernel": leaf, ...}`, for all leaves or those that `select` picks."""
-    leaves = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+    leaves: dict[str, Any] = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        name = _name(path)
+        # The key "a/b" and the key "b" under "a" spell one path.
+        while name in leaves:
+            name += "'"
+        leaves[name] = leaf
     if not patterns:
         return leaves
     chosen = jax.tree.leaves(select(tree, *patterns))

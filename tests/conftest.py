@@ -1,10 +1,15 @@
+import ctypes
+import gc
 import os
-from pathlib import Path
+import sys
 
 import jax
 import matplotlib
+import psutil
 import pytest
 from hypothesis import settings
+
+from jrl.experiments.running import program
 
 # The tests' networks are tiny, so nearly all their time would go into optimising machine code.
 FLAGS = [
@@ -15,12 +20,46 @@ FLAGS = [
 if jax.__version_info__ < (0, 11):
     FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS))
+# Workers and their child processes share a GPU, if there is one.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_default_matmul_precision", "highest")
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# Two workers of this size, each with a test's own needs on top, stay within 4 GB.
+WORKER_BYTES = 1.15e9
+
+
+@pytest.fixture(scope="session", autouse=True)
+def share_compiled_programs(tmp_path_factory):
+    """Workers and child processes compile a program once, and load it again after a release."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
+    options = {
+        "jax_compilation_cache_dir": str(folder),
+        "jax_persistent_cache_min_compile_time_secs": 0.2,
+    }
+    for name, value in options.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(autouse=True)
+def release_compiled_programs():
+    """Each keeps about 35 MB, and hundreds of the 65,530 memory maps that Linux allows."""
+    if psutil.Process().memory_info().rss > WORKER_BYTES and jax.default_backend() == "cpu":
+        release()
+
+
+def release():
+    jax.clear_caches()
+    program._recent.cache_clear()
+    gc.collect()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.fixture
@@ -31,14 +70,5 @@ def key():
 @pytest.fixture(autouse=True)
 def close_figures():
     yield
-    from matplotlib import pyplot
-
-    pyplot.close("all")
-
-
-@pytest.fixture(autouse=True)
-def release_compiled_code():
-    """Each executable holds hundreds of memory maps, and Linux aborts a process at 65,530."""
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
-        jax.clear_caches()
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

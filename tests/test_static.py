@@ -7,7 +7,9 @@ import gymnax
 import optax
 import pytest
 
-from jrl.static import Static, digest, snapshot
+from jrl.core.compile_keys import Static
+from jrl.core.copying import snapshot
+from jrl.core.identity import digest
 
 DECAY = 0.1
 
@@ -46,7 +48,7 @@ def test_a_global_that_only_shares_an_attributes_name_changes_nothing(monkeypatc
 
 
 def test_a_digest_is_the_same_in_another_process():
-    code = "from jrl.static import *; print(digest(Static({'a': len})))"
+    code = "from jrl.core.identity import *; print(digest(Static({'a': len})))"
     other = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert other.stdout.strip() == digest(Static({"a": len}))
 

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from jrl.algorithms.base import Algorithm, Decision, State
+from jrl.algorithms.base.algorithm import Algorithm, OffPolicy, OnPolicy
+from jrl.algorithms.base.state import Decision, State
 from jrl.algorithms.ddpg import DDPG, SAC, TD3
 from jrl.algorithms.dqn import DQN, Rainbow
 from jrl.algorithms.maddpg import HADDPG, HASAC, HATD3, MADDPG, MATD3
-from jrl.algorithms.off_policy import OffPolicy
-from jrl.algorithms.on_policy import OnPolicy
 from jrl.algorithms.ppo import PPO
 from jrl.algorithms.pqn import PQN
 

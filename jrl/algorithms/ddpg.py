@@ -1,6 +1,6 @@
 """The actor-critics for one agent."""
 
-from jrl.algorithms.actor_critic import ActorCritic
+from jrl.algorithms.base.actor_critic import ActorCritic
 from jrl.settings import NonNegative, Size
 
 

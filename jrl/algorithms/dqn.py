@@ -1,31 +1,42 @@
 """Deep Q-learning, with each of Rainbow's parts as an option."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.off_policy import OffPolicy
-from jrl.algorithms.q_learning import QLearning, QState
-from jrl.algorithms.sequences import Sequences
+from jrl.algorithms.base.algorithm import OffPolicy
+from jrl.algorithms.base.state import Decision, QState
+from jrl.algorithms.parts.q_policy import check_discrete, choose
+from jrl.algorithms.parts.sequences import Sequences, remember
+from jrl.core.fields import known
 from jrl.losses.td import Loss
-from jrl.networks.config import Dims
-from jrl.networks.encoders import init_params
+from jrl.networks.config import Dims, Encoder
+from jrl.networks.encoders import build_encoder, init_params
 from jrl.networks.memory import stepper
-from jrl.schedules import Clock
-from jrl.settings import Count, Finite, Fraction, Plural, Rate, Size, known, setting
-from jrl.spaces import Spec
+from jrl.networks.q_network import QNetwork
+from jrl.schedules import Clock, linear
+from jrl.settings import Count, Finite, Fraction, LearningRate, Plural, Rate, Size, setting
+from jrl.spaces import Spec, conform_batch
 from jrl.transition import Transition
 from jrl.updates import Categorical, Learner, Quantiles, dqn_update
 from jrl.updates.learner import Metrics
 
 
-class DQN(QLearning, OffPolicy[QState]):
+class DQN(OffPolicy[QState]):
     """Deep Q-learning (Mnih et al., 2015), for discrete actions."""
 
+    takes_memory: ClassVar[bool] = True
+
+    encoder: Encoder | None = setting(None, "Observations to features: a config or a Flax module.")
+    learning_rate: LearningRate | None = setting(1e-3, "The optimizer's step size.")
+    dueling: bool = setting(False, "Split the head into a state value and advantages.")
+    exploration_initial_eps: Fraction = setting(1.0, "Chance of a random action at the start.")
+    exploration_final_eps: Fraction = setting(0.05, "Chance of a random action after the decay.")
+    exploration_fraction: Fraction = setting(0.2, "Share of the run over which that chance falls.")
     n_step: Size = 3
     tau: Rate = 0.05
     loss: Loss | None = setting("mse", "The loss on the TD error. A distribution has its own.")
@@ -42,13 +53,13 @@ class DQN(QLearning, OffPolicy[QState]):
     burn_in: Count = setting(4, "With memory, the steps before those that only refresh the carry.")
 
     @classmethod
-    def _derive(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
         implied: dict[str, Any] = {}
         if given.get("noisy", cls.noisy):
             implied |= {"exploration_initial_eps": 0.0, "exploration_final_eps": 0.0}
         if given.get("distribution", cls.distribution):
             implied |= {"loss": None}
-        return super()._derive(given) | {k: value for k, value in implied.items() if k not in given}
+        return super()._implied(given) | implied
 
     def validate(self) -> None:
         super().validate()
@@ -62,6 +73,10 @@ class DQN(QLearning, OffPolicy[QState]):
                 f"v_min must be below v_max, but they are {self.v_min} and {self.v_max}."
             )
 
+    def check_spec(self, spec: Spec) -> None:
+        super().check_spec(spec)
+        check_discrete(type(self).__name__, spec)
+
     @property
     def window(self) -> int:
         return self.n_step + self.recurrent * (self.burn_in + self.sequence_length - 1)
@@ -71,13 +86,32 @@ class DQN(QLearning, OffPolicy[QState]):
         return -(-self.batch_size // self.sequence_length) if self.recurrent else self.batch_size
 
     def network(self, spec: Spec) -> nn.Module:
+        """Return the Flax module whose params the state holds."""
+        encoder = build_encoder(self.encoder, spec.observation, self.default_mlp)
         atoms = self.atoms if self.distribution else None
-        return super().network(spec).clone(atoms=atoms, noisy=self.noisy, head_dims=self.head_dims)
+        return QNetwork(encoder, spec.action.n, self.dueling, atoms, self.noisy, self.head_dims)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
         params = init_params(self.network(spec), key, spec.observation)
         optimizer = self.transform(self.learning_rate, clock)
         return QState(spec, clock, Learner.create(params, optimizer))
+
+    def q_values(self, state: QState, obs: Any, carry: Any = None) -> Array:
+        """Return the online network's values `[batch, actions]`, with no mask and no noise."""
+        obs = conform_batch(obs, state.spec.observation, "obs")
+        return self._values(state, obs, carry, None)[0]
+
+    def epsilon(self, state: QState) -> Array:
+        """Return the chance of a random action at the state's clock."""
+        initial, final = self.exploration_initial_eps, self.exploration_final_eps
+        return linear(
+            initial, final, self.exploration_fraction * state.clock.length, state.clock.now
+        )
+
+    def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
+        q, after = self._values(state, obs, carry, key if explore else None)
+        action = choose(key, q, obs, self.epsilon(state) if explore else None)
+        return Decision(action, after, remember(carry, after) or None)
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
         network = self.network(state.spec)
@@ -110,6 +144,7 @@ class DQN(QLearning, OffPolicy[QState]):
     def _values(
         self, state: QState, obs: Any, carry: Any, noise: Array | None
     ) -> tuple[Array, Any]:
+        """Return the values `[batch, actions]` and the new carry."""
         step = stepper(self.network(state.spec), state.learner.params, rngs=self._rngs(noise))
         (outputs, carry), distribution = step(obs, carry), self._distribution()
         return outputs if distribution is None else distribution.mean(outputs), carry

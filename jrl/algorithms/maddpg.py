@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from jrl.algorithms.actor_critic import ActorCritic, Teamwork
+from jrl.algorithms.base.actor_critic import ActorCritic, Teamwork
 from jrl.settings import Count, Fraction, NonNegative, Size, setting
 from jrl.spaces import Spec
 

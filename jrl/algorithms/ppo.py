@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base import Decision, State
-from jrl.algorithms.normalizers import ObservationNormalizer, RewardNormalizer
-from jrl.algorithms.on_policy import OnPolicy
-from jrl.algorithms.sequences import remember
+from jrl.algorithms.base.algorithm import OnPolicy
+from jrl.algorithms.base.state import Decision, State
+from jrl.algorithms.parts.normalizers import ObservationNormalizer, RewardNormalizer
+from jrl.algorithms.parts.rollouts import along, as_steps
+from jrl.algorithms.parts.sequences import remember
 from jrl.distributions import from_unit, sample_categorical, score_action, to_unit
 from jrl.losses import gae
 from jrl.masks import action_mask, masked_argmax
@@ -18,13 +19,14 @@ from jrl.networks import MLPEncoderConfig
 from jrl.networks.config import Encoder
 from jrl.networks.encoders import init_params
 from jrl.networks.memory import stepper
-from jrl.networks.policy_value import build_policy_value
+from jrl.networks.policy_value import build_policy_value, reads_floats
 from jrl.schedules import Clock
-from jrl.settings import Fraction, Limit, NonNegative, Positive, setting
+from jrl.settings import Fraction, LearningRate, Limit, NonNegative, setting
 from jrl.spaces import Box, Spec, conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner, PPOBatch, ppo_update
 from jrl.updates.learner import Metrics
+from jrl.updates.ppo import without_noise
 
 
 class PPOState(State):
@@ -54,7 +56,7 @@ class PPO(OnPolicy[PPOState]):
         "An encoder that the actor and the critic each get a copy of, an "
         "ActorCriticEncoderConfig, or a FullyConnectedNetwork.",
     )
-    learning_rate: Positive | None = setting(1e-3, "The optimizer's step size.")
+    learning_rate: LearningRate | None = setting(1e-3, "The optimizer's step size.")
     max_grad_norm: Limit | None = 0.5
     gae_lambda: Fraction = setting(0.95, "How far advantages look ahead: 0 for one step.")
     clip_range: Limit = setting(0.2, "How far from 1 a probability ratio still earns a gradient.")
@@ -62,7 +64,7 @@ class PPO(OnPolicy[PPOState]):
     ent_coef: NonNegative = setting(0.0, "The weight of the entropy bonus.")
     free_log_std: bool = setting(True, "One learned deviation for all states, if continuous.")
     normalize_advantage: bool = setting(True, "Standardise each batch's advantages.")
-    normalize_observations: bool = setting(False, "Standardise floats by their running moments.")
+    normalize_observations: bool = setting(False, "Standardise by the running moments.")
     normalize_rewards: bool = setting(False, "Scale rewards by the deviation of the returns.")
 
     def network(self, spec: Spec) -> nn.Module:
@@ -71,11 +73,13 @@ class PPO(OnPolicy[PPOState]):
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> PPOState:
         params = init_params(self.network(spec), key, spec.observation)
+        floats = reads_floats(self.encoder)
+        observations = ObservationNormalizer.create(spec.observation, integers=floats)
         return PPOState(
             spec,
             clock,
             Learner.create(params, self.transform(self.learning_rate, clock), target=False),
-            ObservationNormalizer.create(spec.observation) if self.normalize_observations else None,
+            observations if self.normalize_observations else None,
             RewardNormalizer.create(self.num_envs) if self.normalize_rewards else None,
         )
 
@@ -83,7 +87,7 @@ class PPO(OnPolicy[PPOState]):
         """Return the critic's values `[batch]`, in the environment's units of reward."""
         obs = state.normalized(conform_batch(obs, state.spec.observation, "obs"))
         (_, value), _ = stepper(self.network(state.spec), state.learner.params)(obs, carry)
-        return value if state.rewards is None else value * state.rewards.moments.deviation
+        return value if state.rewards is None else value * state.rewards.scale
 
     def policy(self, key: Array, state: PPOState, obs: Any, carry: Any, explore: bool) -> Decision:
         step, space = stepper(self.network(state.spec), state.learner.params), state.spec.action
@@ -111,21 +115,28 @@ class PPO(OnPolicy[PPOState]):
             rewards = state.rewards.add(rollout, self.gamma)
             state, seen = state.replace(rewards=rewards), seen.replace(reward=rewards(seen.reward))
         network, params = self.network(state.spec), state.learner.params
-        (outputs, value), (_, next_value) = self._along(network, params, seen)
+        (outputs, value), (_, next_value) = along(network, params, seen)
         flags = seen.terminated, seen.truncated
         advantage = gae(
             seen.reward, value, next_value, *flags, gamma=self.gamma, gae_lambda=self.gae_lambda
         )
         extras = seen.extras or _as_if_acted(outputs, seen, state.spec.action)
         targets = {"advantage": advantage, "target": advantage + value}
+        if jax.tree.map(jnp.result_type, seen.obs) != jax.tree.map(jnp.result_type, rollout.obs):
+            # `update` gives `obs` the env's dtypes, which cannot hold standardised integers.
+            return state, rollout.replace(
+                reward=seen.reward, extras=extras | targets | {"obs": seen.obs}
+            )
         return state, seen.replace(extras=extras | targets)
 
     def learn(self, key: Array, state: PPOState, batch: Transition) -> tuple[PPOState, Metrics]:
-        steps, apply = self._steps(self.network(state.spec), batch)
+        batch = batch.replace(obs=batch.extras.get("obs", batch.obs))
+        steps, apply = as_steps(self.network(state.spec), batch)
         extras = (steps.extras[name] for name in ("sample", "log_prob", "advantage", "target"))
+        rows = PPOBatch(steps.obs, *extras)
         learner, metrics = ppo_update(
             state.learner,
-            PPOBatch(steps.obs, *extras),
+            without_noise(rows, steps.weight) if self.normalize_advantage else rows,
             apply=apply,
             optimizer=self.transform(self.learning_rate, state.clock),
             continuous=isinstance(state.spec.action, Box),
@@ -133,6 +144,7 @@ class PPO(OnPolicy[PPOState]):
             vf_coef=self.vf_coef,
             ent_coef=self.ent_coef,
             normalize_advantage=self.normalize_advantage,
+            weight=steps.weight,
         )
         return state.replace(learner=learner), metrics
 

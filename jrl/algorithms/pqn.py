@@ -2,41 +2,80 @@
 
 from typing import Any, ClassVar
 
+import flax.linen as nn
 from jax import Array
 
-from jrl.algorithms.on_policy import OnPolicy
-from jrl.algorithms.q_learning import QLearning, QState
+from jrl.algorithms.base.algorithm import OnPolicy
+from jrl.algorithms.base.state import Decision, QState
+from jrl.algorithms.parts.q_policy import check_discrete, choose
+from jrl.algorithms.parts.rollouts import along, as_steps
+from jrl.algorithms.parts.sequences import remember
 from jrl.losses import greedy_value, pick, q_lambda_targets, regression_loss
 from jrl.masks import action_mask
-from jrl.networks import MLPEncoderConfig
-from jrl.networks.encoders import init_params
-from jrl.schedules import Clock
-from jrl.settings import Fraction, Size, setting
-from jrl.spaces import Spec
+from jrl.networks import Encoder, MLPEncoderConfig
+from jrl.networks.encoders import build_encoder, init_params
+from jrl.networks.memory import stepper
+from jrl.networks.q_network import QNetwork
+from jrl.schedules import Clock, linear
+from jrl.settings import Fraction, LearningRate, Size, setting
+from jrl.spaces import Spec, conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner
 from jrl.updates.learner import Metrics
 
 
-class PQN(QLearning, OnPolicy[QState]):
+class PQN(OnPolicy[QState]):
     """Parallelised Q-network: Q(λ), kept stable by LayerNorm (Gallici et al., 2025)."""
 
+    takes_memory: ClassVar[bool] = True
     default_mlp: ClassVar[MLPEncoderConfig] = MLPEncoderConfig(
         hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True
     )
 
+    encoder: Encoder | None = setting(None, "Observations to features: a config or a Flax module.")
+    learning_rate: LearningRate | None = setting(1e-3, "The optimizer's step size.")
+    dueling: bool = setting(False, "Split the head into a state value and advantages.")
+    exploration_initial_eps: Fraction = setting(1.0, "Chance of a random action at the start.")
+    exploration_final_eps: Fraction = setting(0.05, "Chance of a random action after the decay.")
+    exploration_fraction: Fraction = setting(0.2, "Share of the run over which that chance falls.")
     num_envs: Size = 32
     n_steps: Size = 32
     batch_size: Size = 128
     q_lambda: Fraction = setting(0.65, "How far targets look ahead: 0 for one step.")
+
+    def check_spec(self, spec: Spec) -> None:
+        super().check_spec(spec)
+        check_discrete(type(self).__name__, spec)
+
+    def network(self, spec: Spec) -> nn.Module:
+        """Return the Flax module whose params the state holds."""
+        encoder = build_encoder(self.encoder, spec.observation, self.default_mlp)
+        return QNetwork(encoder, spec.action.n, self.dueling)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
         params = init_params(self.network(spec), key, spec.observation)
         optimizer = self.transform(self.learning_rate, clock)
         return QState(spec, clock, Learner.create(params, optimizer, target=False))
 
+    def q_values(self, state: QState, obs: Any, carry: Any = None) -> Array:
+        """Return the online network's values `[batch, actions]`, with no mask and no noise."""
+        obs = conform_batch(obs, state.spec.observation, "obs")
+        return stepper(self.network(state.spec), state.learner.params)(obs, carry)[0]
+
+    def epsilon(self, state: QState) -> Array:
+        """Return the chance of a random action at the state's clock."""
+        initial, final = self.exploration_initial_eps, self.exploration_final_eps
+        return linear(
+            initial, final, self.exploration_fraction * state.clock.length, state.clock.now
+        )
+
+    def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
+        q, after = stepper(self.network(state.spec), state.learner.params)(obs, carry)
+        action = choose(key, q, obs, self.epsilon(state) if explore else None)
+        return Decision(action, after, remember(carry, after) or None)
+
     def with_targets(self, state: QState, rollout: Transition) -> tuple[QState, Transition]:
-        _, next_q = self._along(self.network(state.spec), state.learner.params, rollout)
+        _, next_q = along(self.network(state.spec), state.learner.params, rollout)
         target = q_lambda_targets(
             rollout.reward,
             greedy_value(next_q, action_mask(rollout.next_obs)),
@@ -48,11 +87,11 @@ class PQN(QLearning, OnPolicy[QState]):
         return state, rollout.replace(extras=(rollout.extras or {}) | {"target": target})
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
-        steps, apply = self._steps(self.network(state.spec), batch)
+        steps, apply = as_steps(self.network(state.spec), batch)
 
         def objective(params: Any) -> tuple[Array, Metrics]:
             q = pick(apply(params, steps.obs), steps.action)
-            return regression_loss(steps.extras["target"] - q, "mse").mean(), {"q": q.mean()}
+            return steps.mean(regression_loss(steps.extras["target"] - q, "mse")), {"q": q.mean()}
 
         optimizer = self.transform(self.learning_rate, state.clock)
         learner, metrics = state.learner.minimize(objective, optimizer)

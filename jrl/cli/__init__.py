@@ -12,8 +12,8 @@ from jrl.algorithms import ALGORITHMS
 from jrl.algorithms.presets import PRESETS
 from jrl.cli.stored import evaluate, export, plot, render
 from jrl.cli.train import train
+from jrl.core.inputs import match_name
 from jrl.envs import names
-from jrl.inputs import match_name
 
 
 def list_names(args: list[str]) -> None:

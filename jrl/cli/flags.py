@@ -8,13 +8,15 @@ import dataclasses
 import itertools
 import json
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 import tyro
 from tyro.constructors import PrimitiveConstructorSpec
 
-from jrl.settings import Settings, field_types, plain_type
+from jrl.cli.lists import split_list
+from jrl.core.fields import plain_type
+from jrl.core.settings import Settings, field_types
 
 
 class Flag(NamedTuple):
@@ -45,23 +47,6 @@ def split_names(args: list[str]) -> tuple[list[str], list[str]]:
     """Return the words before the first flag, and the rest."""
     names = list(itertools.takewhile(lambda word: not word.startswith("-"), args))
     return names, args[len(names) :]
-
-
-def assignments(words: Iterable[str]) -> dict[str, str]:
-    """Read words such as `learning-rate=1e-3`."""
-    found: dict[str, str] = {}
-    for word in words:
-        name, equals, value = word.partition("=")
-        name = name.replace("-", "_")
-        if not equals or name in found:
-            raise ValueError(f"{word!r} must be NAME=VALUE, and each name may come only once.")
-        found[name] = value
-    return found
-
-
-def split_list(words: Iterable[str]) -> tuple[str, ...]:
-    """Read the items of `64 64`, `64,64` or `[64, 64]`."""
-    return tuple(" ".join(words).strip("[]()").replace(",", " ").split())
 
 
 def parse(args: list[str], flags: Mapping[str, Flag], usage: str, about: str) -> dict[str, Any]:

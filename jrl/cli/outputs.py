@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jrl.inputs import as_output, as_path, match_name
+from jrl.core.inputs import as_output, as_path, match_name
 
 
 def check_writable(path: str) -> None:

@@ -8,11 +8,12 @@ import jax
 import jrl.experiments
 import jrl.storage
 import jrl.training
-from jrl.cli.flags import Flag, assignments, parse, split_names
+from jrl.cli.flags import Flag, parse, split_names
+from jrl.cli.lists import assignments
 from jrl.cli.outputs import check_image_path, check_writable, save_figure
+from jrl.core.inputs import as_int, as_path, match_name
 from jrl.experiments import load_results, plots
-from jrl.experiments.directory import SETTINGS
-from jrl.inputs import as_int, as_path, match_name
+from jrl.experiments.stores.directory import holds_sweep
 from jrl.training import Run
 
 _RUN_FLAGS = {
@@ -90,7 +91,7 @@ def _open_run(
     paths, options = _read(command, args, _RUN_FLAGS | flags, "PATH")
     if len(paths) != 1:
         raise ValueError(f"{command.__name__} takes one checkpoint, or one sweep's directory.")
-    if (as_path(paths[0]) / SETTINGS).exists():
+    if holds_sweep(as_path(paths[0])):
         labels = assignments(options["at"] or ())
         return load_results(paths[0]).run(options["seed"], **labels), options
     if options["seed"] or options["at"]:

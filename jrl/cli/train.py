@@ -1,21 +1,25 @@
 """`jrl train`."""
 
-import tomllib
+import typing
 from typing import Any
 
 import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
-from jrl.algorithms.base import encoders_of
+from jrl.algorithms.base.algorithm import encoders_of
 from jrl.algorithms.presets import find_preset
-from jrl.cli.flags import Flag, assignments, flags_of, parse, parse_known, split_list, split_names
+from jrl.cli.flags import Flag, flags_of, parse, parse_known, split_names
+from jrl.cli.lists import assignments, axis_values, split_list
 from jrl.cli.outputs import check_image_path, save_figure
+from jrl.cli.settings_file import read_settings
+from jrl.core import signals
+from jrl.core.fields import plain_type
+from jrl.core.inputs import match_name
 from jrl.envs import Env, make
 from jrl.envs.registry import keywords
 from jrl.experiments import sweep
-from jrl.experiments.grid import ENV, configs_of, with_changes
-from jrl.inputs import as_path, match_name
-from jrl.storage.description import revive
+from jrl.experiments.planning.changes import ENV, changed_algorithm, configs_of
+from jrl.storage.plain import revive
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 
 STEPS = 200_000
@@ -26,7 +30,7 @@ _SWEEP_FLAGS = {
     "directory": Flag(None, "Checkpoint here, and carry on from here."),
     "evaluations": Flag(EVALUATIONS, "Points in the learning curve.", int),
     "eval_episodes": Flag(EVAL_EPISODES, "Greedy episodes behind each point.", int),
-    "progress": Flag(True, "Show a progress bar."),
+    "progress": Flag(True, "Show a progress bar, or in a log file a line for each evaluation."),
 }
 _PLOT_FLAG = {"plot": Flag(None, "Write the learning curve to this image file.")}
 _FIRST_FLAGS = {
@@ -42,13 +46,14 @@ def train(args: list[str]) -> None:
     """
     names, words = split_names(args)
     first, args = parse_known(words, _FIRST_FLAGS)
-    stored = _read_settings(first["settings"]) if "settings" in first else {}
+    stored = read_settings(first["settings"]) if "settings" in first else {}
     from_file = [stored.pop(name) for name in ("algorithm", "env") if name in stored]
     names = names or from_file
     if len(names) != 2 and not {"-h", "--help"} & set(args):
         raise ValueError("train takes an algorithm and an environment: jrl train dqn CartPole-v1")
     if first.get("distributed"):
         jax.distributed.initialize()
+        signals.reclaim()
     name = match_name(names[0] if names else "dqn", ALGORITHMS, "algorithm")
     env = make(names[1] if len(names) > 1 else "CartPole-v1")
 
@@ -66,7 +71,7 @@ def train(args: list[str]) -> None:
     flags = sweep_flags | _PLOT_FLAG | _FIRST_FLAGS | _algorithm_flags(algo, env) | env_flags
     typed = parse(args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
     given = {match_name(key, flags, "setting"): value for key, value in stored.items()}
-    given |= _lists(typed)
+    given |= _lists(typed, flags)
     _check_grid(given.get("grid"), words, flags)
 
     plot = given.pop("plot", None)
@@ -75,7 +80,7 @@ def train(args: list[str]) -> None:
     }
     for flag in given.keys() & _FIRST_FLAGS:
         raise ValueError(f"{flag} is a flag of the command, and cannot be in a settings file.")
-    algo, env = with_changes(algo, env, given)
+    algo = changed_algorithm(algo, env, given)
     if plot is not None:
         check_image_path(plot)
     results = sweep(algo, env, **options)
@@ -83,19 +88,6 @@ def train(args: list[str]) -> None:
         print(results)
         if plot is not None:
             save_figure(results.plot(), plot)
-
-
-def _read_settings(path: str) -> dict[str, Any]:
-    """Return a file's settings under the flags' names."""
-    try:
-        content = tomllib.loads(as_path(path).read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
-    settings = {key.lower().replace("-", "_"): value for key, value in content.items()}
-    for name in [key for key in settings if key.endswith("encoder")]:
-        if isinstance(settings[name], dict) and "class" not in settings[name]:
-            settings |= {f"{name}.{field}": value for field, value in settings.pop(name).items()}
-    return settings
 
 
 def _gather(
@@ -131,11 +123,18 @@ def _algorithm_flags(algo: Algorithm[Any], env: Env) -> dict[str, Flag]:
     return flags
 
 
-def _lists(typed: dict[str, Any]) -> dict[str, Any]:
+def _lists(typed: dict[str, Any], flags: dict[str, Flag]) -> dict[str, Any]:
     """Read the flags that take several words."""
     if "seeds" in typed:
         text = " ".join(typed["seeds"])
         typed["seeds"] = split_list([text]) if set(text) & set(" ,[(") else text
     if "grid" in typed:
-        typed["grid"] = {name: text.split(",") for name, text in assignments(typed["grid"]).items()}
+        lists = {name.lower() for name, flag in flags.items() if _is_list(flag)}
+        axes = assignments(typed["grid"]).items()
+        typed["grid"] = {k: axis_values(k, text, k.lower() in lists) for k, text in axes}
     return typed
+
+
+def _is_list(flag: Flag) -> bool:
+    is_sequence = isinstance(flag.default, tuple | list) or getattr(flag.default, "ndim", 0) > 0
+    return is_sequence or typing.get_origin(plain_type(flag.hint)) is tuple

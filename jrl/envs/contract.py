@@ -8,20 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jrl.core.compile_keys import Static
+from jrl.envs.declared import convert, name_of_env
 from jrl.envs.teams import team_spec
 from jrl.masks import action_mask
-from jrl.spaces import Box, Discrete, Spec, conform, is_space, map_spaces, zeros
-from jrl.static import Static
+from jrl.spaces import Spec, conform, is_space, map_spaces, zeros
 
 
 def read_spec(source: Static[Any], params: Any) -> Spec:
     """Return the spec of the gymnax env in `source` under `params`, which may be traced."""
     env = source.value
-    name = str(getattr(env, "name", type(env).__name__))
+    name = name_of_env(env)
     # Inside `jit`, bounds that do not depend on traced params must stay concrete.
     with jax.ensure_compile_time_eval():
-        action = _convert(env.action_space(params), name)
-        spec = Spec(_convert(env.observation_space(params), name), action, name)
+        action = convert(env.action_space(params), name)
+        spec = Spec(convert(env.observation_space(params), name, observed=True), action, name)
     if hasattr(env, "groups"):
         spec = team_spec(env, spec)
     elif not is_space(action):
@@ -45,27 +46,6 @@ def as_env_action(action: Any) -> Any:
     return jax.tree.map(
         lambda x: x.astype(float) if getattr(x, "dtype", None) == np.float32 else x, action
     )
-
-
-def _convert(space: Any, name: str) -> Any:
-    """Turn a gymnax space into jrl's. Attributes tell the kinds apart, so look-alikes work too."""
-    if isinstance(getattr(space, "spaces", None), Mapping):
-        return {key: _convert(inner, name) for key, inner in space.spaces.items()}
-    if hasattr(space, "spaces"):
-        return tuple(_convert(inner, name) for inner in space.spaces)
-    if hasattr(space, "n"):
-        return Discrete(int(space.n))
-    if hasattr(space, "low"):
-        shape = tuple(int(n) for n in np.atleast_1d(space.shape))
-        return Box(_bound(space.low), _bound(space.high), shape)
-    raise ValueError(
-        f"{name} has the space {space!r}, but jrl knows Box, Discrete, Dict and Tuple."
-    )
-
-
-def _bound(value: Any) -> Any:
-    array = jnp if isinstance(value, jax.core.Tracer) else np
-    return array.asarray(value, np.float32)
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,18 +1,22 @@
 """A gymnax environment paired with its params, as one pytree."""
 
 import dataclasses
-import hashlib
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+from jrl.core.compile_keys import Static
+from jrl.core.identity import program_digest
+from jrl.core.inputs import strong_types
+from jrl.envs.adapters.from_gymnax import FINITE_HORIZON
 from jrl.envs.contract import as_env_action, read_spec
-from jrl.inputs import as_bool, as_float, as_int, strong_types, unknown_name
+from jrl.envs.params import with_changes
 from jrl.spaces import Spec, conform, zeros
-from jrl.static import Static
+
+Recipe = tuple[str, dict[str, Any]]
+"""The name and the constructor arguments that make an env."""
 
 
 class Step(NamedTuple):
@@ -43,9 +47,7 @@ class Env:
     params: Any
     spec: Spec
     _source: Static[Any] = dataclasses.field(metadata={"static": True})
-    _recipe: Static[tuple[str, dict[str, Any]]] | None = dataclasses.field(
-        default=None, metadata={"static": True}
-    )
+    _recipe: Static[Recipe] | None = dataclasses.field(default=None, metadata={"static": True})
 
     @property
     def source(self) -> Any:
@@ -72,6 +74,8 @@ class Env:
         obs, state, reward, terminated, truncated, info = self.source.step(
             key, state, as_env_action(action), self.params
         )
+        if self.name in FINITE_HORIZON:
+            terminated = jnp.logical_or(terminated, truncated)
         return Step(
             obs=self._observation(obs),
             state=strong_types(state),
@@ -88,8 +92,8 @@ class Env:
         return f"Env({self.name}, {self.params})"
 
 
-def recipe_of(env: Env) -> tuple[str, dict[str, Any]] | None:
-    """Return the name and constructor arguments that make `env`, or None for a user's object."""
+def recipe_of(env: Env) -> Recipe | None:
+    """Return what makes `env` again, or None for a user's object."""
     return None if env._recipe is None else env._recipe.value
 
 
@@ -105,39 +109,9 @@ def with_edition(env: Env) -> Env:
         return obs, played.step(key, state, zeros(env.spec.action))
 
     shapes = jax.eval_shape(lambda params: (params, jax.random.key(0)), strong_types(env.params))
-    edition = hashlib.sha256(jax.jit(play).lower(*shapes).as_text().encode()).hexdigest()
-    return dataclasses.replace(env, _source=Static(env.source, edition))
+    return dataclasses.replace(env, _source=Static(env.source, program_digest(play, *shapes)))
 
 
-def param_names(params: Any) -> list[str]:
-    """Return the names of the fields of gymnax `params`."""
-    return [f.name for f in dataclasses.fields(params)] if dataclasses.is_dataclass(params) else []
-
-
-def with_changes(params: Any, changes: dict[str, Any], env_name: str) -> Any:
-    """Return `params` with `changes`, each converted to the type of the value that it replaces."""
-    for name in changes.keys() - param_names(params):
-        raise unknown_name(name, param_names(params), f"{env_name} param")
-    cleaned = {
-        name: convert_like(getattr(params, name), new, name) for name, new in changes.items()
-    }
-    return dataclasses.replace(params, **cleaned) if cleaned else params
-
-
-def convert_like(old: Any, new: Any, name: str) -> Any:
-    """Return `new` in the type of the value `old` that it replaces."""
-    if isinstance(new, jax.core.Tracer):
-        return new.astype(jnp.result_type(old)) if isinstance(old, float) else new
-    if isinstance(old, bool):
-        return as_bool(new, name)
-    if name == "max_steps_in_episode":
-        return type(old)(as_int(new, name, minimum=1))
-    if isinstance(old, int | float):
-        number = as_float(new, name)
-        # Some defaults are ints only by spelling, so a fraction is kept.
-        return int(number) if isinstance(old, int) and np.all(number % 1 == 0) else number
-    if isinstance(old, np.ndarray | jax.Array):
-        if np.ndim(new) < old.ndim:
-            raise ValueError(f"{name} must be an array like its default {old.shape}, not {new!r}.")
-        return np.asarray(new, old.dtype)
-    return new
+def edition_of(env: Env) -> str | None:
+    """Return the hash that `with_edition` gave a user's env, or None for a stock one."""
+    return env._source.edition

@@ -7,7 +7,7 @@ of one agent of each group, and its observations, actions and rewards stack a gr
 from collections.abc import Mapping
 from typing import Any
 
-from jrl.inputs import as_bool, as_int
+from jrl.core.inputs import as_bool, as_int
 from jrl.spaces import Spec, is_per_agent, is_space, with_agents
 
 

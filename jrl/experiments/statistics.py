@@ -51,7 +51,13 @@ def performance_profile(scores: ArrayLike, thresholds: ArrayLike) -> np.ndarray:
 def bootstrap_interval(
     statistic: Callable[..., Any], *scores: ArrayLike, confidence: float = 0.95
 ) -> tuple[Any, Any]:
-    """Return the percentile interval of `statistic(*scores)`, resampling each task's runs apart."""
+    """Return the percentile interval of `statistic(*scores)`, resampling each task's runs apart.
+
+    It is NaN if any of `scores` has fewer than two runs.
+    """
+    if min(len(_as_scores(each)) for each in scores) < 2:
+        unknown = np.full(np.shape(statistic(*map(_as_scores, scores))), np.nan)
+        return _percentiles([unknown], confidence)
     generator = np.random.default_rng(0)
     resampled = [_resample(_as_scores(each), generator) for each in scores]
     return _percentiles([statistic(*each) for each in zip(*resampled, strict=True)], confidence)

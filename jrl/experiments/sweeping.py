@@ -2,24 +2,25 @@
 
 import contextlib
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
+import jax
 
 from jrl.algorithms import Algorithm
-from jrl.experiments import directory as directories
-from jrl.experiments import hosts
-from jrl.experiments.cautions import cautions
-from jrl.experiments.design import Design, Job
-from jrl.experiments.program import signature
-from jrl.experiments.results import Results
-from jrl.experiments.runner import Runner
-from jrl.experiments.store import Store
-from jrl.inputs import as_path, strong_types
-from jrl.static import Static
+from jrl.core import hosts, signals
+from jrl.core.compile_keys import Static
+from jrl.core.inputs import as_path, as_switch
+from jrl.experiments.planning.design import Design
+from jrl.experiments.planning.outline import RunId
+from jrl.experiments.reporting import progress as progresses
+from jrl.experiments.reporting.cautions import cautions
+from jrl.experiments.reporting.results import Results
+from jrl.experiments.running.runner import Runner
+from jrl.experiments.stores import directory as directories
+from jrl.experiments.stores.record import jax_settings
+from jrl.experiments.stores.store import History, Store
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 
 Callback = Callable[[dict[str, Any], dict[str, Any]], Any]
@@ -43,7 +44,8 @@ def sweep(
 ) -> Results:
     """Train one run for each seed and grid point, on all cores, devices and hosts.
 
-    After Ctrl-C, the same call carries on. With a `directory` it does so after a kill too.
+    After Ctrl-C, the same call carries on. With a `directory` it does so after a kill too,
+    and SIGTERM first writes a checkpoint.
 
     Args:
         algo: An algorithm, such as `jrl.DQN()`.
@@ -57,59 +59,74 @@ def sweep(
         directory: Where to keep settings, checkpoints and results.
         callback: Called as `callback(labels, point)` on the calling thread for each evaluation,
             with the run's seed and grid labels, and that point of its history.
-        progress: Show a progress bar.
+        progress: Show a bar or, if standard error is a file, a line for each evaluation.
     """
-    design = Design.create(algo, env, grid, seeds, steps, evaluations, eval_episodes)
     if not (callback is None or callable(callback)):
         raise ValueError(f"callback must be a function of (labels, point), not {callback!r}.")
-    outline, jobs = design.outline, hosts.share(design.jobs)
-    title = f"{outline.algorithm} on {outline.env}"
+    shown = as_switch(progress, "progress")
+    track = {"track": progresses.planning} if shown else {}
+    design = Design.create(algo, env, grid, seeds, steps, evaluations, eval_episodes, **track)
     opened = (
         _in_memory(design) if directory is None else directories.claim(as_path(directory), design)
     )
-    with opened as store:
-        goal = {job.id: outline.evaluated_at[job.id[0]][-1] for job in jobs}
-        unfinished = [job for job in jobs if store.steps(job) < goal[job.id]]
-        runners = [Runner(group, design, store) for group in _by_program(unfinished)]
-        counts = {"initial": sum(map(store.steps, jobs)), "total": sum(goal.values())}
-        with tqdm(desc=title, **counts, unit="step", unit_scale=True, disable=not progress) as bar:
+    if jax.distributed.is_initialized():
+        signals.reclaim()
+    try:
+        with opened as store:
+            histories = _finish(design, store, callback, shown)
+    except signals.Stopped as stop:
+        stopped = stop
+    else:
+        results = Results(design.outline, histories, store, design.point)
+        for caution in cautions(design, results):
+            warnings.warn(f"{design.outline.title} {caution}", RuntimeWarning, stacklevel=2)
+        return results
+    stopped.deliver()
 
-            def report(transitions: int, evaluations: list[tuple[Job, dict[str, Any]]]) -> None:
-                bar.update(transitions)
-                if callback is not None:
-                    for job, point in evaluations:
-                        callback(design.points[job.id[0]].labels | {"seed": job.id[1]}, point)
 
-            for runner in runners:
-                runner.run(report)
-        shares = hosts.gather([(job.id, store.progress[job.id].history) for job in jobs])
-    histories = {(point, seed): history for share in shares for (point, seed), history in share}
-    results = Results(outline, histories, store, design.settings)
-    for caution in cautions(design, results):
-        warnings.warn(f"{title} {caution}", RuntimeWarning, stacklevel=2)
-    return results
+def _finish(
+    design: Design, store: Store, callback: Callback | None, shown: bool
+) -> dict[RunId, History]:
+    """Train this host's share of the runs, and return the histories of all."""
+    outline, runs = design.outline, hosts.share(design.runs())
+    groups = design.by_program([run for run in runs if not store.get(run).finished])
+    left = sum(outline.steps_at(group[0][0])[-1] * len(group) for group in groups)
+    begun = [store.get(run) for run in runs if run in store.progress]
+    done, total = sum(x.steps for x in begun), left + sum(x.steps for x in begun if x.finished)
+    with progresses.meter(outline, done, total, shown) as meter:
+
+        def report(transitions: int, points: dict[RunId, dict[str, Any]]) -> None:
+            meter.update(transitions, points)
+            if callback is not None:
+                for (index, seed), point in points.items():
+                    callback(outline.labels(index) | {"seed": seed}, point)
+
+        for group in groups:
+            runner = Runner(group, design, store)
+            lanes = runner.compile()
+            meter.begin()
+            runner.run(lanes, report)
+    shares = hosts.gather([(run, store.progress[run].history) for run in runs])
+    return {(point, seed): history for share in shares for (point, seed), history in share}
 
 
 @contextlib.contextmanager
 def _in_memory(design: Design) -> Iterator[Store]:
     """Yield a fresh store, or that of the same sweep if it was interrupted."""
-    key = Static((design.points, design.plans, design.outline.steps, design.episodes))
+    outline = design.outline
+    shape = (
+        sorted(outline.floats.items()),
+        sorted(outline.grid.items()),
+        outline.steps,
+        design.episodes,
+    )
+    key = Static((design.variants, design.plans, shape, jax_settings()))
     store = _interrupted.pop(key, None) or Store()
     # The first meeting of hosts times out quickly, so it cannot wait for the end of training.
     hosts.meet()
     try:
         yield store
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, signals.Stopped):
         _interrupted.clear()
         _interrupted[key] = store
         raise
-
-
-def _by_program(jobs: list[Job]) -> list[list[Job]]:
-    """Group the jobs that differ only in what is traced."""
-    programs, groups = {}, defaultdict(list)
-    for job in jobs:
-        if job.id[0] not in programs:
-            programs[job.id[0]] = signature(strong_types((job.algo, job.env)))
-        groups[programs[job.id[0]]].append(job)
-    return list(groups.values())

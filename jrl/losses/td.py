@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jrl.inputs import match_name
+from jrl.core.inputs import match_name
 from jrl.masks import masked_argmax
 
 Loss = Literal["huber", "mse"]

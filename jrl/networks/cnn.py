@@ -19,7 +19,7 @@ from jrl.networks.initializers import (
     initializer,
 )
 from jrl.settings import setting
-from jrl.spaces import Box
+from jrl.spaces import Box, channels_first
 
 Filters = Annotated[Any, as_filters]
 
@@ -75,11 +75,19 @@ class CNNEncoderConfig(ModelConfig):
                 f"CNNEncoderConfig needs images as its input_dims, but observes {spaces}. Use "
                 "MLPEncoderConfig for vectors, or MultiStreamEncoderConfig for dicts."
             )
+        if self._moves_channels(spaces):
+            return self._with_input((*spaces.shape[1:], spaces.shape[0]))
         return self._with_input((*spaces.shape, 1)[:3])
 
     def _as_input(self, spaces: Any, obs: Any) -> Any:
         image = as_floats(spaces, obs)
+        if self._moves_channels(spaces):
+            return jnp.moveaxis(image, -3, -1)
         return image if len(spaces.shape) == 3 else image[..., None]
+
+    def _moves_channels(self, spaces: Box) -> bool:
+        """`input_dims` that are the observation's own shape say that its channels are last."""
+        return channels_first(spaces) and self.input_dims != spaces.shape
 
     def _batch_shape(self, x: Any) -> tuple[int, ...]:
         return jnp.shape(x)[:-3]

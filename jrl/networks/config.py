@@ -8,9 +8,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.inputs import match_name
+from jrl.core.fields import Role
+from jrl.core.inputs import match_name
+from jrl.core.settings import Settings
 from jrl.networks.features import flatten
-from jrl.settings import Settings, Size, setting
+from jrl.settings import Size, setting
 from jrl.spaces import width
 
 Dims = tuple[Size, ...]
@@ -117,7 +119,7 @@ def as_encoder(value: Any, field: str) -> Any:
     )
 
 
-Encoder = Annotated[Any, as_encoder]
+Encoder = Annotated[Any, as_encoder, Role.ENCODER]
 
 
 def build(encoder: Encoder, name: str | None = None) -> nn.Module:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.nn.initializers import Initializer
 
-from jrl.inputs import as_int, match_name
+from jrl.core.inputs import as_int, match_name
 
 
 class Filter(NamedTuple):

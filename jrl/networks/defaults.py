@@ -8,12 +8,9 @@ from jrl.networks.config import ModelConfig
 from jrl.networks.convolution import Filter
 from jrl.networks.mlp import MLPEncoderConfig
 from jrl.networks.multi_stream import MultiStreamEncoderConfig
-from jrl.spaces import Box
+from jrl.spaces import GRID, Box, channels_first
 
 DEFAULT_MLP = MLPEncoderConfig(hidden_layer_dims=(64, 64))
-
-# An image up to this size is a grid of cells, where striding would lose objects.
-_GRID = 12
 
 
 def default_encoder(spaces: Any, mlp: MLPEncoderConfig = DEFAULT_MLP) -> ModelConfig:
@@ -30,17 +27,20 @@ def default_encoder(spaces: Any, mlp: MLPEncoderConfig = DEFAULT_MLP) -> ModelCo
             hidden_layer_dims=mlp.hidden_layer_dims[-1:],
             hidden_layer_activation=mlp.hidden_layer_activation,
         )
-    if isinstance(spaces, Box) and len(spaces.shape) == 3 and min(spaces.shape[:2]) >= 3:
-        return CNNEncoderConfig(
-            cnn_filter_specifiers=_filters(spaces.shape[:2]),
-            cnn_use_layernorm=mlp.hidden_layer_use_layernorm,
-        )
+    if isinstance(spaces, Box) and len(spaces.shape) == 3:
+        size = spaces.shape[1:] if channels_first(spaces) else spaces.shape[:2]
+        if min(size) >= 3:
+            layernorm = mlp.hidden_layer_use_layernorm
+            return CNNEncoderConfig(
+                cnn_filter_specifiers=_filters(size), cnn_use_layernorm=layernorm
+            )
     return mlp
 
 
 def _filters(size: Any) -> list[Filter]:
     filters: list[Filter] = []
-    while max(size) > _GRID:
+    # In a grid of cells, striding would lose objects.
+    while max(size) > GRID:
         filters.append(Filter(min(16 * 2 ** len(filters), 64), (4, 4), (2, 2)))
         size = filters[-1].output_size(size)
     features = 256 if filters else 128

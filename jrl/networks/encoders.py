@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core.compile_keys import Static
 from jrl.masks import without_mask
 from jrl.networks.config import Encoder, as_input, build, fit
 from jrl.networks.defaults import DEFAULT_MLP, default_encoder
@@ -14,7 +15,6 @@ from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPEncoderConfig
 from jrl.networks.paired import ActorCriticEncoderConfig
 from jrl.spaces import Space, map_spaces, zeros
-from jrl.static import Static
 
 
 def build_encoder(
@@ -24,7 +24,7 @@ def build_encoder(
 
     `encoder` is a config, a Flax module, or None for the default, which is `mlp` for vectors. A
     Flax module sees the observation as it is, less any action mask. A config's network sees
-    floats: one-hot for indices, and uint8 scaled to 0..1.
+    floats: one-hot for indices, and pixels scaled to 0..1.
     """
     spaces = without_mask(spaces)
     return Features(Static(fit(encoder or default_encoder(spaces, mlp), spaces)), lambda: spaces)

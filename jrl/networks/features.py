@@ -4,16 +4,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jrl.spaces import Discrete, Space, map_spaces
+from jrl.spaces import Discrete, Space, holds_pixels, map_spaces
 
 
 def as_floats(space: Space, x: Array) -> Array:
-    """Return float32 input for a network: one-hot for indices, and uint8 scaled to 0..1."""
+    """Return float32 input for a network: one-hot for indices, and pixels scaled to 0..1."""
     if isinstance(space, Discrete):
         return jax.nn.one_hot(x, space.n, dtype=jnp.float32)
-    return x.astype(jnp.float32) / 255 if x.dtype == jnp.uint8 else x.astype(jnp.float32)
+    floats = x.astype(jnp.float32)
+    return floats / 255 if holds_pixels(space.replace(dtype=np.dtype(x.dtype))) else floats
 
 
 def flatten(spaces: Any, value: Any) -> Array:

@@ -6,12 +6,13 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core.fields import clean
 from jrl.networks.activations import Activation
 from jrl.networks.config import Dims
 from jrl.networks.dense import DenseLayer
 from jrl.networks.initializers import SMALL_KERNEL
 from jrl.networks.mlp import with_free_log_std
-from jrl.settings import Size, clean
+from jrl.settings import Size
 
 
 class FullyConnectedNetwork(nn.Module):

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.nn import initializers as init
 from jax.nn.initializers import Initializer
 
-from jrl.inputs import unknown_name
+from jrl.core.inputs import unknown_name
 
 # PyTorch's default, which the settings that people bring from other libraries were tuned with.
 DEFAULT_KERNEL = init.variance_scaling(1 / 3, "fan_in", "uniform")

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.inputs import as_shape
+from jrl.core.inputs import as_shape
 from jrl.networks.cells import CARRY_KEYS, Carry, RecurrentLayer
 from jrl.networks.config import Encoder, ModelConfig, as_input, build, fit
 from jrl.networks.defaults import DEFAULT_MLP, default_encoder

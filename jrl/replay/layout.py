@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.inputs import as_shape
+from jrl.core.inputs import as_shape
 from jrl.tree import by_path
 
 # Grid images go in the row too, or XLA fuses their gather into a convolution's patches and runs

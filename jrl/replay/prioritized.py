@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.inputs import as_shape
+from jrl.core.inputs import as_shape
 from jrl.replay.sum_tree import SumTree
 from jrl.replay.uniform import Replay
 

@@ -8,7 +8,7 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.inputs import as_int
+from jrl.core.inputs import as_int
 from jrl.replay.layout import Layout
 
 

@@ -1,9 +1,10 @@
-"""A folder of named arrays with a manifest, which is either whole or known to be damaged."""
+"""A folder of named arrays with a manifest, which is either whole or known to be damaged.
 
-import json
-import os
-import shutil
-import threading
+Only files that jrl or Orbax named are ever read or removed.
+"""
+
+import contextlib
+import re
 import uuid
 import zlib
 from pathlib import Path
@@ -11,42 +12,52 @@ from typing import Any
 
 import numpy as np
 
-FORMAT = 1
+from jrl.storage import records
+from jrl.storage.records import DamagedError
+
 MANIFEST = "manifest.json"
 
-# Orbax numbers its operations with global counters.
-_ORBAX = threading.Lock()
-
-
-class DamagedError(ValueError):
-    """A file is missing, or is not as it was written."""
+_ARRAYS = re.compile(r"arrays-[0-9a-f]{32}")
+_FORMAT_1_ARRAYS = re.compile(r"arrays-[0-9a-f]{8}")
+_ORBAX_FILE = re.compile(r"(_METADATA|manifest\.ocdbt|[0-9a-f]{32})(\.__lock)?")
+_ORBAX_FOLDER = re.compile(r"d|ocdbt\.process_\d+")
+_DRAFT = re.compile(r"\.manifest\.json\.[0-9a-f]{32}")
+# What file managers leave behind.
+_LITTER = re.compile(r"\..*|thumbs\.db|desktop\.ini", re.IGNORECASE | re.DOTALL)
 
 
 def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Create or replace the archive in `folder`. Until that succeeds, the old one stays whole."""
+    """Create or replace the archive in `folder`. The old one stays until the new one has loaded."""
     from jrl.storage import orbax_files
 
-    new = folder / f"arrays-{uuid.uuid4().hex[:8]}"
+    new = folder / f"arrays-{uuid.uuid4().hex}"
     try:
         new.mkdir(parents=True)
-        with _ORBAX:
-            orbax_files.write(new, arrays)
-        write_json(folder / MANIFEST, manifest | {"arrays": new.name, "checksums": _checksums(new)})
+        orbax_files.write(new, arrays)
+        _check_equal(orbax_files.read(new), arrays)
+        files = sorted(
+            path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()
+        )
+        checksums = {name: _checksum(new / name) for name in files}
+        records.write(folder / MANIFEST, manifest | {"arrays": new.name, "checksums": checksums})
     except (OSError, ValueError) as error:
-        shutil.rmtree(new, ignore_errors=True)
+        _remove_arrays(new)
         # TensorStore reports a full disk as a ValueError, with pages of context in brackets.
         raise OSError(
             f"Could not write {folder}: {str(error).partition(' [tensorstore')[0]}"
         ) from error
-    for old in set(folder.glob("arrays-*")) - {new}:
-        shutil.rmtree(old, ignore_errors=True)
+    _tidy(folder, keep=new)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """Return the manifest, once every file is known to be as it was written."""
-    manifest = read_json(folder / MANIFEST)
-    if _checksums(_arrays(folder, manifest)) != manifest.get("checksums"):
-        raise DamagedError(f"{folder} is damaged: its files differ from their checksums.")
+    manifest = records.read(folder / MANIFEST)
+    arrays, checksums = _arrays(folder, manifest), manifest.get("checksums")
+    if not isinstance(checksums, dict):
+        raise DamagedError(f"{folder} is damaged: its manifest lists no files.")
+    for name, checksum in checksums.items():
+        if not (arrays / name).is_file() or _checksum(arrays / name) != checksum:
+            raise DamagedError(f"{folder} is damaged: {name} is missing or has changed.")
     return manifest
 
 
@@ -54,40 +65,65 @@ def read_arrays(folder: Path, manifest: dict[str, Any]) -> dict[str, np.ndarray]
     """Return the arrays by name."""
     from jrl.storage import orbax_files
 
-    with _ORBAX:
-        return orbax_files.read(_arrays(folder, manifest))
+    return orbax_files.read(_arrays(folder, manifest))
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    """Replace the file at `path` in one step, and stamp it with the format's version."""
-    draft = path.with_suffix(".draft")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(json.dumps({"format": FORMAT, **content}, indent=1))
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+def can_replace(folder: Path, *keys: str) -> bool:
+    """Whether `folder` is new, is empty, or holds an archive whose manifest has those keys."""
+    if not folder.is_dir():
+        return not folder.exists()
+    if records.is_foreign(folder / MANIFEST, "arrays", "checksums", *keys):
+        return False
+    entries = list(folder.iterdir())
+    return any(map(_is_arrays, entries)) or all(_LITTER.fullmatch(x.name) for x in entries)
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """Undo `write_json`, unless the file is from a later jrl."""
-    try:
-        content = json.loads(path.read_bytes())
-        version = int(content["format"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise DamagedError(f"{path} is damaged or missing: {error!r}.") from None
-    if version > FORMAT:
-        raise ValueError(
-            f"{path} has format version {version}, but this jrl reads up to version {FORMAT}. "
-            "Upgrade jrl."
-        )
-    return content
+def remove(folder: Path) -> None:
+    """Remove the archive in `folder`, and the folder too if that leaves it empty."""
+    with contextlib.suppress(OSError):
+        (folder / MANIFEST).unlink(missing_ok=True)
+        _tidy(folder, keep=None)
+        folder.rmdir()
+
+
+def _tidy(folder: Path, keep: Path | None) -> None:
+    """Remove older arrays, and what a kill left half written."""
+    for path in set(folder.iterdir()) - {keep}:
+        if _DRAFT.fullmatch(path.name):
+            path.unlink(missing_ok=True)
+        elif _is_arrays(path):
+            _remove_arrays(path)
+
+
+def _is_arrays(path: Path) -> bool:
+    if path.is_symlink() or not path.is_dir():
+        return False
+    if _FORMAT_1_ARRAYS.fullmatch(path.name):  # A user's "arrays-20250101" has such a name too.
+        return any(path.glob("ocdbt.process_*/manifest.ocdbt"))
+    return bool(_ARRAYS.fullmatch(path.name))
+
+
+def _remove_arrays(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        for path in folder.iterdir():
+            if _ORBAX_FOLDER.fullmatch(path.name) and path.is_dir() and not path.is_symlink():
+                _remove_arrays(path)
+            elif _ORBAX_FILE.fullmatch(path.name):
+                path.unlink()
+        folder.rmdir()
+
+
+def _check_equal(read: dict[str, np.ndarray], written: dict[str, np.ndarray]) -> None:
+    def content(x: np.ndarray | None) -> Any:
+        return None if x is None else (x.dtype, x.shape, zlib.crc32(x.tobytes()))
+
+    for name in (name for name in written if content(read.get(name)) != content(written[name])):
+        raise ValueError(f"{name} does not read back as it was written.")
 
 
 def _arrays(folder: Path, manifest: dict[str, Any]) -> Path:
     return folder / Path(str(manifest.get("arrays"))).name
 
 
-def _checksums(folder: Path) -> dict[str, int]:
-    # Hidden files are those that file managers leave behind.
-    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): zlib.crc32(path.read_bytes()) for path in files}
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jrl.inputs import is_key
+from jrl.core.inputs import is_key
 from jrl.tree import by_path
 
 Arrays = dict[str, np.ndarray]

@@ -5,16 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.core.inputs import as_path, as_switch, strong_types
 from jrl.envs import Env
-from jrl.inputs import as_path, strong_types
+from jrl.spaces import kinds_of, sizes_of
 from jrl.storage import archive
 from jrl.storage.arrays import from_arrays, to_arrays
-from jrl.storage.description import describe, rebuild, versions
+from jrl.storage.description import describe, versions
+from jrl.storage.migrations import upgraded, with_format_1_readings
+from jrl.storage.rebuilding import rebuild
 from jrl.training import Run, stages
-from jrl.training.checks import check_parts
+from jrl.training.checks import check_parts, check_same_bounds, check_same_inputs
+from jrl.training.plan import Position, round_size
+from jrl.training.run import as_trained, position_of
 from jrl.updates import Learner
 
 
@@ -29,24 +33,25 @@ def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
     """
     if not isinstance(run, Run):
         raise ValueError(f"save takes a path and then a Run, not a {type(run).__name__}.")
-    folder, ours = as_path(path), ("manifest.", "arrays-", ".")
-    foreign = (folder / archive.MANIFEST).exists() and not any(folder.glob("arrays-*"))
-    if folder.is_file() or foreign or not all(x.name.startswith(ours) for x in folder.glob("*")):
+    folder = as_path(path)
+    if not archive.can_replace(folder, "kind"):
         raise ValueError(f"{folder} holds something other than a checkpoint. Choose another path.")
     parts = {"state": run.state, "collector": run.collector, "replay": run.replay}
-    policy_only = bool(policy_only) or run.collector is None
+    policy_only = as_switch(policy_only, "policy_only") or run.collector is None
     parts = strong_types(_policy(run.state) if policy_only else parts)
     stack, impl = run.key.shape, str(jax.random.key_impl(run.key))
     algo, env = run.algo, run.env
     if stack:
         algo, env = jax.tree.map(lambda x: x[(0,) * len(stack)], (algo, env))
     # What could not be loaded must not replace a checkpoint that can.
+    check_same_inputs(sizes_of(run.state.spec), kinds_of(run.state.spec.observation), env.spec)
+    env = as_trained(env, run.state)
     check_parts(parts, _template(algo, env, impl, stack, policy_only))
     parts |= {"key": run.key, "history": run.history}
     parts |= {"algo": run.algo, "env": run.env} if stack else {}
     manifest = {
         "kind": "policy" if policy_only else "run",
-        "steps": run.steps,
+        **position_of(run)._asdict(),
         "stack": stack,
         "key": impl,
         **describe(algo, env),
@@ -70,20 +75,30 @@ def load(path: str | Path, **own: Any) -> Run:
             f"{folder} holds no checkpoint from jrl.save. For a sweep's directory, use "
             "jrl.load_results."
         )
-    manifest = archive.read_manifest(folder)
+    manifest = upgraded(archive.read_manifest(folder))
     if "steps" not in manifest:
         raise ValueError(f"{folder} is part of a sweep. Open its directory with jrl.load_results.")
     algo, env = rebuild(manifest, own)
     arrays = archive.read_arrays(folder, manifest)
     policy_only = manifest["kind"] == "policy"
-    template = _template(algo, env, manifest["key"], manifest["stack"], policy_only)
+    trained = with_format_1_readings(algo, env) if manifest["readings"] == 1 else env
+    template = _template(algo, trained, manifest["key"], manifest["stack"], policy_only)
     history = {
         name.removeprefix("history/"): x
         for name, x in arrays.items()
         if name.startswith("history/")
     }
     parts = jax.device_put(from_arrays(template, arrays) | {"history": history})
-    return Run(**{"algo": algo, "env": env, "collector": None} | parts, steps=manifest["steps"])
+    if "env" in parts:
+        parts["env"] = jax.tree.unflatten(jax.tree.structure(env), jax.tree.leaves(parts["env"]))
+    else:
+        check_same_bounds(parts["state"].spec, env.spec)
+    steps: int = manifest["steps"]
+    rounds = manifest.get("rounds", steps // round_size(algo))
+    parts = {"algo": algo, "env": env, "collector": None} | parts
+    return Run(
+        **parts, steps=steps, _position=Position(steps, rounds, manifest.get("stored", steps))
+    )
 
 
 def _template(
@@ -91,7 +106,7 @@ def _template(
 ) -> dict[str, Any]:
     """Return the shapes and dtypes of what a checkpoint holds, the history aside."""
     key = jax.eval_shape(lambda: jax.random.key(0, impl=key_impl))
-    loop = jax.eval_shape(stages.start, *strong_types((algo, env)), key, np.float32(1))
+    loop = stages.loop_shapes(algo, env, key)
     template = {"state": loop.state, "collector": loop.collector, "replay": loop.replay}
     template = (_policy(loop.state) if policy_only else template) | {"key": key}
     template |= strong_types({"algo": algo, "env": env}) if stack else {}

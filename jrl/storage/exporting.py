@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from jrl.inputs import as_output, strong_types
+from jrl.core.inputs import as_output, strong_types
 from jrl.spaces import zeros
 from jrl.training.run import Run, check_single
 

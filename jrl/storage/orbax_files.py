@@ -1,6 +1,10 @@
 """Host arrays to and from Orbax's files. Importing this takes a moment, so it is done on demand."""
 
 import asyncio
+import contextlib
+import tempfile
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +14,30 @@ import orbax.checkpoint as ocp
 import tensorstore
 from etils import epath
 
+# Orbax numbers its operations with global counters.
+_LOCK = threading.Lock()
+
 
 def write(folder: Path, arrays: dict[str, np.ndarray]) -> None:
-    handler = _handler()
-    handler.save(epath.Path(folder), args=ocp.args.PyTreeSave(arrays))
-    handler.finalize(epath.Path(folder))
+    with _LOCK, _scratch() as scratch:
+        (link := scratch / "arrays").symlink_to(folder)
+        _handler().save(epath.Path(link), args=ocp.args.PyTreeSave(arrays))
 
 
 def read(folder: Path) -> dict[str, np.ndarray]:
-    return _handler().restore(epath.Path(folder))
+    # Under a path with a bracket, release 0.1 left the index in its process's folder.
+    entries = {path.name: path for path in [*folder.glob("ocdbt.process_*/*"), *folder.iterdir()]}
+    with _LOCK, _scratch() as scratch:
+        for name, path in entries.items():
+            (scratch / name).symlink_to(path)
+        return _handler().restore(epath.Path(scratch))
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    """Yield a folder for links. Orbax reads a path as a pattern or a URL, so it sees no user's."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 def _handler() -> Any:
@@ -40,14 +59,16 @@ class _OnEveryHost(ocp.type_handlers.NumpyHandler):
         transaction = tensorstore.Transaction()
 
         async def write_one(value: np.ndarray, info: Any) -> None:
-            shapes = {"global_shape": value.shape, "local_shape": value.shape, "dtype": value.dtype}
-            spec = ocp.type_handlers.get_json_tspec_write(
-                info, **shapes, use_ocdbt=True, process_index=jax.process_index()
-            )
-            options = {"context": info.ts_context, "transaction": transaction}
-            await (await tensorstore.open(spec, dtype=value.dtype, create=True, **options)).write(
-                value
-            )
+            files = {"driver": "file", "path": f"{info.parent_dir}/"}
+            spec = {
+                "driver": "zarr",
+                "kvstore": {"driver": "ocdbt", "base": files, "path": info.name},
+                "metadata": {"compressor": {"id": "zstd"}},
+                "store_data_equal_to_fill_value": True,
+            }
+            options = {"context": info.ts_context, "transaction": transaction, "create": True}
+            store = await tensorstore.open(spec, dtype=value.dtype, shape=value.shape, **options)
+            await store.write(value)
 
         await asyncio.gather(*map(write_one, values, infos))
         await transaction.commit_async()

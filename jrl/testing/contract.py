@@ -7,14 +7,14 @@ import jax
 import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.core.compile_keys import Static
+from jrl.core.settings import field_types
 from jrl.envs import make
-from jrl.settings import field_types
-from jrl.static import Static
 from jrl.storage import load, save
 from jrl.storage.arrays import to_arrays
 from jrl.testing.compilations import count_compilations
 from jrl.training import Run, resume, train
-from jrl.training.stages import Plan
+from jrl.training.plan import Plan
 
 _ROUNDS = 4
 

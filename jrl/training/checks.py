@@ -1,12 +1,17 @@
 """What is refused before a run starts, continues or is saved."""
 
+import warnings
 from typing import Any
 
 import jax
 import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.core.inputs import strong_types
+from jrl.core.memory import format_bytes, total_bytes, tree_bytes
 from jrl.envs import Env
+from jrl.spaces import Box, Spec, is_space, kinds_of, sizes_of, zeros
+from jrl.training.stages import driver
 from jrl.tree import by_path
 
 
@@ -25,6 +30,57 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
             raise ValueError(
                 f"{path[0].name} has shape {np.shape(value)}, but one run takes one value. "
                 "Use jax.vmap for many."
+            )
+
+
+def check_memory(algo: Algorithm[Any], env: Env, episodes: int) -> None:
+    """Refuse a run whose arrays alone are more than the device holds."""
+    spec, capacity = env.spec, total_bytes(jax.local_devices()[0])
+    fields = spec.observation, spec.action, spec.reward, spec.observation, Box(0, 1, (2,))
+    step = tree_bytes(jax.eval_shape(lambda: zeros(fields)))
+    held = driver(algo).transitions_held(algo) | {"eval_episodes": episodes}
+    needs = {field: count * step for field, count in held.items()}
+    if sum(needs.values()) <= capacity:
+        key = jax.eval_shape(jax.random.key, 0)
+        state = jax.eval_shape(type(algo).init, *strong_types((algo,)), key, spec, np.float32(1))
+        needs["the networks' widths"] = tree_bytes(state)
+    if sum(needs.values()) > capacity:
+        raise ValueError(
+            f"One run needs {format_bytes(sum(needs.values()))} of memory, but there is "
+            f"{format_bytes(capacity)}. Lower {max(needs, key=needs.__getitem__)}."
+        )
+
+
+def check_same_spaces(trained: Spec, spec: Spec) -> None:
+    """Refuse an env that a policy for `trained` cannot play, and warn of one that it misjudges."""
+    check_same_inputs(sizes_of(trained), kinds_of(trained.observation), spec)
+    check_same_bounds(trained, spec)
+
+
+def check_same_bounds(trained: Spec, spec: Spec) -> None:
+    """Warn if the actions of `spec` have other bounds than those that a policy scales to."""
+    boxes = (jax.tree.leaves(each.action, is_leaf=is_space) for each in (trained, spec))
+    for old, new in zip(*boxes, strict=True):
+        bounds = jax.tree.leaves(old), jax.tree.leaves(new)
+        if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(bounds)):
+            continue
+        if not all(map(np.allclose, *bounds)):
+            warnings.warn(
+                f"The run chooses actions in {old}, but {spec.name} takes {new}. They are clipped "
+                "to that, not scaled.",
+                stacklevel=4,
+            )
+
+
+def check_same_inputs(sizes: str, kinds: list[str] | None, spec: Spec) -> None:
+    """Refuse `spec` unless it suits networks that were built for such `sizes` and `kinds`."""
+    if sizes != sizes_of(spec):
+        raise ValueError(f"The run was trained on {sizes}, but {spec.name} has {sizes_of(spec)}.")
+    harmless = {("floats", "integers"), ("uint8", "integers"), ("uint8", "pixels")}
+    for old, new in zip(kinds or (), kinds_of(spec.observation), strict=False):
+        if old != new and (old, new) not in harmless:
+            raise ValueError(
+                f"The run was trained on observing {old}, but {spec.name} gives {new}."
             )
 
 

@@ -11,7 +11,7 @@ from jax import Array
 from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
 from jrl.networks.memory import zero_where
-from jrl.spaces import zeros
+from jrl.spaces import clip, zeros
 from jrl.transition import Transition
 
 Policy = Callable[[Array, Any, Any], Decision]
@@ -47,7 +47,8 @@ class Collector(struct.PyTreeNode):
         """
         keys = jax.random.split(key, 1 + len(jax.tree.leaves(self.obs)[0]))
         action, carry, extras = policy(keys[0], self.obs, self.carry)
-        step = jax.vmap(env.step)(keys[1:], self.env_state, action)
+        # A policy may have been trained within wider bounds than this env's.
+        step = jax.vmap(env.step)(keys[1:], self.env_state, clip(action, env.spec.action))
         transition = Transition(
             self.obs, action, step.reward, step.next_obs, step.terminated, step.truncated, extras
         )

@@ -1,37 +1,67 @@
 """Playing whole episodes without learning."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
+from jrl.core.inputs import as_int
 from jrl.envs import Env
 from jrl.networks.memory import zero_where
 from jrl.training.collector import Collector, Policy
 
+MAX_EPISODES = 10_000_000
 # Ends the episodes of an env that has no time limit of its own.
 FALLBACK_TIME_LIMIT = 100_000
+# Envs write "no limit" as the largest int32, give or take one.
+NO_LIMIT = 2**31 - 2
+# The steps of one call from the host, which hears Ctrl-C between two calls.
+STRETCH = 1_000
 
 
-def play(key: Array, env: Env, policy: Policy, episodes: int) -> Any:
-    """Return the undiscounted return of each of `episodes` fresh episodes, played side by side."""
-    limit = jnp.maximum(getattr(env.params, "max_steps_in_episode", 0), FALLBACK_TIME_LIMIT)
-    reset_key, step_key = jax.random.split(key)
+class Episodes(struct.PyTreeNode):
+    """Fresh episodes that are played side by side, with their undiscounted returns so far."""
 
-    def unfinished(loop: tuple[Array, Collector, Array, Any]) -> Array:
-        time, _, finished, _ = loop
-        return ~finished.all() & (time < limit)
+    time: Array
+    collector: Collector
+    finished: Array
+    returns: Any
 
-    def step(loop: tuple[Array, Collector, Array, Any]) -> tuple[Array, Collector, Array, Any]:
-        time, collector, finished, returns = loop
-        collector, transition, _ = collector.step(jax.random.fold_in(step_key, time), env, policy)
-        returns = jax.tree.map(jnp.add, returns, zero_where(finished, transition.reward))
-        return time + 1, collector, finished | transition.done, returns
+    @classmethod
+    def begin(cls, key: Array, env: Env, policy: Policy, count: int) -> Self:
+        collector = Collector.create(jax.random.split(key)[0], env, policy, count)
+        return cls(jnp.int32(0), collector, jnp.zeros(count, bool), collector.episode_return)
 
-    collector = Collector.create(reset_key, env, policy, episodes)
-    start = jnp.int32(0), collector, jnp.zeros(episodes, bool), collector.episode_return
-    return jax.lax.while_loop(unfinished, step, start)[-1]
+    def over(self, env: Env) -> Array:
+        return self.finished.all() | (self.time >= time_limit(env))
+
+    def play(self, key: Array, env: Env, policy: Policy, until: ArrayLike = NO_LIMIT) -> Self:
+        """Play on with the `key` of `begin`, until all are over or the time is `until`."""
+        step_key = jax.random.split(key)[1]
+
+        def step(now: Self) -> Self:
+            key = jax.random.fold_in(step_key, now.time)
+            collector, transition, _ = now.collector.step(key, env, policy)
+            returns = jax.tree.map(
+                jnp.add, now.returns, zero_where(now.finished, transition.reward)
+            )
+            return type(self)(now.time + 1, collector, now.finished | transition.done, returns)
+
+        return jax.lax.while_loop(lambda now: ~now.over(env) & (now.time < until), step, self)
+
+
+def time_limit(env: Env) -> Array:
+    """Return the steps after which an episode that nothing has ended is cut."""
+    own = getattr(env.params, "max_steps_in_episode", 0)
+    return jnp.maximum(jnp.where(own < NO_LIMIT, own, 0), FALLBACK_TIME_LIMIT)
+
+
+def as_episodes(value: Any, name: str) -> int:
+    """Return a number of episodes that can be played side by side."""
+    return as_int(value, name, minimum=1, limit=MAX_EPISODES)
 
 
 def by_group(returns: Any) -> dict[str, Array]:

@@ -20,10 +20,14 @@ def round_size(algo: OffPolicy[Any]) -> int:
     return algo.num_envs * algo.train_freq
 
 
-def warmup_rounds(algo: OffPolicy[Any]) -> int:
-    """Return the rounds of random play before the first update."""
-    transitions = max(algo.learning_starts, (algo.window - 1) * algo.num_envs)
-    return -(-transitions // round_size(algo))
+def warmup(algo: OffPolicy[Any]) -> int:
+    """Return the transitions that replay takes in before the first round that learns."""
+    return max(algo.learning_starts, (algo.window - 1) * algo.num_envs)
+
+
+def transitions_held(algo: OffPolicy[Any]) -> dict[str, int]:
+    """Return the numbers of transitions that are in memory at once, by the fields that set them."""
+    return {"buffer_size": algo.buffer_size, "batch_size": algo.samples * algo.window}
 
 
 def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:
@@ -76,9 +80,17 @@ def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: R
 
 
 def _randomized(policy: Policy, spec: Spec) -> Policy:
-    """Return a uniformly random policy that keeps the memory of `policy` up to date."""
+    """Return a uniformly random policy that keeps the memory of `policy` up to date.
+
+    A policy whose extras hold more than its memory plays itself, as they describe its own action.
+    """
 
     def random(key: Array, obs: Any, carry: Any) -> Decision:
-        return policy(key, obs, carry)._replace(action=spec.random_action(key, obs))
+        decision = policy(key, obs, carry)
+        extras = decision.extras
+        others = {**extras, "carry": None} if isinstance(extras, dict) else extras
+        if jax.tree.leaves(others):
+            return decision
+        return decision._replace(action=spec.random_action(key, obs))
 
     return random

@@ -19,9 +19,14 @@ def round_size(algo: OnPolicy[Any]) -> int:
     return algo.num_envs * algo.n_steps
 
 
-def warmup_rounds(algo: OnPolicy[Any]) -> int:
-    """Return the rounds before the first update."""
+def warmup(algo: OnPolicy[Any]) -> int:
+    """Return the transitions before the first round that learns."""
     return 0
+
+
+def transitions_held(algo: OnPolicy[Any]) -> dict[str, int]:
+    """Return the numbers of transitions that are in memory at once, by the fields that set them."""
+    return {"num_envs or n_steps": round_size(algo)}
 
 
 def start(algo: OnPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:

@@ -1,5 +1,6 @@
 """One training run as a pure function, and what it returns."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -9,14 +10,16 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jrl.algorithms import Algorithm
+from jrl.algorithms import Algorithm, OffPolicy
+from jrl.core.inputs import as_int, as_key, strong_types
 from jrl.envs import Env, make
-from jrl.inputs import as_int, as_key, strong_types
+from jrl.spaces import read_alike
 from jrl.training import stages
-from jrl.training.checks import check_fit, check_parts
+from jrl.training.checks import check_fit, check_memory, check_parts, check_same_spaces
 from jrl.training.collector import Collector
+from jrl.training.evaluation import as_episodes
 from jrl.training.loop import Loop, Rounds
-from jrl.training.stages import Plan
+from jrl.training.plan import Plan, Position, round_size
 
 EVALUATIONS = 20
 EVAL_EPISODES = 32
@@ -44,6 +47,7 @@ class Run(struct.PyTreeNode):
     collector: Collector | None
     replay: Any
     steps: int = struct.field(pytree_node=False)
+    _position: Position | None = struct.field(pytree_node=False, default=None)
 
     def __repr__(self) -> str:
         return f"Run({self.algo!r}, {self.env.name}, steps={self.steps:_})"
@@ -72,11 +76,13 @@ def train(
     """
     env, key, steps = make(env), as_key(key), as_int(steps, "steps", minimum=1)
     check_fit(algo, env)
-    plan = Plan.create(algo, steps, evaluations)
-    episodes = as_int(eval_episodes, "eval_episodes", minimum=1)
-    counts = np.float32(steps), np.int32(plan.warm), np.array((0, *plan.stops), np.int32)
-    loop, history = _train(*strong_types((algo, env)), key, {}, *counts, episodes)
-    return as_run(algo, env, key, loop, history, plan.steps, plan.steps[-1])
+    plan, episodes = (
+        Plan.create(algo, steps, evaluations),
+        as_episodes(eval_episodes, "eval_episodes"),
+    )
+    check_memory(algo, env, episodes)
+    loop, history = _train(*strong_types((algo, env)), key, {}, *_counts(steps, plan), episodes)
+    return as_run(algo, env, key, loop, history, plan.steps, plan.after(plan.stops[-1]))
 
 
 def resume(
@@ -90,20 +96,38 @@ def resume(
     check_single(run)
     if run.collector is None:
         raise ValueError("This run was saved with policy_only=True, so it cannot train on.")
-    steps = as_int(steps, "steps", minimum=1)
-    done = run.steps // Plan.create(run.algo, steps, evaluations).round_size
-    plan = Plan.create(run.algo, steps, evaluations, done)
-    episodes = as_int(eval_episodes, "eval_episodes", minimum=1)
+    algo, env, steps = run.algo, run.env, as_int(steps, "steps", minimum=1)
+    check_same_spaces(run.state.spec, env.spec)
+    plan = Plan.create(algo, steps, evaluations, position_of(run))
+    episodes = as_episodes(eval_episodes, "eval_episodes")
+    check_memory(algo, env, episodes)
     kept = {"state": run.state, "collector": run.collector}
     kept |= {} if run.replay is None else {"replay": run.replay}
-    warm = min(plan.warm + done * (run.replay is None), stages.MAX_ROUNDS)
-    counts = np.float32(steps), np.int32(warm), np.array((done, *plan.stops), np.int32)
-    loop, history = _train(*strong_types((run.algo, run.env)), run.key, kept, *counts, episodes)
-    later = as_run(run.algo, run.env, run.key, loop, history, plan.steps, plan.steps[-1])
-    history = {
-        name: jnp.append(run.history.get(name, x[:0]), x) for name, x in later.history.items()
-    }
-    return later.replace(history=history | {"diverged": jnp.cumsum(history["diverged"]) > 0})
+    refill = plan.begin.stored < plan.begin.steps and plan.warm > plan.begin.rounds
+    inputs = *strong_types((algo, env)), run.key, kept, *_counts(steps, plan)
+    loop, history = _train(*inputs, episodes, refill)
+    later = as_run(algo, env, run.key, loop, history, plan.steps, plan.after(plan.stops[-1]))
+    return later.replace(history=_joined(run.history, later.history))
+
+
+def position_of(run: Run) -> Position:
+    """Return how far `run` has come, and how much of that its replay has seen."""
+    position = run._position
+    if position is None or position.steps != run.steps:
+        position = Position(run.steps, run.steps // round_size(run.algo), run.steps)
+    if run.replay is None:
+        is_off_policy = isinstance(run.algo, OffPolicy)
+        return position._replace(stored=0) if is_off_policy else position
+    size, (rows, envs) = run.replay.size, run.replay.shape
+    # A buffer may have been put in by hand.
+    if not isinstance(size, jax.core.Tracer) and np.ndim(size) == 0 and int(size) < rows:
+        return position._replace(stored=min(position.stored, int(size) * envs))
+    return position
+
+
+def as_trained(env: Env, state: Any) -> Env:
+    """Return `env` with its observations read as the networks of `state` read them."""
+    return dataclasses.replace(env, spec=read_alike(env.spec, state.spec))
 
 
 def as_run(
@@ -113,13 +137,15 @@ def as_run(
     loop: Loop,
     history: dict[str, Any],
     evaluated_at: list[int],
-    steps: int,
+    position: Position,
 ) -> Run:
-    """Return the run that `loop` amounts to after `steps` transitions."""
+    """Return the run that `loop` amounts to at `position`."""
     # Past int32 only a float can keep rising. `Run.steps` stays exact.
-    step = np.array(evaluated_at, np.int32 if steps < 2**31 else np.float32)
+    step = np.array(evaluated_at, np.int32 if position.steps < 2**31 else np.float32)
     history = {"step": jax.device_put(step), **history}
-    return Run(algo, env, key, loop.state, history, loop.collector, loop.replay, steps)
+    return Run(
+        algo, env, key, loop.state, history, loop.collector, loop.replay, position.steps, position
+    )
 
 
 def check_single(run: Run) -> None:
@@ -132,7 +158,24 @@ def check_single(run: Run) -> None:
         raise ValueError(f"run holds {run.key.size} stacked runs. Use jax.vmap over them.")
 
 
-@functools.partial(jax.jit, static_argnames="episodes")
+def _counts(steps: int, plan: Plan) -> tuple[Any, Any, Any]:
+    stops = np.array((plan.begin.rounds, *plan.stops), np.int32)
+    return np.float32(steps), np.int32(plan.warm), stops
+
+
+def _joined(earlier: dict[str, Array], later: dict[str, Array]) -> dict[str, Array]:
+    """Join two histories. A metric that only one of them has is NaN in the other."""
+
+    def column(history: dict[str, Array], name: str) -> Array:
+        points = len(history.get("step", ()))
+        return history[name] if name in history else jnp.full(points, jnp.nan, jnp.float32)
+
+    parts = [earlier, later] if earlier else [later]
+    joined = {k: jnp.concatenate([column(part, k) for part in parts]) for k in later | earlier}
+    return joined | {"diverged": jnp.cumsum(joined["diverged"]) > 0}
+
+
+@functools.partial(jax.jit, static_argnames=("episodes", "refill"))
 def _train(
     algo: Algorithm[Any],
     env: Env,
@@ -142,15 +185,15 @@ def _train(
     warm: Array,
     stops: Array,
     episodes: int,
+    refill: bool = False,
 ) -> tuple[Loop, dict[str, Array]]:
     def stretch(loop: Loop, bounds: tuple[Array, Array]) -> tuple[Loop, dict[str, Array]]:
         first, last = bounds
-        rounds = Rounds(first, warm, last, refill="state" in kept and "replay" not in kept)
-        loop = stages.advance(algo, env, key, loop, rounds)
-        tally, point = stages.record(algo, env, key, loop.state, loop.tally, last, episodes)
+        loop = stages.advance(algo, env, key, loop, Rounds(first, warm, last, refill))
+        tally, point = stages.record(algo, env, key, loop, last, episodes)
         return loop.replace(tally=tally), point
 
-    fresh = stages.start(algo, env, key, steps)
+    fresh = stages.start(algo, as_trained(env, kept["state"]) if kept else env, key, steps)
     check_parts(kept, vars(fresh))
     loop, history = jax.lax.scan(stretch, fresh.replace(**kept), (stops[:-1], stops[1:]))
     return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}

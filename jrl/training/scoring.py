@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import jax
+import numpy as np
 from jax import Array
 
 from jrl.algorithms import Decision
+from jrl.core.inputs import as_key, match_name, strong_types
 from jrl.envs import Env, make
-from jrl.inputs import as_int, as_key, match_name, strong_types
-from jrl.spaces import Spec, sizes_of
-from jrl.training.collector import policy_of
-from jrl.training.evaluation import by_group, play, total
+from jrl.spaces import Spec
+from jrl.training.checks import check_same_spaces
+from jrl.training.collector import Policy, policy_of
+from jrl.training.evaluation import NO_LIMIT, STRETCH, Episodes, as_episodes, by_group, total
 from jrl.training.run import Run, check_single
 
 
@@ -23,8 +25,7 @@ def evaluate(run: Run, *, key: Array, episodes: int = 100, env: Any = None) -> A
     """
     check_single(run)
     env = run.env if env is None else make(env)
-    episodes = as_int(episodes, "episodes", minimum=1)
-    return _evaluate(player(run, env.spec), strong_types(env), as_key(key), episodes)
+    return total(_returns(player(run, env.spec), env, key, episodes))
 
 
 def cross_play(
@@ -60,35 +61,53 @@ def cross_play(
             seats[group] = player(run, env.spec)
         else:
             match_name(run, ["random"], "player")
-    episodes = as_int(episodes, "episodes", minimum=1)
-    return _cross_play(seats, strong_types(env), as_key(key), episodes)
+    return by_group(_returns(seats, env, key, episodes))
 
 
 def player(run: Run, spec: Spec) -> tuple[Any, Any]:
     """Return the run's `(algo, state)`, once it is known to fit `spec`."""
-    if sizes_of(run.state.spec) != sizes_of(spec):
-        raise ValueError(
-            f"The run was trained on {sizes_of(run.state.spec)}, "
-            f"but {spec.name} has {sizes_of(spec)}."
-        )
+    check_same_spaces(run.state.spec, spec)
     return strong_types(run.algo), run.state
 
 
-@functools.partial(jax.jit, static_argnames="episodes")
-def _evaluate(agent: tuple[Any, Any], env: Env, key: Array, episodes: int) -> Array:
-    return total(play(key, env, policy_of(*agent, explore=False), episodes))
+def _returns(players: Any, env: Env, key: Array, episodes: int) -> Any:
+    """Play a stretch at a time, so that Ctrl-C is heard, or in one go inside a traced function."""
+    episodes, inputs = as_episodes(episodes, "episodes"), (players, strong_types(env), as_key(key))
+    played = _begin(*inputs, episodes)
+    traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((inputs, played)))
+    for until in [NO_LIMIT] if traced else range(STRETCH, NO_LIMIT, STRETCH):
+        played, over = _play(*inputs, played, np.int32(until))
+        if traced or over:
+            break
+    return played.returns
 
 
-@functools.partial(jax.jit, static_argnames="episodes")
-def _cross_play(seats: dict[str, Any], env: Env, key: Array, episodes: int) -> dict[str, Array]:
+@functools.partial(jax.jit, static_argnames="count")
+def _begin(players: Any, env: Env, key: Array, count: int) -> Episodes:
+    return Episodes.begin(key, env, _policy(players, env.spec), count)
+
+
+@jax.jit
+def _play(
+    players: Any, env: Env, key: Array, played: Episodes, until: Array
+) -> tuple[Episodes, Array]:
+    played = played.play(key, env, _policy(players, env.spec), until)
+    return played, played.over(env)
+
+
+def _policy(players: Any, spec: Spec) -> Policy:
+    """Return the greedy policy of one `player`, or of one for each group, with None for chance."""
+    if isinstance(players, tuple):
+        return policy_of(players[0], players[1], explore=False)
+
     def policy(key: Array, obs: Any, carry: Any) -> Decision:
         decisions = {
-            group: Decision(env.spec.random_action(key, obs))
+            group: Decision(spec.random_action(key, obs))
             if seat is None
-            else policy_of(seat[0], seat[1], explore=False)(key, obs, carry and carry[group])
-            for group, seat in seats.items()
+            else _policy(seat, spec)(key, obs, carry and carry[group])
+            for group, seat in players.items()
         }
         action = {group: decision.action[group] for group, decision in decisions.items()}
         return Decision(action, {group: decision.carry for group, decision in decisions.items()})
 
-    return by_group(play(key, env, policy, episodes))
+    return policy

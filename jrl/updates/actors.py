@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jrl.core.inputs import as_shape
+from jrl.transition import weighted_mean
 from jrl.updates.learner import Learner, Metrics, stacked
 
 
@@ -67,6 +69,7 @@ def simultaneous_actor_update(
     value: Value,
     optimizer: optax.GradientTransformation,
     temperature: Array | None = None,
+    weight: Array | None = None,
 ) -> tuple[dict[str, Learner], Metrics]:
     """Move every actor up its value at once, as MADDPG does. Targets are left alone.
 
@@ -80,6 +83,7 @@ def simultaneous_actor_update(
         value: The critic, closed over its params and the world state. It gets no gradient.
         optimizer: The transform for one agent.
         temperature: Each agent's weight on entropy, `[agents]`.
+        weight: Each row's weight in the loss and in the entropy, `[batch]`.
 
     Returns:
         The learners, and each agent's `"loss"` and `"entropy"`, both `[agents]`.
@@ -90,7 +94,7 @@ def simultaneous_actor_update(
     for group, first in _first_agents(obs, actors).items():
         members = jnp.arange(joint[group].shape[1])
         sample = functools.partial(sample_group, actors[group], obs=obs[group], key=keys[group])
-        objective = _objective(sample, joint, group, first, members, value, temperature)
+        objective = _objective(sample, joint, group, first, members, value, temperature, weight)
         updated[group], results = learners[group].minimize(objective, stacked(optimizer))
         metrics.append({"loss": results["losses"], "entropy": results["entropy"]})
     return updated, jax.tree.map(lambda *parts: jnp.concatenate(parts), *metrics)
@@ -106,6 +110,7 @@ def sequential_actor_update(
     value: Value,
     optimizer: optax.GradientTransformation,
     temperature: Array | None = None,
+    weight: Array | None = None,
 ) -> tuple[dict[str, Learner], Metrics]:
     """Move the actors one by one, as HADDPG does. Each sees its forerunners' new policies.
 
@@ -123,7 +128,7 @@ def sequential_actor_update(
             key=jax.random.fold_in(keys[group], member),
         )
         objective = _objective(
-            sample, joint, group, firsts[group], member[None], value, temperature
+            sample, joint, group, firsts[group], member[None], value, temperature, weight
         )
         # Slices clamp their index, so with shared params every member's turn moves the one copy.
         own, results = _take(learners[group], member).minimize(objective, stacked(optimizer))
@@ -148,18 +153,21 @@ def _objective(
     members: Array,
     value: Value,
     temperature: Array | None,
+    weight: Array | None,
 ) -> Callable[[Any], tuple[Array, Metrics]]:
     """Return the loss of some `members` of a group, each of whom changes only its own action."""
+    if weight is not None:
+        weight = as_shape(weight, joint[group].shape[:1], jnp.float32, "weight")
 
     def value_of(member: Array, action: Array) -> Array:
         is_own = jnp.arange(joint[group].shape[1])[None, :, None] == member
         tried = jnp.where(is_own, action[:, None], joint[group])
-        return value(joint | {group: tried}, first + member).mean()
+        return weighted_mean(value(joint | {group: tried}, first + member), weight).mean()
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         action, log_prob, penalty = sample(params)
-        entropy = -log_prob.mean(axis=0)
-        losses = penalty.mean(axis=0) - jax.vmap(value_of, (0, 1))(members, action)
+        entropy = -weighted_mean(log_prob, weight)
+        losses = weighted_mean(penalty, weight) - jax.vmap(value_of, (0, 1))(members, action)
         if temperature is not None:
             losses -= temperature[first + members] * entropy
         # Each copy of the params gets its own agent's gradient, and a shared one their mean.

@@ -8,7 +8,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.inputs import as_shape
+from jrl.core.inputs import as_shape
 from jrl.losses.td import Loss, regression_loss, td_target
 from jrl.transition import Transition, as_batch, as_rows
 from jrl.updates.discount import discounts

@@ -4,8 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.inputs import as_shape
-from jrl.settings import Fraction, clean
+from jrl.core.fields import clean
+from jrl.core.inputs import as_shape
+from jrl.settings import Fraction
 from jrl.transition import Transition
 
 

@@ -9,7 +9,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.inputs import as_shape
+from jrl.core.inputs import as_shape
 from jrl.losses.td import Loss, pick
 from jrl.masks import action_mask, masked_argmax
 from jrl.spaces import check_indices

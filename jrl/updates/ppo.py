@@ -1,5 +1,6 @@
 """The step of proximal policy optimisation."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,13 +9,16 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from jrl.core.inputs import as_shape
 from jrl.distributions import score_action
-from jrl.inputs import as_shape
 from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
 from jrl.spaces import check_indices
-from jrl.transition import as_rows
+from jrl.transition import as_rows, weighted_mean
 from jrl.updates.learner import Learner, Metrics
+
+# The least divisor of advantages: this share of the targets' size, and never above this number.
+_FLOOR = 0.1
 
 
 class PPOBatch(NamedTuple):
@@ -46,6 +50,7 @@ def ppo_update(
     vf_coef: ArrayLike = 0.5,
     ent_coef: ArrayLike = 0.0,
     normalize_advantage: bool = True,
+    weight: Array | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on PPO's clipped loss, the value's squared error and the entropy.
 
@@ -58,7 +63,9 @@ def ppo_update(
             `[batch, 2 * width]`.
         clip_range: How far from 1 a probability ratio still earns a gradient.
         vf_coef, ent_coef: The weights of the value's loss and of the entropy.
-        normalize_advantage: Give the batch's advantages mean 0 and deviation 1.
+        normalize_advantage: Give the batch's advantages mean 0 and deviation 1. The divisor is at
+            least a tenth of the targets' size or of 1, whichever is less, so noise stays small.
+        weight: Each row's weight in the loss, `[batch]`.
 
     Returns:
         The learner, and the scalars `"loss"`, `"policy_loss"`, `"value_loss"`, `"entropy"`,
@@ -70,8 +77,10 @@ def ppo_update(
         as_shape(getattr(batch, name), (rows,), jnp.float32, name)
         for name in ("log_prob", "advantage", "target")
     )
+    weight = None if weight is None else as_shape(weight, (rows,), jnp.float32, "weight")
+    mean = functools.partial(weighted_mean, weight=weight)
     if normalize_advantage and rows > 1:
-        advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+        advantage = _standardized(advantage, target, weight)
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         outputs, value = apply(params, obs)
@@ -84,11 +93,9 @@ def ppo_update(
         log_ratio = log_prob - old_log_prob
         ratio = jnp.exp(log_ratio)
         metrics = {
-            "policy_loss": clipped_surrogate_loss(ratio, advantage, clip_range).mean(),
-            "value_loss": jnp.square(
-                target - as_shape(value, (rows,), jnp.float32, "value")
-            ).mean(),
-            "entropy": entropy.mean(),
+            "policy_loss": mean(clipped_surrogate_loss(ratio, advantage, clip_range)),
+            "value_loss": mean((target - as_shape(value, (rows,), jnp.float32, "value")) ** 2),
+            "entropy": mean(entropy),
             "approx_kl": (ratio - 1 - log_ratio).mean(),
             "clip_fraction": (jnp.abs(ratio - 1) > clip_range).mean(),
         }
@@ -96,3 +103,27 @@ def ppo_update(
         return metrics["policy_loss"] + rest, metrics
 
     return learner.minimize(objective, optimizer)
+
+
+def without_noise(batch: PPOBatch, weight: Array | None) -> PPOBatch:
+    """Shrink advantages that vary more than their targets, as the rest is the critic's error.
+
+    Once a task is solved and every target is the same, standardising would otherwise blow that
+    error up until it undoes the policy.
+    """
+    spread, signal = (_deviation(x, weight) for x in (batch.advantage, batch.target))
+    return batch._replace(advantage=batch.advantage * jnp.minimum(signal / (spread + 1e-30), 1))
+
+
+def _standardized(advantage: Array, target: Array, weight: Array | None) -> Array:
+    floor = _FLOOR * jnp.minimum(jnp.sqrt(_average(target**2, weight)), 1)
+    divisor = jnp.maximum(_deviation(advantage, weight), floor) + 1e-8
+    return (advantage - _average(advantage, weight)) / divisor
+
+
+def _deviation(x: Array, weight: Array | None) -> Array:
+    return jnp.sqrt(_average((x - _average(x, weight)) ** 2, weight))
+
+
+def _average(x: Array, weight: Array | None) -> Array:
+    return x.mean() if weight is None else (weight * x).sum() / (weight.sum() + 1e-30)

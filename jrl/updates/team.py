@@ -11,7 +11,7 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.inputs import as_shape, match_name
+from jrl.core.inputs import as_shape, match_name
 from jrl.spaces import is_per_agent
 from jrl.transition import Transition, as_batch
 from jrl.updates.actors import (
@@ -166,7 +166,8 @@ def team_update(
 
     def move_actors(team: Team) -> tuple[Team, Metrics]:
         options = {"actors": actors, "optimizer": actor_optimizer, "temperature": temperature}
-        moved, results = step(actor_key, team.actors, batch.obs["agents"], value=value, **options)
+        obs, weight = batch.obs["agents"], batch.weight
+        moved, results = step(actor_key, team.actors, obs, value=value, weight=weight, **options)
         results = {"actor_loss": results["loss"], "entropy": results["entropy"]}
         return team.replace(actors=moved).move_targets(tau), results
 

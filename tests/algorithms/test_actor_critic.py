@@ -5,8 +5,8 @@ import pytest
 from gymnax.environments import spaces
 
 import jrl
-from jrl.algorithms.team_view import TeamView
-from jrl.envs.kuhn_poker import WAIT
+from jrl.algorithms.parts.team_view import TeamView
+from jrl.envs.builtin.kuhn_poker import WAIT
 from jrl.testing import Choice, Endless
 from tests.helpers import TINY, assert_same, small
 from tests.team_envs import Mimic

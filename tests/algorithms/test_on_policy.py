@@ -5,7 +5,7 @@ import pytest
 from gymnax.environments import spaces
 
 import jrl
-from jrl.algorithms.normalizers import Moments, RewardNormalizer
+from jrl.algorithms.parts.normalizers import Moments, RewardNormalizer
 from jrl.networks import ActorCriticEncoderConfig, FullyConnectedNetwork
 from jrl.testing import Chain, Choice, Endless
 from tests.helpers import MEMORY, TINY, Forbidden, Recall, assert_close, small_on_policy

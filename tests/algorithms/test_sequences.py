@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.algorithms.sequences import Sequences
+from jrl.algorithms.parts.sequences import Sequences
 from tests.helpers import MEMORY, Recall, small_dqn
 
 OBS = jnp.array([[1.0, 2.0, 4.0, 8.0, 16.0]])

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.envs.kuhn_poker import BET, PASS, WAIT, exploitability
+from jrl.envs.builtin.kuhn_poker import BET, PASS, WAIT
+from jrl.envs.kuhn_poker import exploitability
 
 # The chance of betting, by node and card.
 EQUILIBRIUM = np.array([[0, 0, 0], [1 / 3, 0, 1], [0, 1 / 3, 1], [0, 1 / 3, 1]])

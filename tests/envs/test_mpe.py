@@ -7,8 +7,8 @@ import scipy
 from mpe2.all_modules import mpe_environments
 
 import jrl
-from jrl.envs.mpe import SCENARIOS
-from jrl.envs.mpe.world import State
+from jrl.envs.builtin.mpe import SCENARIOS
+from jrl.envs.builtin.mpe.world import State
 
 RESIZED = [
     ("mpe/simple_spread", {"N": 5, "local_ratio": 0.2}),

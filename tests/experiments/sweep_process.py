@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 import jrl
-from jrl.experiments import runner
+from jrl.experiments.running import runner
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
-from jrl.storage import archive
+from jrl.storage import archive, records
 
 MLP = MLPEncoderConfig(hidden_layer_dims=[16])
 REPLAY = {"num_envs": 4, "batch_size": 32, "buffer_size": 512, "learning_starts": 64}
@@ -33,14 +33,14 @@ CASES = {
 
 def die_in_save(number):
     """SIGKILL this process between the arrays and the manifest of its save with that number."""
-    write_json, saves = archive.write_json, iter(range(10**9))
+    write_json, saves = records.write, iter(range(10**9))
 
     def write_or_die(path, content):
         if path.name == archive.MANIFEST and next(saves) == number:
             os.kill(os.getpid(), signal.SIGKILL)
         write_json(path, content)
 
-    archive.write_json = write_or_die
+    records.write = write_or_die
 
 
 def main():

@@ -9,10 +9,16 @@ import pytest
 import xarray as xr
 
 import jrl
-from jrl.experiments import plots, program
-from jrl.experiments.grid import expand, find_label
+from jrl.experiments import plots
+from jrl.experiments.planning.design import Design
+from jrl.experiments.planning.labels import find_label
+from jrl.experiments.running import program
 from jrl.testing import Endless, count_compilations
 from tests.helpers import TINY, assert_same, small_dqn, sweep
+
+
+def plan(grid, env="CartPole-v1"):
+    return Design.create(small_dqn(), env, grid, seeds=1, steps=400, evaluations=4, episodes=1)
 
 
 def test_float_axes_share_one_compilation_and_label_the_results():
@@ -71,14 +77,15 @@ def test_a_long_static_axis_does_not_pile_up_compiled_code(monkeypatch):
     ],
 )
 def test_any_setting_can_be_an_axis(grid, labels):
-    found, (first, second) = expand(small_dqn(), jrl.make("Catch-bsuite"), grid, seeds=1)
-    assert found == {next(iter(grid)): labels}
+    design = plan(grid, "Catch-bsuite")
+    first, second = design.point(0), design.point(1)
+    assert design.outline.grid == {next(iter(grid)): labels}
     assert first.algo != second.algo or first.env.spec.observation.shape == (5, 5)
 
 
 def test_an_array_is_found_by_its_values_in_any_container():
     env = jrl.make(Endless(), Endless().default_params.replace(reward=np.ones(1, np.float32)))
-    labels = expand(small_dqn(), env, {"env_reward": [[2], [0.1]]}, seeds=1)[0]["env_reward"]
+    labels = plan({"env_reward": [[2], [0.1]]}, env).outline.grid["env_reward"]
     assert labels == ["(2,)", "(0.1,)"]
     for value in [0.1], (np.float32(0.1),), np.array([0.1]):
         assert find_label("env_reward", labels, value) == "(0.1,)"

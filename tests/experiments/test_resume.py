@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.experiments import placement, runner
-from jrl.experiments.batch import Batch
+from jrl.experiments.running import placement, runner
+from jrl.experiments.running.batch import Batch
 from jrl.testing import count_compilations
 from tests.helpers import assert_same, small_dqn, sweep
 
@@ -48,7 +48,7 @@ def test_after_ctrl_c_the_same_call_carries_on_exactly(tmp_path, monkeypatch, on
     run, runners = runner.Runner.run, []
     with monkeypatch.context() as patch:
         patch.setattr(
-            runner.Runner, "run", lambda self, report: runners.append(self) or run(self, report)
+            runner.Runner, "run", lambda self, *args: runners.append(self) or run(self, *args)
         )
         patch.setattr(
             Batch,

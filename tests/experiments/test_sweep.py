@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.experiments import placement, runner
-from jrl.experiments.batch import Batch
+from jrl.experiments.running import placement, runner
+from jrl.experiments.running.batch import Batch
 from jrl.testing import Choice, count_compilations
 from tests.helpers import assert_same, small_dqn, sweep
 
@@ -54,7 +54,7 @@ def test_the_accelerator_layout_runs_in_padded_waves_when_memory_is_short(monkey
 
 @pytest.mark.parametrize(
     ("accelerator", "free", "widths"),
-    [(False, 1000, [None] * 4), (False, 40, [None] * 2), (True, 1000, [9]), (True, 160, [5])],
+    [(False, 1000, [None] * 4), (False, 20, [None] * 2), (True, 1000, [9]), (True, 80, [5])],
 )
 def test_lanes_fill_the_hardware_within_its_memory(monkeypatch, accelerator, free, widths):
     monkeypatch.setattr(placement, "vmaps", lambda device: accelerator)

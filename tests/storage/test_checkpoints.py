@@ -13,7 +13,8 @@ import pytest
 import jrl
 from jrl.networks import FullyConnectedNetwork, RecurrentEncoderConfig
 from jrl.storage import archive
-from jrl.storage.description import describe, rebuild
+from jrl.storage.description import describe
+from jrl.storage.rebuilding import rebuild
 from jrl.testing import Endless
 from tests.helpers import ROOT, TINY, Counting, assert_same, small_dqn
 

@@ -9,7 +9,7 @@ import jax
 
 import jrl
 from jrl.networks import CNNEncoderConfig, MLPEncoderConfig, RecurrentEncoderConfig
-from jrl.storage.archive import FORMAT
+from jrl.storage.records import FORMAT
 from tests.helpers import ROOT
 
 MLP = MLPEncoderConfig(hidden_layer_dims=[4])

@@ -1,0 +1,1 @@
+"""Values and functions that several algorithms use. None is a base class."""

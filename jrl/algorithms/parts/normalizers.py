@@ -1,0 +1,108 @@
+"""Running normalisation of observations and rewards."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from jrl.masks import action_mask
+from jrl.spaces import Box, Space, holds_pixels, map_spaces, reads_as_format_1
+from jrl.transition import Transition
+
+CLIP = 10.0
+
+
+class Moments(struct.PyTreeNode):
+    """The mean and variance of all that has been seen."""
+
+    mean: Array
+    variance: Array
+    count: Array
+
+    @classmethod
+    def create(cls, shape: tuple[int, ...]) -> Self:
+        return cls(jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32), jnp.float32(0))
+
+    @property
+    def deviation(self) -> Array:
+        return jnp.sqrt(self.variance + 1e-8)
+
+    def add(self, x: Array) -> Self:
+        """Take in `x` `[..., *shape]`."""
+        x = x.reshape(-1, *self.mean.shape).astype(jnp.float32)
+        count = self.count + len(x)
+        share, shift = len(x) / count, x.mean(axis=0) - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2) + share * x.var(axis=0)
+        return type(self)(self.mean + share * shift, variance, count)
+
+    def standardize(self, x: Array) -> Array:
+        dtype = x.dtype if jnp.issubdtype(x.dtype, jnp.floating) else jnp.float32
+        mean, deviation = (jnp.broadcast_to(each, x.shape) for each in (self.mean, self.deviation))
+        return jnp.clip((x - mean) / deviation, -CLIP, CLIP).astype(dtype)
+
+
+class ObservationNormalizer(struct.PyTreeNode):
+    """`Moments` for each box. Indices, masks and pixels are left as they are."""
+
+    moments: Any
+
+    @classmethod
+    def create(cls, spaces: Any, integers: bool) -> Self:
+        """Without `integers`, boxes of whole numbers are left as they are too."""
+
+        def moments(space: Space) -> Moments | None:
+            whole = integers and not holds_pixels(space) and not reads_as_format_1(space)
+            wanted = isinstance(space, Box) and (whole or jnp.issubdtype(space.dtype, jnp.floating))
+            return Moments.create(space.shape) if wanted else None
+
+        tree = map_spaces(moments, spaces)
+        return cls(tree if action_mask(spaces) is None else tree | {"action_mask": None})
+
+    def add(self, obs: Any) -> Self:
+        return type(self)(self._map(lambda moments, x: moments and moments.add(x), obs))
+
+    def __call__(self, obs: Any) -> Any:
+        return self._map(lambda moments, x: moments.standardize(x) if moments else x, obs)
+
+    def _map(self, function: Any, obs: Any) -> Any:
+        return jax.tree.map(
+            function, self.moments, obs, is_leaf=lambda node: isinstance(node, Moments | None)
+        )
+
+
+class RewardNormalizer(struct.PyTreeNode):
+    """Divides rewards by the deviation of each environment's running discounted return."""
+
+    moments: Moments
+    returns: Array
+
+    @classmethod
+    def create(cls, envs: int) -> Self:
+        return cls(Moments.create(()), jnp.zeros(envs, jnp.float32))
+
+    def add(self, rollout: Transition, gamma: ArrayLike) -> Self:
+        """Take in the rewards of a rollout `[envs, time]`."""
+        if len(rollout.reward) != len(self.returns):
+            raise ValueError(
+                f"normalize_rewards follows the returns of num_envs={len(self.returns)} "
+                f"environments, but the rollout has {len(rollout.reward)}."
+            )
+
+        def step(returns: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+            returns = inputs[0] + gamma * returns
+            return jnp.where(inputs[1], 0, returns), returns
+
+        returns, seen = jax.lax.scan(step, self.returns, (rollout.reward.T, rollout.done.T))
+        return type(self)(self.moments.add(seen), returns)
+
+    @property
+    def scale(self) -> Array:
+        """The divisor. Its floor keeps returns that hardly vary within reach of the critic."""
+        return jnp.maximum(self.moments.deviation, jnp.abs(self.moments.mean) / CLIP)
+
+    def __call__(self, reward: Array) -> Array:
+        # Not clipped, since that would make unequal rewards equal.
+        return reward / self.scale

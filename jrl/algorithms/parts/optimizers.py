@@ -1,0 +1,69 @@
+"""Optimizers by name, and the transform that an algorithm's fields describe."""
+
+import inspect
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jrl.core.inputs import match_name
+
+OPTIMIZERS = (
+    "adabelief", "adadelta", "adafactor", "adagrad", "adam", "adamax", "adamw", "amsgrad", "lamb",
+    "lion", "nadam", "nadamw", "radam", "rmsprop", "sgd", "yogi",
+)  # fmt: skip
+
+
+def _clean(value: Any, field: str) -> Any:
+    if isinstance(value, str):
+        return getattr(optax, match_name(value, OPTIMIZERS, field))
+    if not callable(value) and not is_built(value):
+        raise ValueError(f"{field} must be a name, an optax factory or a transform, not {value!r}.")
+    return value
+
+
+def is_built(optimizer: Any) -> bool:
+    """Tell a transform, which brings its own rate, from a factory."""
+    return isinstance(optimizer, optax.GradientTransformation)
+
+
+def _clipping(limit: float) -> optax.GradientTransformation:
+    """Clip by the global norm. Optax alone cannot mix a float32 limit with bfloat16 gradients."""
+    clip = optax.clip_by_global_norm(limit)
+
+    def update(grads: Any, _: Any) -> Any:
+        wide = jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads)
+        clipped, _ = clip.update(wide, optax.EmptyState())
+        return jax.tree.map(lambda new, g: new.astype(g.dtype), clipped, grads)
+
+    return optax.stateless(update)
+
+
+Optimizer = Annotated[Any, _clean]
+
+
+def check_factory(factory: Any, weight_decay: Any) -> None:
+    """Refuse a factory that cannot take a learning rate, and `weight_decay` if that is set."""
+    try:
+        inspect.signature(factory).bind(1.0, **_arguments(weight_decay))
+    except TypeError as error:
+        call = ", ".join(["learning_rate", *(f"{name}=..." for name in _arguments(weight_decay))])
+        raise ValueError(
+            f"optimizer cannot be called as optimizer({call}): {error}. "
+            "Pass a factory that can, such as optax.adamw."
+        ) from None
+
+
+def build(
+    optimizer: Optimizer, learning_rate: Any, weight_decay: Any, max_grad_norm: Any
+) -> optax.GradientTransformation:
+    """Return gradient clipping followed by `optimizer`, a factory or a built transform."""
+    if not is_built(optimizer):
+        optimizer = optimizer(learning_rate, **_arguments(weight_decay))
+    clipping = optax.identity() if max_grad_norm is None else _clipping(max_grad_norm)
+    return optax.chain(clipping, optimizer)
+
+
+def _arguments(weight_decay: Any) -> dict[str, Any]:
+    return {} if weight_decay is None else {"weight_decay": weight_decay}

@@ -1,0 +1,121 @@
+"""An environment as the team updates see it. One agent is a team of one."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jrl.distributions import from_unit, to_unit
+from jrl.masks import without_mask
+from jrl.networks.features import flatten
+from jrl.spaces import Box, Discrete, Space, Spec, is_per_agent, map_spaces, width, with_agents
+from jrl.transition import Transition
+
+SOLO = "agent"
+
+
+class TeamView:
+    """Converts to and from the updates' terms.
+
+    There, every observation has a world state, and actions are `{group: [batch, agents, width]}`:
+    one-hot if discrete, and in -1..1 if continuous, so that noise and networks fit any bounds.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.groups = spec.groups or {SOLO: 1}
+        self.observations = (
+            spec.observation["agents"] if spec.team else {SOLO: with_agents(spec.observation, 1)}
+        )
+        self.actions = spec.action if spec.team else {SOLO: with_agents(spec.action, 1)}
+
+    def agent_observation(self, group: str) -> Any:
+        """Return the spaces that one agent of `group` observes."""
+        return _one_agent(self.observations[group])
+
+    def agent_action(self, group: str) -> Space:
+        """Return the action space of one agent of `group`."""
+        return _one_agent(self.actions[group])
+
+    def state_spaces(self) -> Any:
+        """Return the spaces of the world state that one critic reads."""
+        if not self.spec.team:
+            return without_mask(self.spec.observation)
+        state = self.spec.observation.get("state")
+        if state is None:
+            return Box(-np.inf, np.inf, (width(self._unmasked(self.observations)),))
+        if not is_per_agent(state, self.groups):
+            return state
+        shapes = {g: map_spaces(lambda space: space.shape[1:], state[g]) for g in self.groups}
+        if len(set(map(str, shapes.values()))) > 1:
+            raise ValueError(
+                f"A per-agent world state needs one shape for all groups, but {self.spec.name} "
+                f"has {shapes}. Give them one layout, or one shared state."
+            )
+        return _one_agent(state[next(iter(self.groups))])
+
+    def observe(self, obs: Any) -> dict[str, Any]:
+        """Return `{"agents": ..., "state": ...}`, with all views joined as a default state."""
+        if not self.spec.team:
+            # In a tuple, since a dict keyed by the groups' names is a state for each agent.
+            return {"agents": self._grouped(obs), "state": (without_mask(obs),)}
+        if "state" in obs:
+            return obs
+        return obs | {
+            "state": flatten(self._unmasked(self.observations), self._unmasked(obs["agents"]))
+        }
+
+    def unwrap(self, state: Any) -> Any:
+        """Return the world state of `observe` as an element of `state_spaces`."""
+        return state if self.spec.team else state[0]
+
+    def encode(self, action: Any) -> dict[str, Array]:
+        """Convert the environment's actions `[batch, ...]`."""
+
+        def convert(space: Space, x: Array) -> Array:
+            if isinstance(space, Discrete):
+                return jax.nn.one_hot(x, space.n, dtype=jnp.float32)
+            return to_unit(x, space).reshape(*x.shape[:2], -1)
+
+        return map_spaces(convert, self.actions, self._grouped(action))
+
+    def decode(self, choices: dict[str, Array]) -> Any:
+        """Return the environment's actions, from indices `[batch, agents]` or values in -1..1."""
+
+        def convert(space: Space, x: Array) -> Array:
+            return (
+                x if isinstance(space, Discrete) else from_unit(x.reshape(-1, *space.shape), space)
+            )
+
+        actions = map_spaces(convert, self.actions, choices)
+        return actions if self.spec.team else actions[SOLO][:, 0]
+
+    def transition(self, batch: Transition) -> Transition:
+        """Convert transitions `[batch]`."""
+        return batch.replace(
+            obs=self.observe(batch.obs),
+            action=self.encode(batch.action),
+            reward=self._grouped(batch.reward),
+            next_obs=self.observe(batch.next_obs),
+        )
+
+    def join(self, action: dict[str, Array]) -> Array:
+        """Return the joint action as `[batch, width]`, in the order of the agents."""
+        return jnp.concatenate([action[g].reshape(len(action[g]), -1) for g in self.groups], axis=1)
+
+    def split(self, values: Array) -> dict[str, Array]:
+        """Cut `[batch, agents]` into its groups."""
+        parts = jnp.split(values, np.cumsum(list(self.groups.values()))[:-1], axis=1)
+        return dict(zip(self.groups, parts, strict=True))
+
+    def _grouped(self, value: Any) -> Any:
+        return value if self.spec.team else {SOLO: jax.tree.map(lambda x: x[:, None], value)}
+
+    def _unmasked(self, by_group: dict[str, Any]) -> list[Any]:
+        return [without_mask(by_group[group]) for group in self.groups]
+
+
+def _one_agent(spaces: Any) -> Any:
+    return map_spaces(lambda space: space.replace(shape=space.shape[1:]), spaces)

@@ -1,0 +1,69 @@
+"""Lists and assignments as people type them in a shell."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+# A list has no reason to write a number with a leading zero.
+_THOUSANDS = re.compile(r"(?<![\d.])\d{1,3}(,\d{3})*,0\d\d(?![\d.])")
+
+
+def split_list(words: Iterable[str]) -> tuple[str, ...]:
+    """Read the items of `64 64`, `64,64` or `[64, 64]`."""
+    return tuple(_unambiguous(" ".join(words)).strip("[]()").replace(",", " ").split())
+
+
+def assignments(words: Iterable[str]) -> dict[str, str]:
+    """Read words such as `learning-rate=1e-3`. A value that ends in a comma goes on."""
+    found: dict[str, str] = {}
+    for word in words:
+        last = next(reversed(found), "")
+        if last and found[last].endswith((",", ":")) and not re.match(r"[\w.-]+=", word):
+            found[last] += f" {word}"
+            continue
+        name, equals, value = word.partition("=")
+        name = name.replace("-", "_")
+        if not equals or name in found:
+            raise ValueError(f"{word!r} must be NAME=VALUE, and each name may come only once.")
+        found[name] = value
+    return found
+
+
+def axis_values(name: str, text: str, takes_lists: bool) -> list[Any]:
+    """Read `0.9,0.99`, `[0.9,0.99]` or `[64,64],[128,128]` as the values of a grid axis."""
+    items = _split_outside_brackets(_unambiguous(text))
+    if len(items) == 1 and items[0].startswith(("[", "(")):
+        inner = _split_outside_brackets(items[0][1:-1])
+        if not takes_lists or all(item.startswith(("[", "(")) for item in inner):
+            items = inner or items
+    return [_nested(name, item) if item.startswith(("[", "(", "{")) else item for item in items]
+
+
+def _nested(name: str, text: str) -> Any:
+    if text.startswith("("):
+        text = re.sub(r",\s*\]", "]", text.replace("(", "[").replace(")", "]"))
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"The value {text} of {name} is not JSON: {error}.") from None
+
+
+def _split_outside_brackets(text: str) -> list[str]:
+    items, depth = [""], 0
+    for letter in text:
+        depth += (letter in "[({") - (letter in "])}")
+        if letter == "," and not depth:
+            items.append("")
+        else:
+            items[-1] += letter
+    return [item.strip() for item in items if item.strip()]
+
+
+def _unambiguous(text: str) -> str:
+    if found := _THOUSANDS.search(text):
+        raise ValueError(
+            f"{found[0]} could be one number or a list. Write {found[0].replace(',', '')}, "
+            "since a comma separates values."
+        )
+    return text

@@ -1,0 +1,57 @@
+"""A TOML file of settings, read under the flags' names."""
+
+import tomllib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from jrl.core.inputs import as_path
+from jrl.core.settings import field_types
+from jrl.networks import ModelConfig
+
+
+def read_settings(path: str) -> dict[str, Any]:
+    """Return the file's settings. `[encoder]` gives the names `encoder.FIELD`, in `[grid]` too."""
+    try:
+        content = tomllib.loads(as_path(path).read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
+    settings = _once_each(_flat(content, in_grid=False), path)
+    if isinstance(settings.get("grid"), dict):
+        settings["grid"] = _once_each(_flat(settings["grid"], in_grid=True), path)
+        for name in settings["grid"].keys() & settings.keys():
+            raise ValueError(
+                f"{name} is both a setting and an axis of the grid in {path}. Leave one out."
+            )
+    return settings
+
+
+def _flat(table: dict[str, Any], in_grid: bool) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        name = _spelled(key)
+        if not (name.endswith("encoder") and isinstance(value, dict)):
+            yield name, value
+        elif in_grid and not set(map(_spelled, value)) & _config_fields():
+            yield name, value  # Whole encoders, under the user's labels.
+        elif "class" in map(_spelled, value) and not in_grid:
+            yield name, _once_each(((_spelled(k), x) for k, x in value.items()), f"[{name}]")
+        else:
+            yield from ((f"{name}.{_spelled(field)}", x) for field, x in value.items())
+
+
+def _once_each(pairs: Iterable[tuple[str, Any]], place: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in found:
+            raise ValueError(
+                f"{place} gives {name} twice, in two spellings. Leave out one of them."
+            )
+        found[name] = value
+    return found
+
+
+def _spelled(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _config_fields() -> set[str]:
+    return {name for cls in ModelConfig._classes.values() for name in field_types(cls)}

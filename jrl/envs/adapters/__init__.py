@@ -1,0 +1,1 @@
+"""A file for each outside suite, which maps its conventions onto jrl's."""

@@ -1,0 +1,54 @@
+"""gymnax's environments, by name and through its public interface.
+
+gymnax starts the JAX backend, which `jax.distributed` must come before, so it is imported late.
+"""
+
+import functools
+from typing import Any
+
+import jax
+
+# Their observations tell the time, so nothing follows the last step. gymnax calls it a truncation.
+FINITE_HORIZON = frozenset(
+    {
+        "BernoulliBandit-misc",
+        "DiscountingChain-bsuite",
+        "GaussianBandit-misc",
+        "MetaMaze-misc",
+        "PointRobot-misc",
+    }
+)
+
+
+def names() -> list[str]:
+    """Return gymnax's own names, and those added with `gymnax.register`."""
+    return list(_gymnax().registered_envs)
+
+
+@functools.cache
+def class_of(name: str) -> type | None:
+    """Return the class that `name` makes, or None if it makes nothing without arguments."""
+    try:
+        return type(_gymnax().make(name)[0])
+    except TypeError:
+        return None
+
+
+def construct(name: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Return the env, and those of `arguments` that its factory took."""
+    try:
+        return _gymnax().make(name, **arguments)[0], arguments
+    except TypeError as error:
+        # gymnax does not show a registered factory, so only a call can tell what it takes.
+        taken = {k: x for k, x in arguments.items() if f"keyword argument {k!r}" not in str(error)}
+        if len(taken) == len(arguments):
+            raise
+    return construct(name, taken)
+
+
+def _gymnax() -> Any:
+    # Inside `jit`, its constants would become tracers that outlive their trace.
+    with jax.ensure_compile_time_eval():
+        import gymnax
+
+    return gymnax

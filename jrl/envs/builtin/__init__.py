@@ -1,0 +1,1 @@
+"""The environments that jrl brings along."""

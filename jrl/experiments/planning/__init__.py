@@ -1,0 +1,1 @@
+"""What a sweep is asked to do, checked before any work starts."""

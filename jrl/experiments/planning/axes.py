@@ -1,0 +1,105 @@
+"""A grid and a list of seeds as users give them, cleaned and within the limit."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jrl.algorithms import Algorithm
+from jrl.core.compile_keys import signature
+from jrl.core.fields import plain_type
+from jrl.core.inputs import as_float, as_int, match_name, strong_types
+from jrl.core.settings import field_types
+from jrl.envs import Env
+from jrl.envs.registry import float_params, may_take_more
+from jrl.experiments.planning.changes import ENV, of_env, settings_of
+from jrl.experiments.planning.labels import distinct
+
+MAX_RUNS = 1_000_000
+
+
+class Axis(NamedTuple):
+    """The values of one setting.
+
+    Attributes:
+        names: The user's labels for them, if any.
+        traced: They are clean floats that one compiled program takes as an argument.
+    """
+
+    values: list[Any]
+    names: list[str] | None
+    traced: bool
+
+
+def read_axes(algo: Algorithm[Any], env: Env, grid: Any, seeds: int) -> dict[str, Axis]:
+    """Return the axes under the names of `settings_of`."""
+    if not isinstance(grid, Mapping):
+        raise ValueError(f'grid must be like {{"learning_rate": [3e-4, 1e-3]}}, not {grid!r}.')
+    known = list(settings_of(algo, env)) if grid else []
+    if may_take_more(env):
+        lower = {name.lower() for name in known}
+        known += [k for k in grid if str(k).startswith(ENV) and k.lower() not in lower]
+    given = {match_name(name, known, "grid axis"): grid[name] for name in grid}
+    if len(given) < len(grid):
+        raise ValueError(f"grid names an axis twice: {list(grid)}.")
+    for name in given.keys() & {"seed", "step", "transitions"}:
+        raise ValueError(f"The results have their own {name!r}. Rename that field to vary it.")
+    values = {name: _values(name, each) for name, each in given.items()}
+    if (runs := seeds * math.prod(map(len, values.values()))) > MAX_RUNS:
+        raise ValueError(f"The grid asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
+    axes = {}
+    for name, each in given.items():
+        floats = _traced_floats(algo, env, name, values[name])
+        names = distinct(name, list(map(str, each))) if isinstance(each, Mapping) else None
+        axes[name] = Axis(floats or values[name], names, bool(floats))
+    return axes
+
+
+def read_seeds(seeds: Any) -> list[int]:
+    """Return the seeds, from a count or from any iterable of them."""
+    if isinstance(seeds, str) or not np.iterable(seeds):
+        seeds = range(as_int(seeds, "seeds", minimum=1, limit=MAX_RUNS))
+    listed = [as_int(seed, "A seed", minimum=0) for seed in _listed("seeds", seeds)]
+    if not listed:
+        raise ValueError("seeds is empty. Give a count, or a list of whole numbers.")
+    if max(listed) >= 2**32:
+        raise ValueError(f"A seed must be below 2**32, not {max(listed)}.")
+    for seed in (seed for seed, count in Counter(listed).items() if count > 1):
+        raise ValueError(f"seeds holds {seed} more than once. Each seed is one run.")
+    return listed
+
+
+def _values(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str) or not np.iterable(values):
+        raise ValueError(f"The grid axis {name} must be a list of values, not {values!r}.")
+    items = values.values() if isinstance(values, Mapping) else values
+    if not (listed := _listed(f"The grid axis {name}", items)):
+        raise ValueError(f"The grid axis {name} is empty. Give it values, or leave it out.")
+    return listed
+
+
+def _listed(what: str, values: Any) -> list[Any]:
+    values = np.asarray(values) if isinstance(values, jax.Array) else values
+    if len(listed := list(itertools.islice(values, MAX_RUNS + 1))) > MAX_RUNS:
+        raise ValueError(f"{what} asks for too many runs: the limit is {MAX_RUNS:,}.")
+    return listed
+
+
+def _traced_floats(algo: Algorithm[Any], env: Env, name: str, values: list[Any]) -> list[float]:
+    """Return `values` as floats if the compiled program takes them as arguments, or else none."""
+    param = next(iter(of_env(algo, {name: None})), None)
+    if param is None:
+        is_float = plain_type(field_types(type(algo)).get(name)) is float
+    else:
+        is_float = param in float_params(env)
+    if not is_float or any(x is None or np.ndim(x) or str(x).lower() == "none" for x in values):
+        return []
+    floats = [as_float(value, name) for value in values]
+    if param is None:
+        return floats
+    ends = (env.replace(**{param: end(floats)}) for end in (min, max))
+    return floats if len({signature(strong_types(end)) for end in ends}) == 1 else []

@@ -1,0 +1,98 @@
+"""Every grid point with its plan, to be trained with every seed."""
+
+import dataclasses
+from collections import defaultdict
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jrl.algorithms import Algorithm
+from jrl.core.compile_keys import signature
+from jrl.core.inputs import as_int, strong_types
+from jrl.envs import Env, make
+from jrl.experiments.planning import grid as grids
+from jrl.experiments.planning.axes import read_axes, read_seeds
+from jrl.experiments.planning.grid import Point, Track
+from jrl.experiments.planning.outline import Outline, RunId
+from jrl.training.checks import check_algorithm, check_fit, check_memory
+from jrl.training.evaluation import as_episodes
+from jrl.training.plan import Plan, round_size
+
+
+class Job(NamedTuple):
+    """One run to do."""
+
+    algo: Algorithm[Any]
+    env: Env
+    id: RunId
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """A checked sweep. A point is made when it is needed, so that a large grid starts at once.
+
+    Attributes:
+        variants: The first point of each variant.
+        plans: The plan of each variant.
+    """
+
+    outline: Outline
+    variants: list[Point]
+    plans: list[Plan]
+    episodes: int
+
+    @classmethod
+    def create(
+        cls,
+        algo: Any,
+        env: Any,
+        grid: Any,
+        seeds: Any,
+        steps: Any,
+        evaluations: Any,
+        episodes: Any,
+        track: Track = lambda items, count: items,
+    ) -> Self:
+        steps, seeds = as_int(steps, "steps", minimum=1), read_seeds(seeds)
+        episodes = as_episodes(episodes, "eval_episodes")
+        check_algorithm(algo)
+        env, variants = make(env), []
+        axes = read_axes(algo, env, {} if grid is None else grid, len(seeds))
+        for variant in grids.variants(algo, env, axes, track):
+            for corner in grids.corners(variant, axes):
+                check_fit(*corner)
+            check_memory(*variant, episodes)
+            variants.append(variant)
+        coarsest = max((variant.algo for variant in variants), key=round_size)
+        evaluations = len(Plan.create(coarsest, steps, evaluations).stops)
+        plans = [Plan.create(variant.algo, steps, evaluations) for variant in variants]
+        floats = {name: axis.values for name, axis in axes.items() if axis.traced}
+        labels, evaluated_at = grids.labels_of(axes, variants), [plan.steps for plan in plans]
+        outline = Outline(type(algo).__name__, env.name, labels, floats, seeds, steps, evaluated_at)
+        return cls(outline, variants, plans, episodes)
+
+    def point(self, index: int) -> Point:
+        variant = self.variants[self.outline.variant(index)]
+        return variant.with_floats(self.outline.floats_at(index))
+
+    def plan(self, index: int) -> Plan:
+        return self.plans[self.outline.variant(index)]
+
+    def jobs(self, runs: list[RunId]) -> list[Job]:
+        points = {index: self.point(index) for index in {index for index, _ in runs}}
+        return [Job(*points[run[0]], run) for run in runs]
+
+    def runs(self) -> list[RunId]:
+        return [(index, seed) for index in range(self.outline.size) for seed in self.outline.seeds]
+
+    def by_program(self, runs: list[RunId]) -> list[list[RunId]]:
+        """Group the runs that differ only in what is traced."""
+        numbers: dict[Any, int] = {}
+        programs = [
+            numbers.setdefault(signature(strong_types(x)), len(numbers)) for x in self.variants
+        ]
+        variants = self.outline.variant(np.array([index for index, _ in runs], int)).tolist()
+        groups = defaultdict(list)
+        for run, variant in zip(runs, variants, strict=True):
+            groups[programs[variant]].append(run)
+        return list(groups.values())

@@ -1,0 +1,1 @@
+"""What a user sees of a sweep: progress, results, tables and pictures."""

@@ -1,0 +1,89 @@
+"""Showing how far a sweep is: a bar on a screen, and plain lines in a log file."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from jrl.experiments.planning.outline import Outline, RunId
+
+
+class Meter:
+    """Counts transitions, and shows nothing."""
+
+    def __init__(self, outline: Outline, done: int, total: int) -> None:
+        self.outline, self.done, self.total = outline, done, total
+
+    def begin(self) -> None:
+        """Note that compiling has ended."""
+
+    def update(self, transitions: int, points: dict[RunId, dict[str, Any]]) -> None:
+        """Take in a moment's work, and the evaluations that it ended with."""
+        self.done += transitions
+
+    def close(self) -> None:
+        """Leave the last state on show."""
+
+
+class Bar(Meter):
+    def __init__(self, outline: Outline, done: int, total: int) -> None:
+        super().__init__(outline, done, total)
+        # A first estimate from less than a second of work can be off by days.
+        counts = {"initial": done, "total": total, "mininterval": 1, "miniters": 1}
+        self._bar = tqdm(desc=outline.title, unit="step", unit_scale=True, **counts)
+
+    def begin(self) -> None:
+        self._bar.unpause()
+
+    def update(self, transitions: int, points: dict[RunId, dict[str, Any]]) -> None:
+        self._bar.update(transitions)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+class Lines(Meter):
+    def __init__(self, outline: Outline, done: int, total: int) -> None:
+        super().__init__(outline, done, total)
+        self._began = time.monotonic()
+        self._print(f"{outline.size * len(outline.seeds):,} runs")
+
+    def update(self, transitions: int, points: dict[RunId, dict[str, Any]]) -> None:
+        super().update(transitions, points)
+        if points:
+            run, first = next(iter(points.items()))
+            who = self.outline.name(run) if len(points) == 1 else f"mean of {len(points):,} runs"
+            names = [name for name in first if name.startswith(("eval_return", "train_return"))]
+            means = (f"{k} {np.mean([x[k] for x in points.values()]):.4g}" for k in names)
+            self._print(f"{who} at step {first['step']:,}: {', '.join(means)}")
+
+    def _print(self, text: str) -> None:
+        counts = "/".join(map(tqdm.format_sizeof, (self.done, self.total)))
+        elapsed = tqdm.format_interval(time.monotonic() - self._began)
+        print(f"{self.outline.title} [{counts}, {elapsed}] {text}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def meter(outline: Outline, done: int, total: int, shown: bool) -> Iterator[Meter]:
+    """Yield the meter that suits where standard error goes."""
+    kind = Meter if not shown else Bar if _on_screen() else Lines
+    with contextlib.closing(kind(outline, done, total)) as chosen:
+        yield chosen
+
+
+def planning(items: Iterable[Any], count: int) -> Iterable[Any]:
+    """Yield a grid's variants, with a line now and then if they take more than a moment."""
+    due = time.monotonic() + 2
+    for done, item in enumerate(items):
+        if time.monotonic() > due:
+            print(f"Checking the grid: {done:,} of {count:,} variants", file=sys.stderr, flush=True)
+            due += 10
+        yield item
+
+
+def _on_screen() -> bool:
+    return type(sys.stderr).__module__.startswith("ipykernel") or sys.stderr.isatty()

@@ -1,0 +1,79 @@
+"""An episode as an animation."""
+
+import base64
+import functools
+import io
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from PIL import Image
+
+from jrl.core.inputs import as_int, as_key, as_output, strong_types
+from jrl.envs import Env, make
+from jrl.envs.drawing import draw
+from jrl.training import Run
+from jrl.training.collector import Collector, policy_of
+from jrl.training.evaluation import FALLBACK_TIME_LIMIT
+from jrl.training.run import check_single
+from jrl.training.scoring import player
+
+FRAME_MILLISECONDS = 80
+
+
+class Episode:
+    """The pictures of one episode. It plays inline in a notebook.
+
+    Attributes:
+        frames: uint8 `[steps, height, width, 3]`, the state before each step.
+    """
+
+    def __init__(self, frames: np.ndarray) -> None:
+        self.frames = frames
+
+    def save(self, path: str | Path) -> None:
+        """Write the episode as a GIF."""
+        as_output(path).write_bytes(self._gif())
+
+    def _gif(self) -> bytes:
+        file, (first, *rest) = io.BytesIO(), map(Image.fromarray, self.frames)
+        first.save(
+            file, "GIF", save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0
+        )
+        return file.getvalue()
+
+    def _repr_html_(self) -> str:
+        data = base64.b64encode(self._gif()).decode()
+        return f'<img alt="An episode" src="data:image/gif;base64,{data}">'
+
+    def __repr__(self) -> str:
+        return f"Episode({len(self.frames)} frames)"
+
+
+def render(run: Run, *, key: Array, env: Any = None, max_steps: int = 500) -> Episode:
+    """Play one episode with the run's greedy policy, for at most `max_steps`, and draw it."""
+    check_single(run)
+    env = run.env if env is None else make(env)
+    length = min(as_int(max_steps, "max_steps", minimum=1), FALLBACK_TIME_LIMIT)
+    steps, done = jax.device_get(
+        _roll(player(run, env.spec), strong_types(env), as_key(key), length)
+    )
+    frames = []
+    for time in range(length):
+        frames.append(draw(env, *jax.tree.map(lambda x, time=time: x[time, 0], steps)))
+        if done[time, 0]:
+            break
+    return Episode(np.stack(frames))
+
+
+@functools.partial(jax.jit, static_argnames="length")
+def _roll(agent: tuple[Any, Any], env: Env, key: Array, length: int) -> tuple[Any, Array]:
+    policy, keys = policy_of(*agent, explore=False), jax.random.split(key, 1 + length)
+
+    def step(before: Collector, key: Array) -> tuple[Collector, Any]:
+        after, transition, _ = before.step(key, env, policy)
+        return after, ((before.env_state, before.obs), transition.done)
+
+    return jax.lax.scan(step, Collector.create(keys[0], env, policy, 1), keys[1:])[1]

@@ -1,0 +1,71 @@
+"""A sweep's histories as labelled tables, in memory and in files.
+
+xarray and pandas are imported on first use, since they would add a third to `import jrl`.
+"""
+
+import csv
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jrl.experiments.planning.outline import Outline, RunId
+from jrl.experiments.stores.store import History
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def as_dataset(outline: Outline, histories: Mapping[RunId, History]) -> "xr.Dataset":
+    """Return the dimensions `(*grid, seed, step)`, with NaN where a run has not got to."""
+    import xarray as xr
+
+    grid, count = outline.grid, len(outline.evaluated_at[0])
+    dims, shape = (*grid, "seed", "step"), (*map(len, grid.values()), len(outline.seeds), count)
+    names = dict.fromkeys(name for history in histories.values() for name in history)
+    data = {name: np.full(shape, np.nan, np.float32) for name in ("eval_return", *names)}
+    data["diverged"] = np.zeros(shape, bool)
+    rows = {seed: row for row, seed in enumerate(outline.seeds)}
+    for (point, seed), history in histories.items():
+        at = (*outline.places(point).values(), rows.get(seed))
+        for name, values in history.items() if seed in rows else ():
+            data[name][(*at, slice(len(values)))] = values
+    transitions = np.array(outline.evaluated_at)[outline.variant(points_of(outline))]
+    data["diverged"] = np.logical_or.accumulate(data["diverged"], axis=-1)
+    coords: dict[str, Any] = {**grid, "seed": outline.seeds, "step": outline.evaluated_at[0]}
+    if (transitions != coords["step"]).any():
+        # Rounds of different sizes end at different counts, so the shared axis is the nominal one.
+        coords["step"] = [-(-outline.steps * point // count) for point in range(1, count + 1)]
+        coords["transitions"] = (*grid, "step"), transitions
+    # A grid over SAC's `temperature` shares its name with that metric.
+    variables = {name + "_metric" * (name in grid): (dims, x) for name, x in data.items()}
+    return xr.Dataset(variables, coords, {"algorithm": outline.algorithm, "env": outline.env})
+
+
+def points_of(outline: Outline) -> np.ndarray:
+    """Return the points' numbers, with the grid's axes."""
+    places = np.indices([len(labels) for labels in outline.grid.values()])
+    return np.asarray(outline.point(dict(zip(outline.grid, places, strict=True))))
+
+
+def write_csv(history: "xr.Dataset", path: Path) -> None:
+    """Write one row for each run and evaluation."""
+
+    def as_text(value: Any) -> Any:
+        # A spreadsheet would run this as a formula.
+        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if is_formula else value
+
+    table = history.to_dataframe(list(history["diverged"].dims)).reset_index()
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].map(as_text)
+    table.rename(columns=as_text).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
+def write_netcdf(history: "xr.Dataset", path: Path) -> None:
+    """Write netCDF 3, which SciPy can do without a further package."""
+    # That version has no 64-bit integers.
+    large = [name for name, x in history.coords.items() if x.dtype.kind == "i" and x.max() >= 2**31]
+    history = history.assign_coords({name: history[name].astype(float) for name in large})
+    history.to_netcdf(path, engine="scipy")

@@ -1,0 +1,1 @@
+"""Training many runs at once, on all cores and devices."""

@@ -1,0 +1,99 @@
+"""Runs that advance together, a fraction of a second at a time."""
+
+import bisect
+import copy
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from jrl.core.inputs import strong_types
+from jrl.experiments.planning.design import Job
+from jrl.experiments.running.placement import Lane
+from jrl.experiments.running.program import Program
+from jrl.experiments.running.stacking import place, split
+from jrl.experiments.stores.store import Progress, Store, append, length
+from jrl.training.evaluation import Episodes
+from jrl.training.loop import Loop, Rounds
+from jrl.training.plan import Plan
+
+# Short enough for a lively progress bar and a prompt Ctrl-C, long enough to hide the dispatch.
+CHUNK_SECONDS = 0.25
+
+
+def inputs_of(jobs: list[Job], lane: Lane, store: Store) -> Any:
+    """Return the jobs' `(algo, env, seed)` on the lane's device."""
+    one_each = {job.id[0]: job for job in jobs}
+    settings = {point: strong_types((x.algo, store.env(x))) for point, x in one_each.items()}
+    seeds = place([np.uint32(job.id[1]) for job in jobs], lane)
+    return *place([settings[job.id[0]] for job in jobs], lane), seeds
+
+
+class Batch:
+    """Jobs that have come equally far, and that one lane trains on."""
+
+    def __init__(
+        self, jobs: list[Job], lane: Lane, program: Program, plan: Plan, steps: int, store: Store
+    ) -> None:
+        self.jobs, self.lane, self.program, self.plan = jobs, lane, program, plan
+        self.inputs = inputs_of(jobs, lane, store)
+        self.rounds = store.get(jobs[0].id).steps // plan.round_size
+        if self.rounds:
+            self.loop: Loop = place([store.loop(job) for job in jobs], lane)
+        else:
+            self.loop = program.start(self.inputs, np.float32(steps))
+        self.histories = [copy.deepcopy(store.get(job.id).history) for job in jobs]
+        self._chunk = 1
+        self._played: Episodes | None = None
+
+    @property
+    def finished(self) -> bool:
+        return length(self.histories[0]) == len(self.plan.stops)
+
+    def advance(self) -> tuple[int, list[dict[str, Any]]]:
+        """Work for a moment. Return the transitions taken, and each job's point if one is ready."""
+        taken = 0 if self._owes_a_point else self._train()
+        return taken, self._evaluate() if self._owes_a_point else []
+
+    def keep(self, store: Store, with_replay: bool = True) -> None:
+        """Put a copy of each job's progress in `store`."""
+        loop, steps = self.loop, self.rounds * self.plan.round_size
+        loops = split(loop if with_replay else loop.replace(replay=None), len(self.jobs), self.lane)
+        for job, history, loop in zip(self.jobs, self.histories, loops, strict=True):
+            history = {name: list(values) for name, values in history.items()}
+            store.put(job.id, Progress(steps, self.finished, history, loop))
+
+    @property
+    def _owes_a_point(self) -> bool:
+        return length(self.histories[0]) < bisect.bisect(self.plan.stops, self.rounds)
+
+    def _train(self) -> int:
+        first, warm = self.rounds, self.plan.warm
+        stop = self.plan.stops[bisect.bisect(self.plan.stops, first)]
+        last = min(first + self._chunk, stop, warm if first < warm else stop)
+        rounds, began = (
+            Rounds(*np.array([first, min(warm, last), last], np.int32)),
+            time.perf_counter(),
+        )
+        self.loop = jax.block_until_ready(self.program.advance(self.inputs, self.loop, rounds))
+        rate = (last - first) / (time.perf_counter() - began)
+        # Rounds that learn are far slower than those that fill replay, so the estimate restarts.
+        self._chunk = 1 if last == warm else max(1, int(rate * CHUNK_SECONDS))
+        self.rounds = last
+        return (last - first) * self.plan.round_size * len(self.jobs)
+
+    def _evaluate(self) -> list[dict[str, Any]]:
+        """Play a stretch of the evaluation, and return the points if that ends it."""
+        loop, rounds = self.loop.replace(collector=None, replay=None), np.int32(self.rounds)
+        played = self._played or self.program.begin(self.inputs, loop.state, rounds)
+        self._played, over, tally, point = self.program.play(self.inputs, loop, rounds, played)
+        if not np.asarray(over).all():
+            return []
+        self.loop, self._played = self.loop.replace(tally=tally), None
+        columns = {name: np.atleast_1d(x).tolist() for name, x in jax.device_get(point).items()}
+        points = [{name: x[row] for name, x in columns.items()} for row in range(len(self.jobs))]
+        for history, point in zip(self.histories, points, strict=True):
+            point["diverged"] |= any(history.get("diverged", [])[-1:])
+            append(history, point)
+        return points

@@ -1,0 +1,58 @@
+"""Which runs go where, and how many fit at once."""
+
+import math
+import os
+from typing import Any, NamedTuple
+
+import jax
+
+from jrl.core.memory import format_bytes, free_bytes, free_host_bytes
+
+
+class Lane(NamedTuple):
+    """One host thread's place to train.
+
+    Attributes:
+        device: Where the arrays live.
+        width: The number of runs in one `vmap`, or None for one run at a time without it.
+    """
+
+    device: Any
+    width: int | None
+
+
+def lanes(runs: int, run_bytes: int, host_bytes: int = 0) -> list[Lane]:
+    """Return lanes that keep the hardware busy with `runs` runs, within its memory.
+
+    A run takes `run_bytes` on its device, and `host_bytes` beside that of an accelerator.
+    """
+    devices = jax.local_devices()
+    free = min(free_bytes(device) for device in devices)
+    fit = free // run_bytes
+    if fit < 1:
+        raise ValueError(
+            f"One run needs {format_bytes(run_bytes)} of memory, but "
+            f"{format_bytes(free)} is free. Lower buffer_size or num_envs."
+        )
+    if not vmaps(devices[0]):
+        count = min(max(cores(), len(devices)), runs, fit)
+        return [Lane(devices[index % len(devices)], None) for index in range(count)]
+    fit = max(1, min(fit, free_host_bytes() // max(1, host_bytes * len(devices))))
+    # Equal widths in the fewest waves, so that one compilation serves all with little padding.
+    waves = math.ceil(runs / (fit * len(devices)))
+    width = math.ceil(runs / (waves * len(devices)))
+    return [Lane(device, width) for device in devices[: math.ceil(runs / width)]]
+
+
+def vmaps(device: Any) -> bool:
+    """Whether runs share a `vmap` on `device`.
+
+    A CPU is faster with a thread for each core, and a run's numbers then do not depend on its
+    neighbours.
+    """
+    return device.platform != "cpu"
+
+
+def cores() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,111 @@
+"""The stages of a run, compiled for one lane."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jrl.core.compile_keys import signature
+from jrl.experiments.running.placement import Lane, cores
+from jrl.training import stages
+from jrl.training.collector import policy_of
+from jrl.training.evaluation import STRETCH, Episodes
+from jrl.training.loop import Loop, Rounds
+
+# Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
+_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
+# A program holds a thousand memory maps or two, and Linux aborts a process that has 65,530.
+_KEPT = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """`training.stages` as executables. Each takes `(algo, env, seed)` first, as one argument.
+
+    An evaluation is `begin`, and then `play` until it says that the episodes are over.
+    """
+
+    start: Any
+    advance: Any
+    begin: Any
+    play: Any
+
+    @classmethod
+    def compile(cls, inputs: Mapping[Lane, Any], episodes: int) -> dict[Lane, Self]:
+        """Trace on this thread, where the caller's JAX settings hold, and compile on others."""
+        pool, count = ThreadPoolExecutor(cores()), np.int32(0)
+        futures: dict[Lane, list[Future[Any]]] = {lane: [] for lane in inputs}
+
+        def submit(lane: Lane, stage: Any, *arguments: Any) -> Any:
+            lowered = stage.lower(inputs[lane], *arguments)
+            futures[lane].append(pool.submit(lowered.compile))
+            return lowered.out_info
+
+        try:
+            jitted = _recent(tuple(inputs), episodes, signature(list(inputs.values())))
+            for lane, (start, advance, begin, play) in jitted.items():
+                loop = submit(lane, start, np.float32(0))
+                submit(lane, advance, loop, Rounds(count, count, count))
+                played = submit(lane, begin, loop.state, count)
+                submit(lane, play, loop.replace(collector=None, replay=None), count, played)
+            return {lane: cls(*(each.result() for each in futures[lane])) for lane in futures}
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def peak_bytes(self) -> int:
+        """Return the most memory that the lane's runs take, by the compiler's own count."""
+        start, advance, begin, play = (x.memory_analysis() for x in vars(self).values())
+        evaluating = (
+            begin.output_size_in_bytes + play.output_size_in_bytes + play.temp_size_in_bytes
+        )
+        scratch = max(start.temp_size_in_bytes, advance.temp_size_in_bytes, evaluating)
+        return advance.argument_size_in_bytes + scratch
+
+
+@functools.lru_cache(_KEPT)
+def _recent(lanes: tuple[Lane, ...], episodes: int, signature: Hashable) -> dict[Lane, Any]:
+    """Return functions of their own for each signature, since compiled code lives as they do."""
+    return {lane: _jitted(lane, episodes) for lane in lanes}
+
+
+def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
+    def start(inputs: Any, steps: Any) -> Loop:
+        algo, env, seed = inputs
+        return stages.start(algo, env, jax.random.key(seed), steps)
+
+    def advance(inputs: Any, loop: Loop, rounds: Rounds) -> Loop:
+        algo, env, seed = inputs
+        return stages.advance(algo, env, jax.random.key(seed), loop, rounds)
+
+    def begin(inputs: Any, state: Any, rounds: Any) -> Episodes:
+        algo, env, seed = inputs
+        key = stages.evaluation_key(jax.random.key(seed), rounds)
+        return Episodes.begin(key, env, policy_of(algo, state, explore=False), episodes)
+
+    def play(inputs: Any, loop: Loop, rounds: Any, played: Episodes) -> Any:
+        algo, env, seed = inputs
+        key = stages.evaluation_key(jax.random.key(seed), rounds)
+        policy = policy_of(algo, loop.state, explore=False)
+        played = played.play(key, env, policy, until=played.time + STRETCH)
+        return played, played.over(env), *stages.summarize(loop, played)
+
+    def jit(stage: Callable[..., Any], in_axes: tuple[int | None, ...], **options: Any) -> Any:
+        sharding = jax.sharding.SingleDeviceSharding(lane.device)
+        return jax.jit(
+            stage if lane.width is None else jax.vmap(stage, in_axes),
+            in_shardings=sharding,
+            out_shardings=sharding,
+            compiler_options=_CPU_OPTIONS if lane.width is None else None,
+            **options,
+        )
+
+    return (
+        jit(start, (0, None)),
+        jit(advance, (0, 0, None), donate_argnums=1),
+        jit(begin, (0, 0, None)),
+        jit(play, (0, 0, None, 0)),
+    )

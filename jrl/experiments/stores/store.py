@@ -1,0 +1,100 @@
+"""Progress that is kept in memory."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jrl.envs import Env
+from jrl.experiments.planning.design import Job
+from jrl.experiments.planning.outline import RunId
+from jrl.storage.migrations import with_format_1_readings
+from jrl.training import Run, stages
+from jrl.training.loop import Loop
+from jrl.training.plan import Position, round_size
+from jrl.training.run import as_run
+
+History = dict[str, list[Any]]
+
+
+class Progress(NamedTuple):
+    """A run at the end of a round. Its `loop` is on the host, or None while it is only on disk."""
+
+    steps: int
+    finished: bool
+    history: History
+    loop: Loop | None
+
+
+NOT_BEGUN = Progress(0, False, {}, None)
+
+
+class Store:
+    """Keeps progress in memory. Several threads may `put` at once.
+
+    Attributes:
+        readings: The format under whose readings of observations the runs are trained.
+    """
+
+    durable = False
+
+    def __init__(self, readings: int = 2) -> None:
+        self.readings = readings
+        self.progress: dict[RunId, Progress] = {}
+
+    def get(self, run: RunId) -> Progress:
+        return self.progress.get(run, NOT_BEGUN)
+
+    def put(self, run: RunId, progress: Progress) -> None:
+        self.progress[run] = progress
+
+    def flush(self) -> None:
+        """Make what was `put` outlive the process, if the store can."""
+
+    def env(self, job: Job) -> Env:
+        """Return the job's env, with the spaces that its networks are built for."""
+        return with_format_1_readings(job.algo, job.env) if self.readings == 1 else job.env
+
+    def shapes(self, job: Job) -> Loop:
+        """Return the shapes and dtypes of a job's loop."""
+        return stages.loop_shapes(job.algo, self.env(job), jax.eval_shape(jax.random.key, 0))
+
+    def loop(self, job: Job) -> Loop:
+        """Return the loop of a job that has begun."""
+        loop = self.get(job.id).loop
+        return self._fetch(job) if loop is None else loop
+
+    def run(self, job: Job, evaluated_at: list[int]) -> Run:
+        """Return the job as a `Run`, on the default device."""
+        loop = jax.device_put(self.loop(job))
+        steps, _, history, _ = self.progress[job.id]
+        dtypes = {name: bool if name == "diverged" else np.float32 for name in history}
+        arrays = jax.device_put({name: np.array(history[name], dtypes[name]) for name in history})
+        key, position = (
+            jax.random.key(job.id[1]),
+            Position(steps, steps // round_size(job.algo), steps),
+        )
+        return as_run(
+            job.algo, job.env, key, loop, arrays, evaluated_at[: length(history)], position
+        )
+
+    def _fetch(self, job: Job) -> Loop:
+        raise ValueError(
+            f"Seed {job.id[1]} was trained by another host. Give the sweep a directory that all "
+            "hosts share, and each can read every run."
+        )
+
+
+def length(history: History) -> int:
+    """Return the number of points in `history`."""
+    return len(history.get("eval_return", ()))
+
+
+def append(history: History, point: dict[str, Any]) -> None:
+    """Add `point`. A metric is NaN at the points from before it came, and after it went."""
+    before = length(history)
+    for name in history | point:
+        if name not in history:
+            history[name] = [math.nan] * before
+        history[name].append(point.get(name, math.nan))

@@ -1,0 +1,49 @@
+"""What format 1 means in today's terms, so that its runs act as they did."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jrl.algorithms import Algorithm
+from jrl.envs import Env
+from jrl.envs.adapters.from_gymnax import FINITE_HORIZON
+from jrl.spaces import Box, Space, channels_first, holds_pixels, is_space, reads_as_format_1
+from jrl.storage.description import Description
+
+
+def upgraded(description: Description) -> Description:
+    """Return a description of any format with the keys of the present one."""
+    return {"given": [], "observes": None, "readings": 1} | description
+
+
+def with_format_1_readings(algo: Algorithm[Any], env: Env) -> Env:
+    """Return `env` with a mark on each box that networks read otherwise under format 1."""
+    normalized = getattr(algo, "normalize_observations", False)
+
+    def mark(path: Any, space: Space) -> Space:
+        if not isinstance(space, Box) or "action_mask" in jax.tree_util.keystr(path[-1:]):
+            return space
+        whole = np.dtype(space.dtype).kind in "biu" and not holds_pixels(space)
+        differs = channels_first(space) or (whole and (normalized or space.dtype == np.uint8))
+        return space.replace(_reading="format-1") if differs else space
+
+    observation = jax.tree.map_with_path(mark, env.spec.observation, is_leaf=is_space)
+    return dataclasses.replace(env, spec=env.spec.replace(observation=observation))
+
+
+def corrections(algo: Algorithm[Any], env: Env) -> Iterator[str]:
+    """Yield what release 0.1 did with these settings that fresh runs no longer do."""
+    marked = with_format_1_readings(algo, env).spec.observation
+    if any(map(reads_as_format_1, jax.tree.leaves(marked, is_leaf=is_space))):
+        yield "misread these observations, and all its runs go on doing so"
+    if env.name in FINITE_HORIZON:
+        yield f"bootstrapped past the last step of {env.name}, which new work does not"
+    if getattr(algo, "normalize_rewards", False):
+        yield "clipped normalised rewards, which new work does not"
+    if getattr(algo, "normalize_advantage", False):
+        yield "magnified advantages that were only noise, which new work does not"
+    if getattr(algo, "prioritized_replay", False) and hasattr(algo, "actor_encoder"):
+        yield "left importance weights out of the actors' loss, which new work does not"

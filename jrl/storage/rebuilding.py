@@ -1,0 +1,109 @@
+"""An algorithm and an env from their description, with the code that a user gives again."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.core.inputs import match_name, unknown_name
+from jrl.core.settings import given_fields, restore
+from jrl.envs import Env
+from jrl.envs.declared import check_supported
+from jrl.envs.making import build
+from jrl.storage.description import Description, by_flag, describe
+from jrl.storage.plain import first_difference, holds_own, plain, revive, revive_params
+from jrl.training.checks import check_same_inputs
+
+
+def rebuild(
+    stored: Description, own: dict[str, Any], varied: Collection[str] = ()
+) -> tuple[Algorithm[Any], Env]:
+    """Undo `describe`. `own` gives the user's objects by name: `algo`, `env` or a field.
+
+    It warns where those differ from what is stored, but for the settings that a sweep `varied`.
+    """
+    needed = _needed(stored, own)
+    algo, env = _algorithm(stored, own, needed), _env(stored, own)
+    check_same_inputs(stored["spaces"], stored["observes"], env.spec)
+    for found in _differences(stored, own, needed, algo, env, varied):
+        warnings.warn(f"The run was saved with another {found}.", stacklevel=3)
+    return algo, env.replace(params=revive_params(env.params, stored["env_params"]))
+
+
+def _needed(stored: Description, own: dict[str, Any]) -> list[str]:
+    """Return the names that hold a user's code, once `own` is known to change no setting."""
+    settings = stored["settings"]
+    for name in own.keys() - {"algo", "env", *settings}:
+        raise unknown_name(name, ["algo", "env", *settings], "argument")
+    parts = settings | {"algo": stored["algo"], "env": [stored["env"], stored["env_arguments"]]}
+    needed = [name for name, value in parts.items() if holds_own(value)]
+    for name in own.keys() - {"algo", "env", *needed}:
+        if first_difference(settings[name], plain(own[name], settings[name])):
+            raise ValueError(
+                f"The run was saved with {name}={settings[name]!r}, and loading changes no "
+                f"setting. Afterwards, use run.replace(algo=run.algo.replace({name}=...))."
+            )
+    in_algo = settings if isinstance(own.get("algo"), Algorithm) else ()
+    if missing := [name for name in needed if name not in own and name not in in_algo]:
+        raise ValueError(
+            f"The run holds your own {' and '.join(missing)}, and a checkpoint stores no code. "
+            f"Pass {', '.join(f'{name}=...' for name in missing)} when you load it in Python."
+        )
+    return needed
+
+
+def _algorithm(stored: Description, own: dict[str, Any], needed: list[str]) -> Algorithm[Any]:
+    settings = stored["settings"]
+    cls = own.get("algo") or ALGORITHMS[match_name(stored["algo"], ALGORITHMS, "algorithm")]
+    if isinstance(cls, Algorithm):
+        own = {name: getattr(cls, name) for name in needed if name in settings} | own
+        cls = type(cls)
+    values = {name: own.get(name, revive(value)) for name, value in settings.items()}
+    return restore(cls, values, stored["given"])
+
+
+def _env(stored: Description, own: dict[str, Any]) -> Env:
+    if isinstance(own.get("env"), Env):
+        return own["env"]
+    source, arguments = (
+        (own["env"], {}) if "env" in own else (stored["env"], stored["env_arguments"])
+    )
+    env = build(source, None, arguments, any_space=True)
+    try:
+        check_supported(env.source, env.params)
+    except ValueError as error:
+        warnings.warn(f"{error} This run was trained on a misreading of them.", stacklevel=4)
+    return env
+
+
+def _differences(
+    stored: Description,
+    own: dict[str, Any],
+    needed: list[str],
+    algo: Algorithm[Any],
+    env: Env,
+    varied: Collection[str],
+) -> Iterator[str]:
+    """Yield where the user's objects differ. A renamed class does, so none is an error."""
+    here = describe(algo, env, stored)
+    there_by_flag, here_by_flag = (by_flag(x) | {"algo": x["algo"]} for x in (stored, here))
+    for name in dict.fromkeys([*needed, *own.keys() & {"algo", "env"}]):
+        if found := first_difference(there_by_flag[name], here_by_flag[name], name):
+            yield f"{name}: {found}"
+    # A class or a bare env only supplies code. An instance or an `Env` has settings to lose.
+    names = [f"env_{name}" for name in stored["env_arguments"] | here["env_arguments"]]
+    if isinstance(own.get("env"), Env | tuple):
+        names = [
+            name
+            for name in here_by_flag
+            if name.startswith("env_") and name not in here["settings"]
+        ]
+    if isinstance(given := own.get("algo"), Algorithm):
+        here_by_flag |= describe(given, env, stored)["settings"]
+        names += [
+            name for name in given_fields(given) if name in here_by_flag and name not in needed
+        ]
+    for name in (name for name in names if name not in varied):
+        there, now = (each.get(name, "left out") for each in (there_by_flag, here_by_flag))
+        if found := first_difference(there, now, name):
+            yield f"setting: {found}"

@@ -1,0 +1,71 @@
+"""JSON files that carry their format's version and a checksum of their content."""
+
+import json
+import os
+import uuid
+import zlib
+from pathlib import Path
+from typing import Any
+
+FORMAT = 2
+
+
+class DamagedError(ValueError):
+    """A file is missing, or is not as it was written."""
+
+
+def write(path: Path, content: dict[str, Any]) -> None:
+    """Replace the file at `path` in one step."""
+    content = json.loads(json.dumps(content | {"format": FORMAT}))
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(json.dumps(content | {"checksum": _checksum(content)}, indent=1))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Path) -> dict[str, Any]:
+    """Undo `write`, unless the file is damaged or from a later jrl."""
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise DamagedError(f"{path} is damaged or missing: {error!r}.") from None
+    checksum = content.pop("checksum", None)
+    matches = checksum == _checksum(content)
+    if version > FORMAT:
+        raise ValueError(
+            f"{path} has format version {version}, but this jrl reads version 1 to {FORMAT}. "
+            f"Upgrade jrl{'' if matches else ', unless the file is damaged'}."
+        )
+    # Format 1 had no checksum.
+    if not matches and (version, checksum) != (1, None):
+        raise DamagedError(f"{path} is damaged: its content differs from its checksum.")
+    return content
+
+
+def is_foreign(path: Path, *keys: str) -> bool:
+    """Whether `path` is plainly not a record with those keys: a folder, or other JSON."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    except IsADirectoryError:
+        return True
+    return not (isinstance(content, dict) and {"format", *keys} <= content.keys())
+
+
+def is_whole(path: Path, *keys: str) -> bool:
+    """Whether `path` is an undamaged record with those keys."""
+    try:
+        return not is_foreign(path, *keys) and bool(read(path))
+    except DamagedError:
+        return False
+
+
+def _checksum(content: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content).encode())
