@@ -1,24 +1,33 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNNABLE := .venv/.runnable
 READY := .venv/.installed
 
-.PHONY: install demo test test-long lint docs wheel bench results notebooks
+.PHONY: install demo test test-long test-lowest lint docs wheel bench results notebooks
 
 install: $(READY)
 
-$(READY): pyproject.toml tests/requirements.txt
+$(RUNNABLE): pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(READY): $(RUNNABLE) tests/requirements.txt
 	$(BIN)/python -m pip install --quiet --editable '.[dev]' --requirement tests/requirements.txt
 	touch $@
 
-demo: $(READY)
+demo: $(RUNNABLE)
 	$(BIN)/jrl train dqn CartPole-v1 --seeds 8 --steps 2e5 --plot demo.png
 
+# Two workers on any machine, since each may take 2 GB.
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-long: $(READY)
 	XLA_FLAGS= $(BIN)/python -m pytest -m long
+
+test-lowest:
+	.ci/lower-bounds $(PYTHON)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -70,3 +70,7 @@ def test_the_table_gives_shapes_sizes_and_norms():
     rows = [line.split() for line in table(PARAMS).splitlines()]
     assert rows[2] == ["encoder/hidden_0/kernel", "(2,", "2)", "float64", "4", "3"]
     assert rows[-1] == ["total", "8", "5"]
+
+
+def test_keys_that_spell_one_path_both_keep_their_leaves():
+    assert by_path({"a": {"b": 1}, "a/b": 2}) == {"a/b": 1, "a/b'": 2}

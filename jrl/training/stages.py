@@ -1,4 +1,4 @@
-"""The three pure stages of a run: start it, advance it, and record a point of its history.
+"""The pure stages of a run: start it, advance it, and record a point of its history.
 
 `train` joins them into one program. `sweep` calls them from the host, so that it can show
 progress and stop. All randomness comes from the run's key and the round's number, so the way in

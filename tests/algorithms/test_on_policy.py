@@ -8,7 +8,15 @@ import jrl
 from jrl.algorithms.parts.normalizers import Moments, RewardNormalizer
 from jrl.networks import ActorCriticEncoderConfig, FullyConnectedNetwork
 from jrl.testing import Chain, Choice, Endless
-from tests.helpers import MEMORY, TINY, Forbidden, Recall, assert_close, small_on_policy
+from tests.helpers import (
+    MEMORY,
+    TINY,
+    Forbidden,
+    Recall,
+    assert_close,
+    assert_same,
+    small_on_policy,
+)
 
 
 def train(algo, env, steps=12_800):
@@ -95,3 +103,44 @@ def test_update_takes_a_plain_batch_as_the_present_policys(key):
 def test_what_does_not_fit_is_refused(cls, settings, message):
     with pytest.raises(ValueError, match=message):
         cls(**settings)
+
+
+def test_scaled_rewards_keep_their_order_and_values_their_units():
+    class Generous(Choice):
+        def outcome(self, state, action):
+            return 20.0 + action, True
+
+    run = train(small_on_policy(normalize_rewards=True), Generous())
+    assert run.history["eval_return"][-1] == 21
+    assert run.algo.values(run.state, [[1.0]]) == pytest.approx(21, abs=0.1)
+
+
+def test_the_critics_error_moves_no_policy_once_all_returns_are_equal(key):
+    algo = small_on_policy()
+    state = algo.init(key, jrl.make(Choice()).spec, steps=100)
+
+    def policy_after(reward):
+        batch = jrl.Transition([[1.0], [-1.0]], [1, 0], reward, [[1.0], [1.0]], [True, True])
+        return algo.update(key, state, batch)[0].learner.params["params"]["policy"]
+
+    assert_same(policy_after([7.0, 7.0]), state.learner.params["params"]["policy"])
+    assert policy_after([7.0, 6.0])["bias"][1] > 0
+
+
+class Picture(Choice):
+    """The bright half of a picture shows the action that pays."""
+
+    def get_obs(self, state, params=None, key=None):
+        bright = (jnp.arange(8) >= 4) == (state.side > 0)
+        return jnp.broadcast_to(bright[None, :, None], (8, 8, 3)) * jnp.uint8(255)
+
+    def observation_space(self, params):
+        return spaces.Box(0, 255, (8, 8, 3), jnp.uint8)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("reward", [0.01, 1, 100])
+def test_a_solved_task_stays_solved(reward):
+    options = {"steps": 100_000, "seeds": 10, "evaluations": 49, "progress": False}
+    history = jrl.sweep(jrl.PPO(), jrl.make(Picture(), reward=reward), **options).history
+    assert history["eval_return"][:, 10:].min() == pytest.approx(reward)

@@ -1,14 +1,31 @@
+import json
+
 import pytest
 
 import jrl
 from jrl.algorithms.presets import PRESETS
+from tests.helpers import ROOT
+
+SCORED = json.loads((ROOT / "docs" / "data" / "results.json").read_text())
 
 
-@pytest.mark.parametrize("preset", PRESETS, ids=str)
-def test_a_preset_is_found_for_its_env_and_fits_it(preset):
-    algo, steps = jrl.preset(preset.algorithm.upper(), preset.make_env())
-    algo.check_spec(preset.make_env().spec)
-    assert (algo, steps) == (preset.build(), preset.steps)
+@pytest.mark.parametrize("name", SCORED)
+def test_a_scored_preset_is_found_fits_its_env_and_has_the_steps_of_its_score(name):
+    algorithm, _, env, *discrete = name.split()
+    changes = {"continuous_actions": False} if discrete else {}
+    algo, steps = jrl.preset(algorithm.upper(), env.lower(), **changes)
+    algo.check_spec(jrl.make(env, **changes).spec)
+    assert (type(algo).__name__.lower(), steps) == (algorithm, SCORED[name]["step"][-1])
+
+
+def test_every_preset_is_scored():
+    assert set(map(str, PRESETS)) == set(SCORED)
+
+
+def test_a_presets_settings_reach_the_algorithm():
+    algo, steps = jrl.preset("ppo", "Pendulum-v1")
+    expected = {"normalize_observations": True, "normalize_rewards": True, "linear_lr_decay": True}
+    assert (algo, steps) == (jrl.PPO(gamma=0.98, n_epochs=8, **expected), 819_200)
 
 
 def test_a_missing_preset_gives_the_list():

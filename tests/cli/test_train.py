@@ -110,6 +110,9 @@ def test_list_names_algorithms_and_envs(capsys):
         ("train dqn CartPole-v1 --no-double --grid double=true,false", "double is both a flag"),
         ("train dqn CartPole-v1 --encoder lstm", "must be JSON, such as"),
         ("train dqn CartPole-v1 --encoder {class}", "--encoder {class} is not JSON"),
+        ("train dqn CartPole-v1 --seeds 1,000", "1,000 could be one number or a list"),
+        ("train dqn CartPole-v1 --grid buffer_size=20,000", "Write 20000"),
+        ("train dqn CartPole-v1 --head-dims 1,024", "Write 1024"),
         ("fly", "Unknown command 'fly'"),
     ],
 )
@@ -162,6 +165,11 @@ def test_a_settings_file_gives_what_flags_do_and_flags_override_it(
         (b"gama = 0.5", "Did you mean 'gamma'"),
         ("tau = 1".encode("utf-16"), "UTF-8"),
         (b"tau 1", "line 1"),
+        (b"gamma = 1\ngrid.Gamma = [0.1, 0.2]", "gamma is both a setting and an axis"),
+        (b"seeds = 1\nSeeds = 2", "gives seeds twice"),
+        (b"n_step = 1\nn-step = 2", "gives n_step twice"),
+        (b"'encoder.clip_log_std' = 0\nencoder.Clip_Log_Std = 1", "encoder.clip_log_std twice"),
+        (b"progress = 'maybe'", "progress must be true or false"),
         (b"grid = {tau = [0.1, 0.2]}", "tau is both a flag and an axis"),
     ],
 )
@@ -193,3 +201,52 @@ def test_a_sweeps_directory_is_evaluated_plotted_rendered_and_exported(
     written = {path.name for path in tmp_path.iterdir() if path.stat().st_size}
     assert written == {"my runs", "episode.gif", "policy.jax", "curves.png", "history.csv"}
     assert main(["evaluate", "my runs"]) == main(["plot", "nowhere"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ("encoder.hidden_layer_dims=[64,64],[128,128]", [[64, 64], [128, 128]]),
+        ("encoder.hidden_layer_dims=[64, 64], [128]", [[64, 64], [128]]),
+        ("encoder.hidden_layer_dims=[[64,64],[128]]", [[64, 64], [128]]),
+        ("encoder.hidden_layer_dims=(64,),(8,8)", [[64], [8, 8]]),
+        ("encoder.hidden_layer_dims=[64,64]", [[64, 64]]),
+        ("gamma=[0.9,0.99]", ["0.9", "0.99"]),
+        ("gamma=0.9, 0.099", ["0.9", "0.099"]),
+        ("batch_size=64,128", ["64", "128"]),
+    ],
+)
+def test_an_axis_is_read_however_it_is_typed(swept, typed, values):
+    main(f"train dqn CartPole-v1 --grid {typed} tau=1".split())
+    assert swept[0][2]["grid"] == {typed.partition("=")[0]: values, "tau": ["1"]}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "[grid]\nencoder.hidden_layer_dims = [[64, 64], [8]]",
+        '[grid]\n"encoder.hidden_layer_dims" = [[64, 64], [8]]',
+        "[grid.Encoder]\nhidden-layer-dims = [[64, 64], [8]]",
+    ],
+)
+def test_an_encoders_field_is_an_axis_in_a_file_with_or_without_quotes(swept, tmp_path, table):
+    (path := tmp_path / "settings.toml").write_text(table)
+    main(["train", "dqn", "CartPole-v1", "--settings", str(path)])
+    assert swept[0][2]["grid"] == {"encoder.hidden_layer_dims": [[64, 64], [8]]}
+
+
+def test_ctrl_c_while_the_command_imports_says_interrupted():
+    script = """
+import os, runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def press(event, arguments):
+    if event == "import" and arguments[0] == "numpy":
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except BaseException:
+            pass
+sys.addaudithook(press)
+runpy.run_module("jrl", run_name="__main__")
+"""
+    result = subprocess.run([sys.executable, "-c", script, "list"], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "jrl: interrupted\n")

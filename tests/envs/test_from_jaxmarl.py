@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jrl
+from jrl.networks.features import as_floats
 from tests.helpers import small
 
 
@@ -39,8 +40,14 @@ def test_masks_and_the_world_state_come_through():
     assert len(spec.observation["state"].shape) == 1
 
 
-def test_maddpg_trains_on_it(key):
-    env = jrl.make(jaxmarl.make("MPE_simple_speaker_listener_v4"), cooperative=True)
-    run = jrl.train(small(jrl.MADDPG, critic="shared"), env, key=key, steps=200, evaluations=1)
-    assert run.history["loss"][-1] > 0
-    assert run.history["eval_return_listener"][-1] < 0
+def test_overcookeds_flags_in_uint8_are_not_taken_for_pixels():
+    (space,) = jrl.make(jaxmarl.make("overcooked")).spec.observation["agents"].values()
+    assert space.dtype == np.uint8
+    assert as_floats(space, np.ones(space.shape, np.uint8)).min() == 1
+
+
+def test_maddpg_learns_to_reach_the_landmark(key):
+    env = jrl.make(jaxmarl.make("MPE_simple_v3"), cooperative=True)
+    run = jrl.train(small(jrl.MADDPG, buffer_size=8_000), env, key=key, steps=16_000, evaluations=1)
+    chance = jrl.cross_play({"agent": "random"}, env=env, key=key)["agent"].mean()
+    assert run.history["eval_return"][-1] > chance / 3

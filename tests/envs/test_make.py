@@ -1,13 +1,18 @@
+from functools import partial
+
 import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnasium import spaces as gym
 from gymnax.environments import spaces
 from gymnax.wrappers import FlattenObservationWrapper
 
 import jrl
-from jrl.spaces import Discrete
+from jrl.envs.env import recipe_of
+from jrl.experiments.planning.design import Design
+from jrl.spaces import Discrete, zeros
 from jrl.testing import Endless
 from tests.helpers import Counting, Forbidden
 
@@ -127,3 +132,87 @@ class FiveValues(Endless):
 def test_a_bad_env_is_refused_with_the_cause(env, changes, message):
     with pytest.raises(ValueError, match=message):
         jrl.make(env, **changes)
+
+
+def test_params_that_were_left_alone_follow_a_new_constructor_argument():
+    def params(env, **changes):
+        return jrl.make(env, **changes).params
+
+    assert params(jrl.make("DeepSea-bsuite"), size=12).max_steps_in_episode == 12
+    assert params(jrl.make("FrozenLake-misc"), map_name="8x8").max_steps_in_episode == 200
+    chosen = params(
+        jrl.make("DeepSea-bsuite", max_steps_in_episode=5, deterministic=False), size=12
+    )
+    assert (chosen.max_steps_in_episode, chosen.deterministic) == (5, False)
+
+
+@pytest.fixture(scope="module")
+def registered():
+    gymnax.register("Wages-v0", lambda bonus=0: Paying(5.0 + bonus))
+    gymnax.register("Wages-v1", Paying)
+    gymnax.register("Catch-v7", partial(type(gymnax.make("Catch-bsuite")[0]), rows=7))
+    yield
+    for name in "Wages-v0", "Wages-v1", "Catch-v7":
+        gymnax.registered_envs.remove(name)
+
+
+def test_a_registered_factory_takes_its_own_keywords_beside_the_params(registered):
+    assert first_reward(jrl.make("wages-v0", bonus=2, reward=10)) == 70
+    assert first_reward(jrl.make("Wages-v1", wage=3.0, reward=10)) == 30
+    assert recipe_of(jrl.make("Wages-v0", bonus=0)) == ("Wages-v0", {})
+    assert recipe_of(jrl.make("Catch-v7", rows=10)) == ("Catch-v7", {"rows": 10})
+    design = Design.create(jrl.DQN(), "Wages-v0", {"env_bonus": [1, 2]}, 1, 100, 1, 1)
+    assert [first_reward(design.point(index).env) for index in range(2)] == [6, 7]
+    with pytest.raises(ValueError, match="Unknown Wages-v0 argument 'bonsu'"):
+        jrl.make("Wages-v0", bonsu=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_end"),
+    [
+        ("BernoulliBandit-misc", True),
+        ("GaussianBandit-misc", True),
+        ("DiscountingChain-bsuite", True),
+        ("MetaMaze-misc", True),
+        ("PointRobot-misc", True),
+        ("Pendulum-v1", False),
+    ],
+)
+@jax.numpy_rank_promotion("allow")
+def test_the_time_limit_is_an_end_where_the_observation_tells_the_time(name, is_end, key):
+    env = jrl.make(name, max_steps_in_episode=2)
+    first = env.step(key, env.reset(key)[1], zeros(env.spec.action))
+    second = env.step(key, first.state, zeros(env.spec.action))
+    assert (first.terminated, second.terminated, second.truncated) == (False, is_end, True)
+
+
+class Declared(Endless):
+    def __init__(self, action=None, observation=None):
+        super().__init__()
+        self.spaces = action or spaces.Discrete(2), observation or spaces.Box(0, 1, (1,))
+
+    def action_space(self, params):
+        return self.spaces[0]
+
+    def observation_space(self, params):
+        return self.spaces[1]
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [
+        ({"action": gym.Discrete(3, start=-1)}, r"actions in Discrete\(3, start=-1\)"),
+        ({"action": gym.MultiBinary(4)}, "actions in MultiBinary"),
+        ({"action": gym.MultiDiscrete([2, 3])}, "actions in MultiDiscrete"),
+        ({"action": spaces.Box(0, 5, (2,), jnp.int32)}, "actions in a Box of int32"),
+        ({"observation": spaces.Dict({"a": gym.Discrete(3, start=1)})}, "observations in Discrete"),
+    ],
+)
+def test_a_space_that_would_be_misread_is_refused_by_name(declared, message):
+    with pytest.raises(ValueError, match=message):
+        jrl.make(Declared(**declared))
+
+
+def test_observed_bits_are_a_box():
+    space = jrl.make(Declared(observation=gym.MultiBinary(1))).spec.observation
+    assert (space.low, space.high, space.shape) == (0, 1, (1,))

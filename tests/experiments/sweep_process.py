@@ -10,6 +10,7 @@ import numpy as np
 
 import jrl
 from jrl.experiments.running import runner
+from jrl.experiments.running.batch import Batch
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
 from jrl.storage import archive, records
 
@@ -43,12 +44,26 @@ def die_in_save(number):
     records.write = write_or_die
 
 
+def pre_empt(directory):
+    """Never checkpoint by the clock, and SIGTERM this process once every host is training."""
+    advance, runner.CHECKPOINT_SECONDS = Batch.advance, np.inf
+
+    def advance_and_signal(batch):
+        (directory / f"training{jax.process_index()}").touch()
+        if len(list(directory.glob("training*"))) == jax.process_count():
+            os.kill(os.getpid(), signal.SIGTERM)
+        return advance(batch)
+
+    Batch.advance = advance_and_signal
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("case")
     parser.add_argument("directory")
     parser.add_argument("--steps", type=int, default=2_000)
     parser.add_argument("--die-in-save", type=int)
+    parser.add_argument("--pre-empt", action="store_true")
     parser.add_argument("--devices", type=int)
     parser.add_argument("--host", type=int, nargs=2, metavar=("INDEX", "PORT"))
     args = parser.parse_args()
@@ -61,6 +76,8 @@ def main():
     # Saving at every chance puts many kills inside a save.
     runner.CHECKPOINT_SECONDS, runner.CHECKPOINT_SHARE = 0, np.inf
     die_in_save(args.die_in_save)
+    if args.pre_empt:
+        pre_empt(Path(args.directory))
     options = {"steps": args.steps, "seeds": 5, "evaluations": 4, "eval_episodes": 2}
     results = jrl.sweep(*CASES[args.case], **options, directory=args.directory, progress=False)
     results.to_csv(Path(args.directory) / f"history{jax.process_index()}.csv")

@@ -136,3 +136,25 @@ def test_a_bad_grid_is_refused_before_any_work(tmp_path, grid, message):
     with pytest.raises(ValueError, match=message):
         sweep(grid=grid, directory=tmp_path / "runs")
     assert not list(tmp_path.iterdir())
+
+
+def test_each_point_has_the_time_limit_of_its_own_size_and_no_env_is_made_twice():
+    design = plan(
+        {"env_size": [6, 12], "double": [True, False], "gamma": [0.5, 1]}, "DeepSea-bsuite"
+    )
+    points = [(design.outline.labels(index), design.point(index)) for index in range(8)]
+    for labels, (algo, env) in points:
+        assert (env.params.max_steps_in_episode, algo.double, algo.gamma) == tuple(labels.values())
+    assert len({id(point.env) for _, point in points}) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*same history")
+def test_close_values_are_told_apart_wherever_they_are_shown():
+    results = sweep(grid={"gamma": [0.9999999, 0.99999999], "tau": [1 / 3]}, seeds=1)
+    assert [line.get_label() for line in results.plot().lines] == [
+        "gamma=0.9999999, tau=0.333333 (1 seeds)",
+        "gamma=0.99999999, tau=0.333333 (1 seeds)",
+    ]
+    ticks = plots.sensitivity(results, "gamma").get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["0.9999999", "0.99999999"]
+    assert {"0.9999999", "0.99999999"} <= set(repr(results).split())

@@ -13,13 +13,9 @@ import jrl
 from tests.helpers import ROOT, assert_same
 
 
-@pytest.fixture(scope="module", autouse=True)
-def compile_once(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
-        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        patch.setenv("JAX_PLATFORMS", "cpu")
-        yield
+@pytest.fixture(autouse=True)
+def on_the_cpu(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
 
 
 def start(*args):
@@ -49,15 +45,32 @@ def test_a_sweep_killed_in_a_save_ends_the_same_on_three_devices(tmp_path, unbro
     assert_same_sweep(tmp_path, unbroken)
 
 
-def test_two_processes_give_the_same_history_as_one(tmp_path, unbroken):
+def as_hosts(*args):
+    """Return the exit statuses of two processes that share a sweep."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    hosts = [start("dqn", tmp_path, "--host", index, port) for index in range(2)]
+    hosts = [start(*args, "--host", index, port) for index in range(2)]
     try:
-        assert [host.wait(timeout=300) for host in hosts] == [0, 0]
+        return [host.wait(timeout=300) for host in hosts]
     finally:
         for host in hosts:
             host.kill()
+
+
+def test_a_pre_empted_job_writes_a_checkpoint_and_then_ends(tmp_path):
+    assert start("dqn", tmp_path, "--steps", 10**7, "--pre-empt").wait() == -signal.SIGTERM
+    assert 0 < jrl.load_results(tmp_path).run(seed=0).steps < 10**7
+
+
+@pytest.mark.long
+def test_every_host_of_a_pre_empted_job_writes_a_checkpoint(tmp_path):
+    assert 0 not in as_hosts("dqn", tmp_path, "--steps", 10**7, "--pre-empt")
+    for seed in 0, 1:
+        assert 0 < jrl.load_results(tmp_path).run(seed=seed).steps < 10**7
+
+
+def test_two_processes_give_the_same_history_as_one(tmp_path, unbroken):
+    assert as_hosts("dqn", tmp_path) == [0, 0]
     assert (tmp_path / "history1.csv").read_text() == (tmp_path / "history0.csv").read_text()
     assert_same_sweep(tmp_path, unbroken)
 

@@ -6,7 +6,7 @@ import pytest
 import jrl
 from jrl.experiments.running import placement, runner
 from jrl.experiments.running.batch import Batch
-from jrl.testing import count_compilations
+from jrl.testing import Endless, count_compilations
 from tests.helpers import assert_same, small_dqn, sweep
 
 
@@ -134,3 +134,15 @@ def test_a_directory_that_a_live_sweep_is_writing_is_refused(tmp_path):
     refusals = []
     sweep(seeds=1, directory=tmp_path, callback=second_sweep)
     assert len(refusals) == 4
+
+
+def test_a_stop_in_the_middle_of_an_evaluation_loses_neither_the_run_nor_the_point(
+    tmp_path, monkeypatch
+):
+    options = {"env": jrl.make(Endless(), max_steps_in_episode=1_500), "seeds": 1}
+    interrupt(monkeypatch, rounds=25, directory=tmp_path, **options)
+    run = jrl.load_results(tmp_path, env=Endless()).run()
+    assert (run.steps, len(run.history["step"])) == (100, 0)
+    results, steps = steps_redone(directory=tmp_path, **options)
+    assert steps == [100, 200, 300, 400]
+    assert_same(results.run(), sweep(**options).run())

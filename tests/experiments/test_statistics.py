@@ -24,6 +24,9 @@ def test_the_iqm_is_the_mean_of_the_middle_half_of_all_tasks():
 def test_the_interval_of_two_runs_spans_them_and_one_run_has_none():
     assert iqm_interval([1, 5]) == (1, 5)
     assert np.isnan(iqm_interval([1])).all()
+    assert np.isnan(bootstrap_interval(probability_of_improvement, [2.0, 3.0], [1.0])).all()
+    profile = bootstrap_interval(lambda x: performance_profile(x, [0, 1, 2]), [[1.0, 2.0]])
+    np.testing.assert_array_equal(profile, np.full((2, 3), np.nan))
 
 
 def test_resampling_keeps_each_tasks_share():

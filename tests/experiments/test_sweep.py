@@ -1,6 +1,7 @@
 import _thread
 import pickle
 import signal
+import sys
 import threading
 
 import jax
@@ -9,8 +10,10 @@ import numpy as np
 import pytest
 
 import jrl
+from jrl.experiments.planning.design import Design
 from jrl.experiments.running import placement, runner
 from jrl.experiments.running.batch import Batch
+from jrl.experiments.stores.store import Store
 from jrl.testing import Choice, count_compilations
 from tests.helpers import assert_same, small_dqn, sweep
 
@@ -61,6 +64,17 @@ def test_lanes_fill_the_hardware_within_its_memory(monkeypatch, accelerator, fre
     monkeypatch.setattr(placement, "free_bytes", lambda device: free)
     monkeypatch.setattr(placement, "cores", lambda: 4)
     assert [lane.width for lane in placement.lanes(runs=9, run_bytes=10)] == widths
+
+
+def test_a_wave_narrows_when_the_compiled_program_needs_more_than_was_guessed(monkeypatch):
+    monkeypatch.setattr(placement, "vmaps", lambda device: True)
+    for module in placement, runner:
+        monkeypatch.setattr(module, "free_bytes", lambda device: 10**7)
+    peaks = iter([2 * 10**7, 8 * 10**6])
+    monkeypatch.setattr(runner.Program, "peak_bytes", lambda self: next(peaks))
+    design = Design.create(small_dqn(), "CartPole-v1", None, 5, 400, 4, 32)
+    ((lane, _),) = runner.Runner(design.runs(), design, Store()).compile()
+    assert lane.width == 2
 
 
 def test_a_run_too_big_for_memory_is_refused_with_its_size():
@@ -122,9 +136,20 @@ def test_results_pickle_with_or_without_a_directory(tmp_path):
         assert_same(pickle.loads(pickle.dumps(results)).run(seed=1), results.run(seed=1))
 
 
-def test_progress_counts_every_transition(capsys):
+def test_a_screen_gets_a_bar_that_counts_every_transition(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     sweep(progress=True)
-    assert "1.20k/1.20k" in capsys.readouterr().err
+    assert "\rDQN on CartPole-v1: 100%" in (shown := capsys.readouterr().err)
+    assert "1.20k/1.20k" in shown
+
+
+def test_a_log_file_gets_a_line_with_the_returns_of_each_evaluation(capsys):
+    returns = sweep(progress=True).history["eval_return"]
+    text = capsys.readouterr().err
+    assert (text.count("\n"), text.count("\r")) == (1 + 3 * 4, 0)
+    assert f"seed=2 at step 400: eval_return {returns[2, -1].item():.4g}, train_return" in text
+    sweep(progress="False")
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

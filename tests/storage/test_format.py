@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import jax
 import numpy as np
 import pytest
 
@@ -19,7 +18,10 @@ VALUES = json.loads((FOLDER / "values.json").read_text())
 def test_each_family_opens_computes_what_it_did_and_can_train_on(name):
     run = jrl.load(FOLDER / name)
     np.testing.assert_allclose(probe(run), VALUES[name], rtol=1e-4, atol=1e-5)
-    assert jax.eval_shape(lambda: jrl.resume(run, steps=16)).steps == 80
+    longer = jrl.resume(run, steps=16, evaluations=1, eval_episodes=1)
+    assert longer.history["step"].tolist() == [32, 64, 80]
+    assert np.isfinite(longer.history["loss"][-1])
+    assert not np.allclose(probe(run.replace(state=longer.state)), VALUES[name], atol=1e-4)
 
 
 def test_a_policy_opens():

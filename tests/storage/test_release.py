@@ -1,5 +1,6 @@
 """Runs and sweeps that release 0.1 wrote. A failure here needs a migration, not new files."""
 
+import contextlib
 import json
 import shutil
 
@@ -13,6 +14,8 @@ from tests.storage.write_release import FOLDER, MORE, OWN, behaviour, sweep
 
 VALUES = json.loads((FOLDER / "values.json").read_text())
 RUNS = ["recurrent-replay", "flags", "flags-sac", "flags-ppo", "planes", "own-algorithm", "bandit"]
+RUNS += ["lr[0.01]"]
+pytestmark = pytest.mark.filterwarnings("error:The run")
 
 
 def assert_behaves(run, recorded):
@@ -42,6 +45,19 @@ def test_an_unfinished_sweep_opens_and_ends_as_it_would_have(name, own, point, t
     half = jrl.load_results(directory, **own).run(seed=1, **point)
     assert half.steps == 32
     assert_behaves(half, VALUES[name]["saved"])
-    whole = sweep(name, directory=directory)
+    with pytest.warns(UserWarning, match="misread") if own else contextlib.nullcontext():
+        whole = sweep(name, directory=directory)
     np.testing.assert_allclose(whole.history["loss"], VALUES[name]["loss"], rtol=1e-3)
     assert_behaves(jrl.load_results(directory, **own).run(seed=1, **point), VALUES[name]["resumed"])
+
+
+def test_a_new_run_on_a_loaded_env_reads_flags_rightly():
+    run = jrl.load(FOLDER / "flags", env=Flags())
+    assert jax.tree.structure(run.env) == jax.tree.structure(jrl.make(Flags()))
+
+
+def test_a_grid_with_a_stale_time_limit_opens_but_is_not_mixed_with_right_ones(tmp_path):
+    directory = shutil.copytree(FOLDER / "deep-sea-sweep", tmp_path / "sweep")
+    assert_behaves(jrl.load_results(directory).run(seed=1), VALUES["deep-sea-sweep"]["saved"])
+    with pytest.raises(ValueError, match="env_max_steps_in_episode is 8 there and 3 here"):
+        sweep("deep-sea-sweep", directory=directory)

@@ -81,6 +81,13 @@ def write_runs():
     yield "flags-stacked", {"saved": behaviour(jax.tree.map(lambda x: x[1], runs))}
 
 
+def write_under_a_bracket():
+    """That release saved this without complaint, and could not load it."""
+    run = jrl.train(DQN, "CartPole-v1", key=jax.random.key(0), **SHORT)
+    jrl.save(FOLDER / "lr[0.01]", run)
+    yield "lr[0.01]", {"saved": behaviour(run), "resumed": behaviour(jrl.resume(run, **MORE))}
+
+
 def write_sweeps():
     """Stop each sweep, as Ctrl-C does, with its first run finished and its second half done."""
     from jrl.experiments import batch, placement, runner
@@ -116,4 +123,6 @@ def write_sweeps():
 
 if __name__ == "__main__":
     FOLDER.mkdir()
-    (FOLDER / "values.json").write_text(json.dumps(dict([*write_runs(), *write_sweeps()])))
+    (FOLDER / "values.json").write_text(
+        json.dumps(dict([*write_runs(), *write_sweeps(), *write_under_a_bracket()]))
+    )

@@ -1,9 +1,15 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
+from gymnax.environments import spaces
 
 import jrl
-from tests.helpers import small
+from jrl.spaces import Box, Discrete
+from jrl.testing import Endless
+from jrl.training.checks import check_same_spaces
+from tests.helpers import small, sweep
 from tests.team_envs import Mimic
 
 
@@ -28,3 +34,39 @@ def test_players_must_fit_the_env(run, key):
         jrl.cross_play({"wide": run}, key=key)
     with pytest.raises(ValueError, match=r"trained on the team \{'wide': 2.*\{'agent': 3\}"):
         jrl.evaluate(run, key=key, env="mpe/simple_spread")
+
+
+class Narrow(Mimic):
+    """Pays each agent of the group "wide" its action, which may now be from 19 to 21 only."""
+
+    def step_env(self, key, state, action, params):
+        obs, state, reward, *rest = super().step_env(key, state, action, params)
+        return obs, state, reward | {"wide": action["wide"][:, 0]}, *rest
+
+    def action_space(self, params):
+        return spaces.Dict({"wide": spaces.Box(19, 21, (1,)), "buttons": spaces.Discrete(2)})
+
+
+def test_an_env_with_narrower_bounds_is_named_and_gets_no_action_outside_them(run, key):
+    with pytest.warns(UserWarning, match=r"in Box\(10, 30.*takes Box\(19, 21"):
+        returns = jrl.cross_play({"wide": run, "buttons": run}, env=Narrow(), key=key)
+    assert set(returns["wide"].tolist()) == {2 * 19, 2 * 21}
+
+
+def test_observations_that_would_be_truncated_or_left_unscaled_are_refused():
+    def spec(high, dtype):
+        return jrl.Spec(Box(0, high, (2,), np.dtype(dtype)), Discrete(2))
+
+    check_same_spaces(spec(1, np.float32), spec(1, np.uint8))
+    with pytest.raises(ValueError, match=r"observing integers, but .* gives floats"):
+        check_same_spaces(spec(1, np.uint8), spec(1, np.float32))
+    with pytest.raises(ValueError, match=r"observing floats, but .* gives pixels"):
+        check_same_spaces(spec(1, np.float32), spec(255, np.uint8))
+
+
+def test_long_episodes_score_the_same_in_stretches_and_under_jit(key):
+    run = sweep(env=Endless(), seeds=1).run()
+    score = partial(
+        jrl.evaluate, key=key, episodes=2, env=run.env.replace(max_steps_in_episode=2500)
+    )
+    assert score(run).tolist() == jax.jit(score)(run).tolist() == [2500, 2500]

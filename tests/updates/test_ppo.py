@@ -15,9 +15,8 @@ def update(batch, outputs=(0.0, 0.0), **options):
         return jnp.tile(params["policy"], (rows, 1)), jnp.full(rows, params["value"])
 
     learner = Learner.create({"policy": jnp.array(outputs), "value": 1.0}, SGD, target=False)
-    return ppo_update(
-        learner, batch, apply=apply, optimizer=SGD, normalize_advantage=False, **options
-    )
+    options = {"normalize_advantage": False} | options
+    return ppo_update(learner, batch, apply=apply, optimizer=SGD, **options)
 
 
 @pytest.mark.parametrize(
@@ -45,3 +44,12 @@ def test_a_masked_action_has_no_probability_and_no_gradient():
     )
     assert metrics["entropy"] == pytest.approx(np.log(2))
     np.testing.assert_allclose(learner.params["policy"], [9, 0.5, -0.5], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("gap", "target", "step"), [(3.0, 50.0, 0.5), (0.01, 50.0, 0.05), (0.01, 0.01, 0.5)]
+)
+def test_advantages_are_standardised_unless_they_are_tiny_beside_the_targets(gap, target, step):
+    batch = PPOBatch([[0.0]] * 2, [0, 1], [np.log(0.5)] * 2, [1 + gap, 1 - gap], [target] * 2)
+    learner, _ = update(batch, normalize_advantage=True)
+    np.testing.assert_allclose(learner.params["policy"], [step, -step], rtol=1e-4)

@@ -53,7 +53,7 @@ class Algorithm(TracedSettings, Generic[S]):
     gamma: Fraction = setting(0.99, "Discount per step.")
     num_envs: Size = setting(16, "Environments that step side by side.")
     compute_dtype: Literal["float32", "bfloat16"] = setting(
-        "float32", "For the products of hidden layers. Params and heads stay float32."
+        "float32", "For the products of hidden layers. Params and jrl's heads stay float32."
     )
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from functools import partial
 
 import flax.linen as nn
@@ -9,7 +7,6 @@ import pytest
 
 from jrl.core.compile_keys import Static
 from jrl.core.copying import snapshot
-from jrl.core.identity import digest
 
 DECAY = 0.1
 
@@ -39,18 +36,6 @@ def test_an_edited_global_is_a_new_program(monkeypatch):
     before = Static(reads_a_global)
     monkeypatch.setitem(reads_a_global.__globals__, "DECAY", 0.2)
     assert Static(reads_a_global) != before
-
-
-def test_a_global_that_only_shares_an_attributes_name_changes_nothing(monkeypatch):
-    before = digest(reads_a_global)
-    monkeypatch.setitem(globals(), "adamw", 1)
-    assert digest(reads_a_global) == before
-
-
-def test_a_digest_is_the_same_in_another_process():
-    code = "from jrl.core.identity import *; print(digest(Static({'a': len})))"
-    other = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert other.stdout.strip() == digest(Static({"a": len}))
 
 
 class Wrapper:

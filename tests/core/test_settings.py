@@ -1,4 +1,6 @@
 import dataclasses
+import pickle
+import typing
 
 import jax
 import jax.numpy as jnp
@@ -7,6 +9,12 @@ import optax
 import pytest
 
 import jrl
+from jrl.algorithms import ALGORITHMS
+from jrl.algorithms.base.algorithm import encoders_of
+from jrl.networks import Encoder
+from jrl.settings import LearningRate
+from jrl.storage.description import describe
+from jrl.storage.rebuilding import rebuild
 
 
 def test_input_as_people_type_it_gives_the_clean_settings():
@@ -91,3 +99,62 @@ def test_a_subclass_has_its_defaults_clean_and_keeps_its_bases_checks():
     for name, value in {"gamma": 5, "tau": 5, "pair": [1]}.items():
         with pytest.raises(ValueError, match=f"{name} must"):
             Own(**{name: value})
+
+
+TRIPS = {
+    "flatten": lambda algo: jax.tree.map(lambda x: x, algo),
+    "float32": lambda algo: jax.tree.map(np.float32, algo),
+    "pickle": lambda algo: pickle.loads(pickle.dumps(algo)),
+    "stored": lambda algo: rebuild(describe(algo, jrl.make("CartPole-v1")), {})[0],
+}
+
+
+@pytest.mark.parametrize("trip", TRIPS)
+@pytest.mark.parametrize(
+    ("given", "change", "field", "value"),
+    [
+        ({}, {"target_update_interval": 500}, "tau", 1),
+        ({"tau": 0.5}, {"target_update_interval": 500}, "tau", 0.5),
+        ({"tau": 0.05}, {"target_update_interval": 500}, "tau", 0.05),
+        ({"target_update_interval": 500}, {"target_update_interval": None}, "tau", 0.05),
+        ({}, {"noisy": True}, "exploration_final_eps", 0),
+        ({"noisy": True}, {"noisy": False}, "exploration_initial_eps", 1),
+        ({}, {"distribution": "quantile"}, "loss", None),
+        ({}, {"optimizer": optax.sgd(1.0)}, "learning_rate", None),
+    ],
+)
+def test_a_change_implies_the_same_after_any_round_trip(trip, given, change, field, value):
+    for algo in jrl.DQN(**given), TRIPS[trip](jrl.DQN(**given)):
+        assert getattr(algo.replace(**change), field) == pytest.approx(value)
+
+
+def test_a_change_implies_the_same_inside_one_shared_trace():
+    tau = jax.jit(lambda algo: algo.replace(target_update_interval=500).tau)
+    assert [tau(algo) for algo in (jrl.DQN(tau=0.5), jrl.DQN(), jrl.DQN(tau=0.25))] == [
+        0.5,
+        1,
+        0.25,
+    ]
+
+
+def test_a_leaf_that_was_mapped_survives_a_change():
+    assert jax.tree.map(lambda x: x / 2, jrl.DQN()).replace(double=False).tau == 0.025
+
+
+class Named(jrl.DQN):
+    backbone: Encoder | None = None
+    step_size: LearningRate | None = 0.1
+    freeze_encoder: bool = False
+    head_learning_rate: float | None = 0.1
+
+
+def test_a_fields_role_comes_from_its_type():
+    assert list(encoders_of(Named())) == ["encoder", "backbone"]
+    built = Named(optimizer=optax.sgd(1.0))
+    assert (built.learning_rate, built.step_size, built.head_learning_rate) == (None, None, None)
+
+
+@pytest.mark.parametrize("cls", ALGORITHMS.values())
+def test_an_algorithm_has_one_line_of_inheritance(cls):
+    for each in cls.__mro__:
+        assert len(set(each.__bases__) - {typing.Generic}) <= 1
