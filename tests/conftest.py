@@ -20,6 +20,8 @@ FLAGS = [
 if jax.__version_info__ < (0, 11):
     FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS))
+# Workers inherit this. With more arenas, memory that compiling has freed stays with the process.
+os.environ.setdefault("MALLOC_ARENA_MAX", "2")
 # Workers and their child processes share a GPU, if there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 matplotlib.use("Agg")
@@ -30,7 +32,7 @@ settings.register_profile("quick", max_examples=20, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 # Two workers of this size, each with a test's own needs on top, stay within 4 GB.
-WORKER_BYTES = 1.15e9
+WORKER_BYTES = 1.1e9
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -52,6 +54,12 @@ def release_compiled_programs():
     """Each keeps about 35 MB, and hundreds of the 65,530 memory maps that Linux allows."""
     if psutil.Process().memory_info().rss > WORKER_BYTES and jax.default_backend() == "cpu":
         release()
+
+
+@pytest.fixture
+def room_for_a_process():
+    """For a test that starts JAX in another process."""
+    release()
 
 
 def release():

@@ -40,22 +40,26 @@ def may_take_more(env: Env) -> bool:
 def construct(name: str, changes: dict[str, Any]) -> tuple[Any, Recipe, dict[str, Any]]:
     """Return the named env, its recipe, and the `changes` that are left for its params."""
     name = match_name(name, names(), "environment")
-    defaults = _defaults(_builtin().get(name) or from_gymnax.class_of(name))
-    given = {k: convert_like(defaults.get(k), value, k) for k, value in changes.items()}
-    env, taken = _call(name, given)
-    params = param_names(env.default_params)
-    rest = {
-        k: x for k, x in changes.items() if k not in taken or (k in params and k not in defaults)
-    }
+    example = _example(name)
+    defaults = _defaults(type(example)) if example else {}
+    # A registered factory may take more than the class that it makes.
+    is_closed = example is not None and _is_own_name(name, example)
+    params = param_names(example.default_params) if example else []
+    offered = (k for k in changes if k in defaults or not (is_closed or k in params))
+    env, taken = _call(name, {k: convert_like(defaults.get(k), changes[k], k) for k in offered})
+    params, rest = (
+        param_names(env.default_params),
+        {k: changes[k] for k in changes if k not in taken},
+    )
     for key in rest.keys() - params:
         raise unknown_name(key, [*defaults, *params], f"{name} argument")
 
     def is_default(key: str) -> bool:
-        if _is_own_name(name, env):
+        if is_closed:
             return Static(taken[key]) == Static(defaults.get(key))
         # A registered factory may have other defaults than the class that it makes.
         others = {k: x for k, x in taken.items() if k != key}
-        return bool(from_gymnax.class_of(name)) and Static(_call(name, others)[0]) == Static(env)
+        return example is not None and Static(_call(name, others)[0]) == Static(env)
 
     return env, (name, {key: x for key, x in taken.items() if not is_default(key)}), rest
 
@@ -63,9 +67,8 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[Any, Recipe, dict[str
 def recognise(env: Any) -> Recipe | None:
     """Return the recipe of an instance that is just what its name makes, or else None."""
     name = str(getattr(env, "name", ""))
-    if name not in names() or type(env) is not (_builtin().get(name) or from_gymnax.class_of(name)):
-        return None
-    return (name, {}) if Static(_call(name, {})[0]) == Static(env) else None
+    is_same = name in names() and Static(_example(name)) == Static(env)
+    return (name, {}) if is_same else None
 
 
 def is_stock(env: Any) -> bool:
@@ -77,11 +80,13 @@ def _is_own_name(name: str, env: Any) -> bool:
     return is_stock(env) and env.name == name
 
 
+def _example(name: str) -> Any:
+    return _builtin()[name]() if name in _builtin() else from_gymnax.example(name)
+
+
 def _call(name: str, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    if (cls := _builtin().get(name)) is None:
-        return from_gymnax.construct(name, given)
-    taken = {key: value for key, value in given.items() if key in _defaults(cls)}
-    return cls(**taken), taken
+    cls = _builtin().get(name)
+    return from_gymnax.construct(name, given) if cls is None else (cls(**given), given)
 
 
 def _builtin() -> dict[str, type]:
@@ -92,8 +97,8 @@ def _builtin() -> dict[str, type]:
     return {**SCENARIOS, "kuhn_poker": KuhnPoker}
 
 
-def _defaults(cls: type | None) -> dict[str, Any]:
-    parameters = inspect.signature(cls).parameters.values() if cls else ()
+def _defaults(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
     return {
         p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     }

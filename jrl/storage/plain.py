@@ -127,10 +127,12 @@ def first_difference(stored: Any, given: Any, path: str = "") -> str | None:
         return None
     if json.dumps(stored) == json.dumps(given) or stored == given:
         return None
+    if isinstance(stored, list) and isinstance(given, list) and holds_own(stored):
+        return first_difference(dict(enumerate(stored)), dict(enumerate(given)), path)
     return f"{path.lstrip('.')} is {stored!r} there and {given!r} here"
 
 
-def _kind(described: dict[str, Any]) -> list[Any]:
+def _kind(described: dict[Any, Any]) -> list[Any]:
     return [x for key in ("class", OWN, OPTAX) if isinstance(x := described.get(key), str)]
 
 

@@ -40,6 +40,7 @@ def test_masks_and_the_world_state_come_through():
     assert len(spec.observation["state"].shape) == 1
 
 
+@pytest.mark.filterwarnings("ignore:OvercookedV2")
 def test_overcookeds_flags_in_uint8_are_not_taken_for_pixels():
     (space,) = jrl.make(jaxmarl.make("overcooked")).spec.observation["agents"].values()
     assert space.dtype == np.uint8

@@ -14,7 +14,7 @@ from tests.helpers import ROOT, assert_same
 
 
 @pytest.fixture(autouse=True)
-def on_the_cpu(monkeypatch):
+def on_the_cpu(monkeypatch, room_for_a_process):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
 
 

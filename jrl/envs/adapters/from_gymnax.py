@@ -26,10 +26,11 @@ def names() -> list[str]:
 
 
 @functools.cache
-def class_of(name: str) -> type | None:
-    """Return the class that `name` makes, or None if it makes nothing without arguments."""
+def example(name: str) -> Any:
+    """Return the env that `name` makes with no arguments, or None if it needs some."""
     try:
-        return type(_gymnax().make(name)[0])
+        with jax.ensure_compile_time_eval():
+            return _gymnax().make(name)[0]
     except TypeError:
         return None
 
@@ -40,7 +41,9 @@ def construct(name: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]
         return _gymnax().make(name, **arguments)[0], arguments
     except TypeError as error:
         # gymnax does not show a registered factory, so only a call can tell what it takes.
-        taken = {k: x for k, x in arguments.items() if f"keyword argument {k!r}" not in str(error)}
+        refusal = str(error)
+        taken = {k: x for k, x in arguments.items() if f"keyword argument {k!r}" not in refusal}
+        taken = {} if "takes no arguments" in refusal else taken
         if len(taken) == len(arguments):
             raise
     return construct(name, taken)
