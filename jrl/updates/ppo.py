@@ -17,8 +17,9 @@ from jrl.spaces import check_indices
 from jrl.transition import as_rows, weighted_mean
 from jrl.updates.learner import Learner, Metrics
 
-# The least divisor of advantages: this share of the targets' size, and never above this number.
-_FLOOR = 0.1
+# The least divisor of advantages, as a share of the targets' size or of 1, whichever is less. It
+# rises to the second share as the targets all become equal, when one rare miss would dominate.
+_FLOOR, _FLOOR_IF_EQUAL = 0.1, 0.3
 
 
 class PPOBatch(NamedTuple):
@@ -63,8 +64,8 @@ def ppo_update(
             `[batch, 2 * width]`.
         clip_range: How far from 1 a probability ratio still earns a gradient.
         vf_coef, ent_coef: The weights of the value's loss and of the entropy.
-        normalize_advantage: Give the batch's advantages mean 0 and deviation 1. The divisor is at
-            least a tenth of the targets' size or of 1, whichever is less, so noise stays small.
+        normalize_advantage: Give the batch's advantages mean 0 and deviation 1. The divisor has a
+            floor of at most 0.3, which shrinks with small targets, so that noise stays small.
         weight: Each row's weight in the loss, `[batch]`.
 
     Returns:
@@ -116,7 +117,8 @@ def without_noise(batch: PPOBatch, weight: Array | None) -> PPOBatch:
 
 
 def _standardized(advantage: Array, target: Array, weight: Array | None) -> Array:
-    floor = _FLOOR * jnp.minimum(jnp.sqrt(_average(target**2, weight)), 1)
+    size = jnp.minimum(jnp.sqrt(_average(target**2, weight)), 1)
+    floor = jnp.maximum(_FLOOR * size, _FLOOR_IF_EQUAL * size - _deviation(target, weight))
     divisor = jnp.maximum(_deviation(advantage, weight), floor) + 1e-8
     return (advantage - _average(advantage, weight)) / divisor
 

@@ -47,9 +47,11 @@ def test_a_masked_action_has_no_probability_and_no_gradient():
 
 
 @pytest.mark.parametrize(
-    ("gap", "target", "step"), [(3.0, 50.0, 0.5), (0.01, 50.0, 0.05), (0.01, 0.01, 0.5)]
+    ("gap", "targets", "divisor"),
+    [(3, [9, 9], 3), (0.01, [0, 9], 0.1), (0.01, [9, 9], 0.3), (0.01, [0.01, 0.01], 0.01)],
 )
-def test_advantages_are_standardised_unless_they_are_tiny_beside_the_targets(gap, target, step):
-    batch = PPOBatch([[0.0]] * 2, [0, 1], [np.log(0.5)] * 2, [1 + gap, 1 - gap], [target] * 2)
+def test_advantages_are_standardised_unless_they_are_tiny_beside_the_targets(gap, targets, divisor):
+    batch = PPOBatch([[0.0]] * 2, [0, 1], [np.log(0.5)] * 2, [1 + gap, 1 - gap], targets)
     learner, _ = update(batch, normalize_advantage=True)
+    step = gap / divisor / 2
     np.testing.assert_allclose(learner.params["policy"], [step, -step], rtol=1e-4)
