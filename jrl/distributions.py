@@ -6,7 +6,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.masks import mask_logits, masked_argmax
-from jrl.spaces import UNBOUNDED, Box
+from jrl.spaces import Box
+from jrl.spaces.definitions import UNBOUNDED
 
 __all__ = [
     "add_noise",

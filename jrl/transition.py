@@ -8,7 +8,8 @@ from flax import struct
 from jax import Array
 
 from jrl.core.inputs import as_shape
-from jrl.spaces import Spec, conform
+from jrl.spaces import Spec
+from jrl.spaces.conforming import conform
 
 
 class Transition(struct.PyTreeNode):

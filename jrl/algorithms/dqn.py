@@ -20,7 +20,8 @@ from jrl.networks.memory import stepper
 from jrl.networks.q_network import QNetwork
 from jrl.schedules import Clock, linear
 from jrl.settings import Count, Finite, Fraction, LearningRate, Plural, Rate, Size, setting
-from jrl.spaces import Spec, conform_batch
+from jrl.spaces import Spec
+from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Categorical, Learner, Quantiles, dqn_update
 from jrl.updates.learner import Metrics

@@ -22,7 +22,8 @@ from jrl.networks.memory import stepper
 from jrl.networks.policy_value import build_policy_value, reads_floats
 from jrl.schedules import Clock
 from jrl.settings import Fraction, LearningRate, Limit, NonNegative, setting
-from jrl.spaces import Box, Spec, conform_batch
+from jrl.spaces import Box, Spec
+from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner, PPOBatch, ppo_update
 from jrl.updates.learner import Metrics
@@ -124,13 +125,12 @@ class PPO(OnPolicy[PPOState]):
         targets = {"advantage": advantage, "target": advantage + value}
         if jax.tree.map(jnp.result_type, seen.obs) != jax.tree.map(jnp.result_type, rollout.obs):
             # `update` gives `obs` the env's dtypes, which cannot hold standardised integers.
-            return state, rollout.replace(
-                reward=seen.reward, extras=extras | targets | {"obs": seen.obs}
-            )
+            targets["standardized_obs"] = seen.obs
+            seen = seen.replace(obs=rollout.obs, next_obs=rollout.next_obs)
         return state, seen.replace(extras=extras | targets)
 
     def learn(self, key: Array, state: PPOState, batch: Transition) -> tuple[PPOState, Metrics]:
-        batch = batch.replace(obs=batch.extras.get("obs", batch.obs))
+        batch = batch.replace(obs=batch.extras.get("standardized_obs", batch.obs))
         steps, apply = as_steps(self.network(state.spec), batch)
         extras = (steps.extras[name] for name in ("sample", "log_prob", "advantage", "target"))
         rows = PPOBatch(steps.obs, *extras)

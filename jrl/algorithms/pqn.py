@@ -18,7 +18,8 @@ from jrl.networks.memory import stepper
 from jrl.networks.q_network import QNetwork
 from jrl.schedules import Clock, linear
 from jrl.settings import Fraction, LearningRate, Size, setting
-from jrl.spaces import Spec, conform_batch
+from jrl.spaces import Spec
+from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner
 from jrl.updates.learner import Metrics

@@ -41,12 +41,8 @@ class Settings:
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
 
     def __init__(self, **given: Any) -> None:
-        hints = field_types(type(self))
-        for name in given.keys() - hints.keys():
-            raise unknown_name(name, hints, f"{type(self).__name__} field")
-        given = {name: clean(value, hints[name], name) for name, value in given.items()}
-        values = {field.name: field.default for field in dataclasses.fields(self)}
-        values |= self._implied(given) | given
+        given = _cleaned(self, given)
+        values = _defaults(self) | self._implied(given) | given
         for name in (name for name, value in values.items() if value is dataclasses.MISSING):
             raise ValueError(f"{type(self).__name__} needs a value for {name}.")
         vars(self).update(values, _given=tuple(given))
@@ -62,16 +58,17 @@ class Settings:
 
     def replace(self, **changes: Any) -> Self:
         """Return a checked copy, as if `changes` had been passed to the constructor too."""
-        before, given = left_out(self), given_fields(self)
+        changes, before, given = _cleaned(self, changes), left_out(self), given_fields(self)
         values = {name: getattr(self, name) for name in before if name not in changes}
         kept = {k: x for k, x in values.items() if k in given or _differs(x, before[k])}
-        copy = type(self)(**kept | changes)
-        # A traced field follows the change only where it still has the value it was left at.
-        for name in (k for k in values if k not in kept and isinstance(values[k], jax.core.Tracer)):
-            if (implied := getattr(copy, name)) is not None:
-                untouched = values[name] == np.float32(before[name])
-                vars(copy)[name] = jnp.where(untouched, implied, values[name]).astype(jnp.float32)
-        return copy
+        after = _defaults(self) | self._implied(kept | changes)
+        # A traced field follows the change only where it still has the value that it was left at.
+        traced = {
+            name: jnp.where(x == np.float32(before[name]), after[name], x)
+            for name, x in values.items()
+            if name not in kept and isinstance(x, jax.core.Tracer) and after[name] is not None
+        }
+        return restore(type(self), traced | kept | changes, given=kept | changes)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and fingerprint(self) == fingerprint(other)
@@ -112,14 +109,21 @@ def restore(cls: type[T], values: dict[str, Any], given: Iterable[str]) -> T:
 
 def left_out(settings: Settings) -> dict[str, Any]:
     """Return the value that each field would have if it were left out."""
-    defaults = {field.name: field.default for field in dataclasses.fields(settings)}
-    chosen = {
-        name: value
-        for name in defaults
-        for value in [getattr(settings, name)]
-        if name in given_fields(settings) or _differs(value, defaults[name])
-    }
+    defaults, given = _defaults(settings), given_fields(settings)
+    values = {name: getattr(settings, name) for name in defaults}
+    chosen = {k: x for k, x in values.items() if k in given or _differs(x, defaults[k])}
     return defaults | settings._implied(chosen)
+
+
+def _cleaned(settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
+    hints = field_types(type(settings))
+    for name in given.keys() - hints.keys():
+        raise unknown_name(name, hints, f"{type(settings).__name__} field")
+    return {name: clean(value, hints[name], name) for name, value in given.items()}
+
+
+def _defaults(settings: Settings) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(settings)}
 
 
 def _differs(value: Any, other: Any) -> bool:

@@ -12,7 +12,9 @@ from jrl.core.compile_keys import Static
 from jrl.envs.declared import convert, name_of_env
 from jrl.envs.teams import team_spec
 from jrl.masks import action_mask
-from jrl.spaces import Spec, conform, is_space, map_spaces, zeros
+from jrl.spaces import Spec, zeros
+from jrl.spaces.conforming import conform
+from jrl.spaces.definitions import is_space, map_spaces
 
 
 def read_spec(source: Static[Any], params: Any) -> Spec:

@@ -13,7 +13,8 @@ from jrl.core.inputs import strong_types
 from jrl.envs.adapters.from_gymnax import FINITE_HORIZON
 from jrl.envs.contract import as_env_action, read_spec
 from jrl.envs.params import with_changes
-from jrl.spaces import Spec, conform, zeros
+from jrl.spaces import Spec, zeros
+from jrl.spaces.conforming import conform
 
 Recipe = tuple[str, dict[str, Any]]
 """The name and the constructor arguments that make an env."""

@@ -47,10 +47,8 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[Any, Recipe, dict[str
     params = param_names(example.default_params) if example else []
     offered = (k for k in changes if k in defaults or not (is_closed or k in params))
     env, taken = _call(name, {k: convert_like(defaults.get(k), changes[k], k) for k in offered})
-    params, rest = (
-        param_names(env.default_params),
-        {k: changes[k] for k in changes if k not in taken},
-    )
+    rest = {key: value for key, value in changes.items() if key not in taken}
+    params = param_names(env.default_params)
     for key in rest.keys() - params:
         raise unknown_name(key, [*defaults, *params], f"{name} argument")
 

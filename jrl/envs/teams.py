@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from jrl.core.inputs import as_bool, as_int
-from jrl.spaces import Spec, is_per_agent, is_space, with_agents
+from jrl.spaces import Spec
+from jrl.spaces.definitions import is_per_agent, is_space, with_agents
 
 
 def team_spec(env: Any, declared: Spec) -> Spec:

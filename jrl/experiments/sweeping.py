@@ -114,13 +114,9 @@ def _finish(
 def _in_memory(design: Design) -> Iterator[Store]:
     """Yield a fresh store, or that of the same sweep if it was interrupted."""
     outline = design.outline
-    shape = (
-        sorted(outline.floats.items()),
-        sorted(outline.grid.items()),
-        outline.steps,
-        design.episodes,
-    )
-    key = Static((design.variants, design.plans, shape, jax_settings()))
+    axes = sorted(outline.grid.items()), sorted(outline.floats.items())
+    counts = outline.steps, design.episodes
+    key = Static((design.variants, design.plans, axes, counts, jax_settings()))
     store = _interrupted.pop(key, None) or Store()
     # The first meeting of hosts times out quickly, so it cannot wait for the end of training.
     hosts.meet()

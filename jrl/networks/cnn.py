@@ -19,7 +19,8 @@ from jrl.networks.initializers import (
     initializer,
 )
 from jrl.settings import setting
-from jrl.spaces import Box, channels_first
+from jrl.spaces import Box
+from jrl.spaces.readings import channels_first
 
 Filters = Annotated[Any, as_filters]
 

@@ -13,7 +13,7 @@ from jrl.core.inputs import match_name
 from jrl.core.settings import Settings
 from jrl.networks.features import flatten
 from jrl.settings import Size, setting
-from jrl.spaces import width
+from jrl.spaces.definitions import width
 
 Dims = tuple[Size, ...]
 

@@ -8,7 +8,9 @@ from jrl.networks.config import ModelConfig
 from jrl.networks.convolution import Filter
 from jrl.networks.mlp import MLPEncoderConfig
 from jrl.networks.multi_stream import MultiStreamEncoderConfig
-from jrl.spaces import GRID, Box, channels_first
+from jrl.spaces import Box
+from jrl.spaces.definitions import GRID
+from jrl.spaces.readings import channels_first
 
 DEFAULT_MLP = MLPEncoderConfig(hidden_layer_dims=(64, 64))
 

@@ -14,7 +14,8 @@ from jrl.networks.defaults import DEFAULT_MLP, default_encoder
 from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPEncoderConfig
 from jrl.networks.paired import ActorCriticEncoderConfig
-from jrl.spaces import Space, map_spaces, zeros
+from jrl.spaces import zeros
+from jrl.spaces.definitions import Space, map_spaces
 
 
 def build_encoder(

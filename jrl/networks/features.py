@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jrl.spaces import Discrete, Space, holds_pixels, map_spaces
+from jrl.spaces import Discrete
+from jrl.spaces.definitions import Space, map_spaces
+from jrl.spaces.readings import holds_pixels
 
 
 def as_floats(space: Space, x: Array) -> Array:

@@ -9,7 +9,7 @@ import jax
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_path, as_switch, strong_types
 from jrl.envs import Env
-from jrl.spaces import kinds_of, sizes_of
+from jrl.spaces.readings import kinds_of, sizes_of
 from jrl.storage import archive
 from jrl.storage.arrays import from_arrays, to_arrays
 from jrl.storage.description import describe, versions

@@ -10,7 +10,8 @@ from jrl.core.identity import digest
 from jrl.core.settings import given_fields
 from jrl.envs import Env
 from jrl.envs.env import recipe_of
-from jrl.spaces import is_space, kinds_of, reads_as_format_1, sizes_of
+from jrl.spaces.definitions import is_space
+from jrl.spaces.readings import kinds_of, reads_as_format_1, sizes_of
 from jrl.storage.plain import OWN, first_difference, plain, plain_fields, plain_params
 
 Description = dict[str, Any]

@@ -10,7 +10,9 @@ import numpy as np
 from jrl.algorithms import Algorithm
 from jrl.envs import Env
 from jrl.envs.adapters.from_gymnax import FINITE_HORIZON
-from jrl.spaces import Box, Space, channels_first, holds_pixels, is_space, reads_as_format_1
+from jrl.spaces import Box
+from jrl.spaces.definitions import Space, is_space
+from jrl.spaces.readings import channels_first, holds_pixels, reads_as_format_1
 from jrl.storage.description import Description
 
 

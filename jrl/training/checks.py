@@ -10,7 +10,9 @@ from jrl.algorithms import Algorithm
 from jrl.core.inputs import strong_types
 from jrl.core.memory import format_bytes, total_bytes, tree_bytes
 from jrl.envs import Env
-from jrl.spaces import Box, Spec, is_space, kinds_of, sizes_of, zeros
+from jrl.spaces import Box, Spec, zeros
+from jrl.spaces.definitions import is_space
+from jrl.spaces.readings import kinds_of, sizes_of
 from jrl.training.stages import driver
 from jrl.tree import by_path
 

@@ -11,7 +11,8 @@ from jax import Array
 from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
 from jrl.networks.memory import zero_where
-from jrl.spaces import clip, zeros
+from jrl.spaces import zeros
+from jrl.spaces.conforming import clip
 from jrl.transition import Transition
 
 Policy = Callable[[Array, Any, Any], Decision]

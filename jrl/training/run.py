@@ -13,7 +13,7 @@ from jax import Array
 from jrl.algorithms import Algorithm, OffPolicy
 from jrl.core.inputs import as_int, as_key, strong_types
 from jrl.envs import Env, make
-from jrl.spaces import read_alike
+from jrl.spaces.readings import read_alike
 from jrl.training import stages
 from jrl.training.checks import check_fit, check_memory, check_parts, check_same_spaces
 from jrl.training.collector import Collector

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jrl.core.inputs import as_shape
 from jrl.losses.td import Loss, pick
 from jrl.masks import action_mask, masked_argmax
-from jrl.spaces import check_indices
+from jrl.spaces.conforming import check_indices
 from jrl.transition import Transition, as_batch
 from jrl.updates.discount import discounts
 from jrl.updates.learner import Learner, Metrics

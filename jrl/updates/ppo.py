@@ -13,7 +13,7 @@ from jrl.core.inputs import as_shape
 from jrl.distributions import score_action
 from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
-from jrl.spaces import check_indices
+from jrl.spaces.conforming import check_indices
 from jrl.transition import as_rows, weighted_mean
 from jrl.updates.learner import Learner, Metrics
 

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_shape, match_name
-from jrl.spaces import is_per_agent
+from jrl.spaces.definitions import is_per_agent
 from jrl.transition import Transition, as_batch
 from jrl.updates.actors import (
     Actor,

@@ -137,6 +137,10 @@ def test_a_change_implies_the_same_inside_one_shared_trace():
     ]
 
 
+def test_a_change_is_not_checked_against_the_default_of_a_traced_field():
+    assert jax.jit(lambda algo: algo.replace(v_min=200).v_max)(jrl.DQN(v_max=500)) == 500
+
+
 def test_a_leaf_that_was_mapped_survives_a_change():
     assert jax.tree.map(lambda x: x / 2, jrl.DQN()).replace(double=False).tau == 0.025
 

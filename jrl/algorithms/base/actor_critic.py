@@ -18,7 +18,8 @@ from jrl.networks.config import Encoder
 from jrl.networks.encoders import build_encoder, init_params
 from jrl.schedules import Clock
 from jrl.settings import Finite, LearningRate, NonNegative, Positive, Size, setting
-from jrl.spaces import Box, Discrete, Spec, conform, conform_batch, zeros
+from jrl.spaces import Box, Discrete, Spec, zeros
+from jrl.spaces.conforming import conform, conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner, Team, team_update, temperature_update
 from jrl.updates.actors import apply_group

@@ -27,7 +27,8 @@ from jrl.networks.defaults import DEFAULT_MLP
 from jrl.networks.memory import is_recurrent
 from jrl.schedules import Clock, linear, linear_decay
 from jrl.settings import Count, Fraction, Limit, NonNegative, Plural, Rate, Size, setting
-from jrl.spaces import Spec, conform_batch
+from jrl.spaces import Spec
+from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition, as_batch
 from jrl.updates.learner import Metrics
 

@@ -9,7 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.masks import action_mask
-from jrl.spaces import Box, Space, holds_pixels, map_spaces, reads_as_format_1
+from jrl.spaces import Box
+from jrl.spaces.definitions import Space, map_spaces
+from jrl.spaces.readings import holds_pixels, reads_as_format_1
 from jrl.transition import Transition
 
 CLIP = 10.0

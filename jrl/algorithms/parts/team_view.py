@@ -10,7 +10,8 @@ from jax import Array
 from jrl.distributions import from_unit, to_unit
 from jrl.masks import without_mask
 from jrl.networks.features import flatten
-from jrl.spaces import Box, Discrete, Space, Spec, is_per_agent, map_spaces, width, with_agents
+from jrl.spaces import Box, Discrete, Spec
+from jrl.spaces.definitions import Space, is_per_agent, map_spaces, width, with_agents
 from jrl.transition import Transition
 
 SOLO = "agent"

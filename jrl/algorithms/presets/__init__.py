@@ -8,7 +8,8 @@ from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.presets.tuned import PRESETS, Preset
 from jrl.core.inputs import match_name
 from jrl.envs import make
-from jrl.spaces import Discrete, is_space
+from jrl.spaces import Discrete
+from jrl.spaces.definitions import is_space
 
 
 def preset(algorithm: str, env: Any, **changes: Any) -> tuple[Algorithm[Any], int]:

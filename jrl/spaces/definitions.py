@@ -1,4 +1,4 @@
-"""What an environment's observations and actions look like."""
+"""The kinds of space, an environment's `Spec`, and walking a pytree of spaces."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -11,10 +11,7 @@ from flax import struct
 from jax import Array
 
 from jrl.core.identity import LATER_FIELD
-from jrl.core.inputs import as_shape
 from jrl.masks import action_mask, masked_argmax
-
-__all__ = ["Box", "Discrete", "Spec", "zeros"]
 
 # Envs write "no bound" as infinity, and as the largest float too.
 UNBOUNDED = 1e38
@@ -133,35 +130,6 @@ def is_space(node: Any) -> bool:
     return isinstance(node, Space)
 
 
-def holds_pixels(space: Space) -> bool:
-    """Whether a network divides the values of `space` by 255."""
-    return isinstance(space, Box) and space.dtype == np.uint8 and space._reading != "numbers"
-
-
-def channels_first(space: Space) -> bool:
-    """Whether the last three axes are plainly `[channels, height, width]`, as in PyTorch."""
-    if not isinstance(space, Box) or len(space.shape) < 3 or reads_as_format_1(space):
-        return False
-    channels, height, width = space.shape[-3:]
-    square, large = height == width, min(height, width) > GRID
-    is_picture = (square or large) if channels <= 4 else (square and large)
-    return is_picture and channels < min(height, width)
-
-
-def reads_as_format_1(space: Space) -> bool:
-    """Whether `space` belongs to a network that was trained under the readings of format 1."""
-    return isinstance(space, Box) and space._reading == "format-1"
-
-
-def read_alike(spec: Spec, trained: Spec) -> Spec:
-    """Return `spec` with the readings of format 1 wherever `trained` has them."""
-
-    def follow(space: Space, other: Space) -> Space:
-        return space.replace(_reading="format-1") if reads_as_format_1(other) else space
-
-    return spec.replace(observation=map_spaces(follow, spec.observation, trained.observation))
-
-
 def is_per_agent(state: Any, groups: Mapping[str, Any]) -> bool:
     """Whether a team's world state is `{group: [agents, ...]}` rather than one for all."""
     return isinstance(state, Mapping) and state.keys() == groups.keys()
@@ -185,75 +153,3 @@ def width(spaces: Any) -> int:
 def zeros(spaces: Any, *leading: int) -> Any:
     """Return an all-zero element of `spaces`, with each leaf `[*leading, *space.shape]`."""
     return map_spaces(lambda space: jnp.zeros((*leading, *space.shape), space.dtype), spaces)
-
-
-def conform(value: Any, spaces: Any, leading: tuple[int, ...], name: str) -> Any:
-    """Return `value` in the dtypes of `spaces`, with shapes `[*leading, *space.shape]`."""
-    if isinstance(spaces, Mapping):
-        if not isinstance(value, Mapping) or value.keys() != spaces.keys():
-            found = list(value) if isinstance(value, Mapping) else type(value).__name__
-            raise ValueError(f"{name} must be a dict with the keys {list(spaces)}, not {found}.")
-        return {k: conform(value[k], spaces[k], leading, f"{name}[{k!r}]") for k in spaces}
-    if not is_space(spaces):
-        value = tuple(value) if isinstance(value, list) and isinstance(spaces, tuple) else value
-        return map_spaces(lambda space, leaf: conform(leaf, space, leading, name), spaces, value)
-    if isinstance(value, Mapping):
-        raise ValueError(f"{name} must be an array of {spaces}, not a dict.")
-    if isinstance(spaces, Discrete):
-        check_indices(value, spaces.n, name)
-    return as_shape(value, (*leading, *spaces.shape), spaces.dtype, name)
-
-
-def conform_batch(value: Any, spaces: Any, name: str) -> Any:
-    """Like `conform`, for one leading axis of any length."""
-    first = jax.tree.leaves(value, is_leaf=lambda node: isinstance(node, list))[0]
-    try:
-        return conform(value, spaces, (*jnp.asarray(first).shape, 1)[:1], name)
-    except ValueError as error:
-        raise ValueError(f"{error} The first axis is the batch.") from None
-
-
-def check_indices(value: Any, n: int, name: str) -> None:
-    """Refuse concrete values outside `0..n-1`, which JAX would clamp or fill in silence."""
-    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
-        indices = np.asarray(value)
-        wrong = indices[(indices < 0) | (indices >= n) | (indices % 1 != 0)]
-        if wrong.size:
-            raise ValueError(f"{name} must hold whole numbers from 0 to {n - 1}, not {wrong[0]}.")
-
-
-def clip(value: Any, spaces: Any) -> Any:
-    """Return `value` `[..., *space.shape]` within the bounds of each box among `spaces`."""
-
-    def clip_one(space: Space, x: Array) -> Array:
-        if isinstance(space, Discrete):
-            return x
-        return jnp.clip(x, *(jnp.broadcast_to(b, jnp.shape(x)) for b in (space.low, space.high)))
-
-    return map_spaces(clip_one, spaces, value)
-
-
-def kinds_of(spaces: Any) -> list[str]:
-    """Return what each space's values are to a network, such as "floats" or "pixels"."""
-
-    def kind(space: Space) -> str:
-        if holds_pixels(space):
-            return "uint8" if reads_as_format_1(space) else "pixels"
-        return "floats" if jnp.issubdtype(space.dtype, jnp.floating) else "integers"
-
-    return [kind(space) for space in jax.tree.leaves(spaces, is_leaf=is_space)]
-
-
-def sizes_of(spec: Spec) -> str:
-    """Return the sizes that a trained network depends on, as text to compare and to show."""
-
-    def size(space: Space) -> Any:
-        return (
-            f"{space} {space.shape}".removesuffix(" ()")
-            if isinstance(space, Discrete)
-            else space.shape
-        )
-
-    team = f"the team {spec.groups} with " if spec.team else ""
-    sizes = (map_spaces(size, spaces) for spaces in (spec.observation, spec.action))
-    return "{}observations {} and actions {}".format(team, *sizes)
