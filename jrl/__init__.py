@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         spaces,
         tree,
         updates,
+        wrappers,
     )
     from jrl.algorithms import (
         DDPG,
@@ -84,6 +85,7 @@ __all__ = [
     "train",
     "tree",
     "updates",
+    "wrappers",
 ]
 
 _HOMES = "spaces", "transition", "envs", "algorithms", "training", "storage", "experiments"

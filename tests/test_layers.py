@@ -16,7 +16,7 @@ LAYERS = {
         {"distributions", "transition"},
         {"losses"},
         {"networks", "envs", "replay"},
-        {"updates"},
+        {"updates", "wrappers"},
         {"algorithms"},
         {"training"},
         {"storage"},

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jrl.algorithms.base.algorithm import Algorithm, OffPolicy, OnPolicy
-from jrl.algorithms.base.state import Decision, State
+from jrl.algorithms.base.state import Decision, Lesson, State
 from jrl.algorithms.ddpg import DDPG, SAC, TD3
 from jrl.algorithms.dqn import DQN, Rainbow
 from jrl.algorithms.maddpg import HADDPG, HASAC, HATD3, MADDPG, MATD3
@@ -15,4 +15,4 @@ ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
     for cls in (DQN, Rainbow, PQN, PPO, DDPG, TD3, SAC, MADDPG, MATD3, HADDPG, HATD3, HASAC)
 }
 
-__all__ = ["Algorithm", "Decision", "OffPolicy", "OnPolicy", "State"]
+__all__ = ["Algorithm", "Decision", "Lesson", "OffPolicy", "OnPolicy", "State"]

@@ -7,9 +7,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OffPolicy
-from jrl.algorithms.base.state import Decision, QState
+from jrl.algorithms.base.state import Decision, Lesson, QState
 from jrl.algorithms.parts.q_policy import check_discrete, choose
 from jrl.algorithms.parts.sequences import Sequences, remember
 from jrl.core.fields import known
@@ -24,6 +25,7 @@ from jrl.spaces import Spec
 from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Categorical, Learner, Quantiles, dqn_update
+from jrl.updates.discount import discounts
 from jrl.updates.learner import Metrics
 
 
@@ -126,6 +128,10 @@ class DQN(OffPolicy[QState]):
         else:
             batch, gamma = self.fold(batch)
             apply, next_apply = (partial(network.apply, rngs=each) for each in (rngs, next_rngs))
+        lesson = Lesson(
+            jax.random.fold_in(key, 2), state, batch, discounts(batch, gamma), apply, next_apply
+        )
+        adjusts = type(self).adjust_target is not DQN.adjust_target
         learner, metrics = dqn_update(
             state.learner,
             batch,
@@ -136,11 +142,21 @@ class DQN(OffPolicy[QState]):
             double=self.double,
             loss=self.loss or "mse",
             distribution=self._distribution(),
+            adjust_target=partial(self.adjust_target, lesson) if adjusts else None,
+            extra_loss=partial(self.extra_loss, lesson),
         )
         if self.recurrent:
             metrics["td_error"] = sequences.by_window(metrics["td_error"])
         clock, tau = self.target_step(state.clock)
         return state.replace(learner=learner.move_target(tau), clock=clock), metrics
+
+    def adjust_target(self, lesson: Lesson, target: Array) -> Array:
+        """Return what Q regresses on, given the usual `target` `[batch]`."""
+        return target
+
+    def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
+        """Return a scalar to add to the loss of `params`, and metrics for the history."""
+        return 0.0, {}
 
     def _values(
         self, state: QState, obs: Any, carry: Any, noise: Array | None

@@ -1,14 +1,16 @@
 """Proximal policy optimisation."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OnPolicy
-from jrl.algorithms.base.state import Decision, State
+from jrl.algorithms.base.state import Decision, Lesson, State
 from jrl.algorithms.parts.normalizers import ObservationNormalizer, RewardNormalizer
 from jrl.algorithms.parts.rollouts import along, as_steps
 from jrl.algorithms.parts.sequences import remember
@@ -26,6 +28,7 @@ from jrl.spaces import Box, Spec
 from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner, PPOBatch, ppo_update
+from jrl.updates.discount import discounts
 from jrl.updates.learner import Metrics
 from jrl.updates.ppo import without_noise
 
@@ -133,7 +136,9 @@ class PPO(OnPolicy[PPOState]):
         batch = batch.replace(obs=batch.extras.get("standardized_obs", batch.obs))
         steps, apply = as_steps(self.network(state.spec), batch)
         extras = (steps.extras[name] for name in ("sample", "log_prob", "advantage", "target"))
+        lesson = Lesson(key, state, steps, discounts(steps, self.gamma), apply, apply)
         rows = PPOBatch(steps.obs, *extras)
+        rows = rows._replace(target=self.adjust_target(lesson, rows.target))
         learner, metrics = ppo_update(
             state.learner,
             without_noise(rows, steps.weight) if self.normalize_advantage else rows,
@@ -145,8 +150,17 @@ class PPO(OnPolicy[PPOState]):
             ent_coef=self.ent_coef,
             normalize_advantage=self.normalize_advantage,
             weight=steps.weight,
+            extra_loss=partial(self.extra_loss, lesson),
         )
         return state.replace(learner=learner), metrics
+
+    def adjust_target(self, lesson: Lesson, target: Array) -> Array:
+        """Return what the value regresses on, given the usual `target` `[batch]`."""
+        return target
+
+    def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
+        """Return a scalar to add to the loss of `params`, and metrics for the history."""
+        return 0.0, {}
 
 
 def _as_if_acted(outputs: Array, rollout: Transition, space: Any) -> dict[str, Array]:

@@ -1,15 +1,18 @@
 """Q-learning with no replay and no target network."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import flax.linen as nn
 from jax import Array
+from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OnPolicy
-from jrl.algorithms.base.state import Decision, QState
+from jrl.algorithms.base.state import Decision, Lesson, QState
 from jrl.algorithms.parts.q_policy import check_discrete, choose
 from jrl.algorithms.parts.rollouts import along, as_steps
 from jrl.algorithms.parts.sequences import remember
+from jrl.core.inputs import as_shape
 from jrl.losses import greedy_value, pick, q_lambda_targets, regression_loss
 from jrl.masks import action_mask
 from jrl.networks import Encoder, MLPEncoderConfig
@@ -22,7 +25,8 @@ from jrl.spaces import Spec
 from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner
-from jrl.updates.learner import Metrics
+from jrl.updates.discount import discounts
+from jrl.updates.learner import Metrics, plus
 
 
 class PQN(OnPolicy[QState]):
@@ -90,10 +94,24 @@ class PQN(OnPolicy[QState]):
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
         steps, apply = as_steps(self.network(state.spec), batch)
 
+        lesson = Lesson(key, state, steps, discounts(steps, self.gamma), apply, apply)
+        target = self.adjust_target(lesson, steps.extras["target"])
+        target = as_shape(target, steps.done.shape, target.dtype, "The target")
+
         def objective(params: Any) -> tuple[Array, Metrics]:
             q = pick(apply(params, steps.obs), steps.action)
-            return steps.mean(regression_loss(steps.extras["target"] - q, "mse")), {"q": q.mean()}
+            return steps.mean(regression_loss(target - q, "mse")), {"q": q.mean()}
 
         optimizer = self.transform(self.learning_rate, state.clock)
-        learner, metrics = state.learner.minimize(objective, optimizer)
+        learner, metrics = state.learner.minimize(
+            plus(objective, partial(self.extra_loss, lesson)), optimizer
+        )
         return state.replace(learner=learner), metrics
+
+    def adjust_target(self, lesson: Lesson, target: Array) -> Array:
+        """Return what Q regresses on, given the usual `target` `[batch]`."""
+        return target
+
+    def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
+        """Return a scalar to add to the loss of `params`, and metrics for the history."""
+        return 0.0, {}

@@ -17,6 +17,9 @@ from tyro.constructors import PrimitiveConstructorSpec
 from jrl.cli.lists import split_list
 from jrl.core.fields import plain_type
 from jrl.core.settings import Settings, field_types
+from jrl.envs import Env
+from jrl.envs.registry import keywords
+from jrl.experiments.planning.changes import ENV
 
 
 class Flag(NamedTuple):
@@ -41,6 +44,12 @@ def flags_of(settings: Settings, prefix: str = "") -> dict[str, Flag]:
         prefix + f.name: Flag(getattr(settings, f.name), f.metadata.get("help", ""), hints[f.name])
         for f in dataclasses.fields(settings)
     }
+
+
+def flags_of_env(env: Env) -> dict[str, Flag]:
+    """Return a flag for each of the env's keywords."""
+    found = keywords(env).items()
+    return {ENV + name: Flag(x, f"The environment's {name}.", type(x)) for name, x in found}
 
 
 def split_names(args: list[str]) -> tuple[list[str], list[str]]:

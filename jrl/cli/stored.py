@@ -8,31 +8,45 @@ import jax
 import jrl.experiments
 import jrl.storage
 import jrl.training
-from jrl.cli.flags import Flag, parse, split_names
+from jrl.algorithms import Algorithm
+from jrl.cli.flags import Flag, flags_of_env, parse, split_names
 from jrl.cli.lists import assignments
 from jrl.cli.outputs import check_image_path, check_writable, save_figure
+from jrl.cli.user_code import find, instance, is_code
 from jrl.core.inputs import as_int, as_path, match_name
+from jrl.envs import Env, make
 from jrl.experiments import load_results, plots
+from jrl.experiments.planning.changes import ENV
 from jrl.experiments.stores.directory import holds_sweep
+from jrl.storage.exporting import expects
+from jrl.storage.rebuilding import MissingCodeError
 from jrl.training import Run
 
 _RUN_FLAGS = {
     "seed": Flag(None, "Which run of a sweep.", int),
     "at": Flag(None, "Which grid point of a sweep: gamma=0.9 env_gravity=1.6", tuple[str, ...]),
 }
+_CODE_FLAGS = {
+    name: Flag(None, f"If the run's {name} is your own: module:Name.")
+    for name in ("algorithm", "env", "encoder", "actor_encoder", "critic_encoder", "optimizer")
+}
 _KEY_FLAG = {"key": Flag(0, "The seed of the episodes.", int)}
 
 
 def evaluate(args: list[str]) -> None:
-    """Score a saved run's greedy policy."""
+    """Score a saved run's greedy policy. Flags such as --env-gravity change the environment."""
     flags = _KEY_FLAG | {"episodes": Flag(100, "Episodes to play.", int)}
     run, options = _open_run(evaluate, args, flags)
-    returns = jrl.training.evaluate(run, key=_key(options), episodes=options["episodes"])
+    played = {"key": _key(options), "env": options["played"], "episodes": options["episodes"]}
+    metrics = jrl.training.evaluate(run, **played, metrics=True)
+    returns = metrics.pop("return")
     print(f"Mean return {returns.mean():.4g} (deviation {returns.std():.3g}, n={len(returns)})")
+    for name, values in metrics.items():
+        print(f"Mean {name} {values.mean():.4g}")
 
 
 def render(args: list[str]) -> None:
-    """Draw one episode of a saved run as a GIF."""
+    """Draw one episode of a saved run as a GIF. Flags such as --env-gravity change the env."""
     flags = _KEY_FLAG | {
         "output": Flag("episode.gif", "The file to write."),
         "max_steps": Flag(500, "Cut the episode here.", int),
@@ -40,7 +54,9 @@ def render(args: list[str]) -> None:
     run, options = _open_run(render, args, flags)
     match_name(as_path(options["output"]).suffix, [".gif"], "image type")
     check_writable(options["output"])
-    episode = jrl.experiments.render(run, key=_key(options), max_steps=options["max_steps"])
+    episode = jrl.experiments.render(
+        run, key=_key(options), env=options["played"], max_steps=options["max_steps"]
+    )
     episode.save(options["output"])
     print(f"Wrote {options['output']}")
 
@@ -49,7 +65,7 @@ def export(args: list[str]) -> None:
     """Write a saved run's policy as a file that JAX runs without jrl."""
     run, options = _open_run(export, args, {"output": Flag("policy.jax", "The file to write.")})
     jrl.storage.export(options["output"], run)
-    print(f"Wrote {options['output']}")
+    print(f"Wrote {options['output']}. {expects(run)}.")
 
 
 def plot(args: list[str]) -> None:
@@ -88,15 +104,50 @@ def _read(
 def _open_run(
     command: Callable[..., Any], args: list[str], flags: dict[str, Flag]
 ) -> tuple[Run, dict[str, Any]]:
-    paths, options = _read(command, args, _RUN_FLAGS | flags, "PATH")
+    """Return the run, and the options with the env to play under `"played"`."""
+    # Which flags the env has is known only once the run is open.
+    starts = [i for i, word in enumerate(args) if word.startswith(("--env-", "--env_"))]
+    of_env = [i + j for i in starts for j in range(1 + len(split_names(args[i + 1 :])[0]))]
+    of_env = of_env if "key" in flags else []
+    others = [word for index, word in enumerate(args) if index not in of_env]
+    paths, options = _read(command, others, _RUN_FLAGS | _CODE_FLAGS | flags, "PATH")
     if len(paths) != 1:
         raise ValueError(f"{command.__name__} takes one checkpoint, or one sweep's directory.")
-    if holds_sweep(as_path(paths[0])):
-        labels = assignments(options["at"] or ())
-        return load_results(paths[0]).run(options["seed"], **labels), options
-    if options["seed"] or options["at"]:
-        raise ValueError(f"--seed and --at choose a run of a sweep, but {paths[0]} is not one.")
-    return jrl.storage.load(paths[0]), options
+    named = {name: options[name] for name in _CODE_FLAGS if options[name]}
+    own = {"algo" if k == "algorithm" else k: _code(k, text) for k, text in named.items()}
+    try:
+        run = _open(paths[0], own, options["seed"], assignments(options["at"] or ()))
+    except MissingCodeError as error:
+        wanted = (f"--{'algorithm' if x == 'algo' else x} module:Name" for x in error.names)
+        raise ValueError(f"The run holds code of your own. Add {' '.join(wanted)}.") from None
+    usage = f"jrl {command.__name__} PATH"
+    changes = parse([args[i] for i in of_env], flags_of_env(run.env), usage, "") if of_env else {}
+    played = make(run.env, **{name.removeprefix(ENV): x for name, x in changes.items()})
+    return run, options | {"played": played}
+
+
+def open_for(path: str, algo: Algorithm[Any], env: Env) -> Run:
+    """Open a run to start from, with any code that it needs taken from `algo` and `env`."""
+    try:
+        return _open(path, {}, None, {})
+    except MissingCodeError as error:
+        known = vars(algo) | {"algo": type(algo), "env": env}
+        return _open(path, {name: known[name] for name in error.names if name in known}, None, {})
+
+
+def _open(path: str, own: dict[str, Any], seed: Any, labels: dict[str, str]) -> Run:
+    if holds_sweep(as_path(path)):
+        return load_results(path, **own).run(seed, **labels)
+    if seed or labels:
+        raise ValueError(f"--seed and --at choose a run of a sweep, but {path} is not one.")
+    return jrl.storage.load(path, **own)
+
+
+def _code(name: str, text: str) -> Any:
+    if not is_code(text):
+        raise ValueError(f"--{name} must be module:Name, not {text!r}.")
+    # An optimizer's factory is used as it is.
+    return find(text) if name == "optimizer" else instance(text)
 
 
 def _key(options: dict[str, Any]) -> jax.Array:

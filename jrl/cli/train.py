@@ -1,5 +1,6 @@
 """`jrl train`."""
 
+import contextlib
 import typing
 from typing import Any
 
@@ -8,18 +9,21 @@ import jax
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.base.algorithm import encoders_of
 from jrl.algorithms.presets import find_preset
-from jrl.cli.flags import Flag, flags_of, parse, parse_known, split_names
+from jrl.cli.flags import Flag, flags_of, flags_of_env, parse, parse_known, split_names
 from jrl.cli.lists import assignments, axis_values, split_list
 from jrl.cli.outputs import check_image_path, save_figure
 from jrl.cli.settings_file import read_settings
+from jrl.cli.stored import open_for
+from jrl.cli.tensorboard import TensorBoard
+from jrl.cli.user_code import instance, is_code
 from jrl.core import signals
 from jrl.core.fields import plain_type
 from jrl.core.inputs import match_name
 from jrl.envs import Env, make
-from jrl.envs.registry import keywords
 from jrl.experiments import sweep
 from jrl.experiments.planning.changes import ENV, changed_algorithm, configs_of
 from jrl.storage.plain import revive
+from jrl.training.checks import check_algorithm
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 
 STEPS = 200_000
@@ -32,7 +36,11 @@ _SWEEP_FLAGS = {
     "eval_episodes": Flag(EVAL_EPISODES, "Greedy episodes behind each point.", int),
     "progress": Flag(True, "Show a progress bar, or in a log file a line for each evaluation."),
 }
-_PLOT_FLAG = {"plot": Flag(None, "Write the learning curve to this image file.")}
+_FILE_FLAGS = {
+    "plot": Flag(None, "Write the learning curve to this image file."),
+    "tensorboard": Flag(None, "Write each evaluation to this folder, for TensorBoard."),
+    "start_from": Flag(None, "Begin with the weights of this checkpoint, or sweep of one run."),
+}
 _FIRST_FLAGS = {
     "settings": Flag(None, "A TOML file of settings, which the other flags override."),
     "distributed": Flag(False, "Share the runs with a cluster job's other processes."),
@@ -42,7 +50,8 @@ _FIRST_FLAGS = {
 def train(args: list[str]) -> None:
     """Train an algorithm on an environment, over several seeds.
 
-    The defaults are those of the preset for the pair, if there is one.
+    The defaults are those of the preset for the pair, if there is one. An algorithm, an
+    environment or an encoder of your own is named as module:Name.
     """
     names, words = split_names(args)
     first, args = parse_known(words, _FIRST_FLAGS)
@@ -54,27 +63,28 @@ def train(args: list[str]) -> None:
     if first.get("distributed"):
         jax.distributed.initialize()
         signals.reclaim()
-    name = match_name(names[0] if names else "dqn", ALGORITHMS, "algorithm")
-    env = make(names[1] if len(names) > 1 else "CartPole-v1")
+    name, source = [*names, *["dqn", "CartPole-v1"][len(names) :]][:2]
+    own = instance(name) if is_code(name) else None
+    name = name if own else match_name(name, ALGORITHMS, "algorithm")
+    env = make(instance(source) if is_code(source) else source)
 
     # The env's flags choose the preset, and the preset and encoders give the other flags.
-    env_flags = {
-        ENV + k: Flag(x, f"The environment's {k}.", type(x)) for k, x in keywords(env).items()
-    }
+    env_flags = flags_of_env(env)
     changes, args = _gather(args, stored, env_flags)
     env = make(env, **{flag.removeprefix(ENV): value for flag, value in changes.items()})
-    found = find_preset(name, env) if len(names) > 1 else None
-    algo, steps = (found.build(), found.steps) if found else (ALGORITHMS[name](), STEPS)
+    found = find_preset(name, env) if len(names) > 1 and not own else None
+    algo, steps = (found.build(), found.steps) if found else (own or ALGORITHMS[name](), STEPS)
+    check_algorithm(algo)
     encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})
     algo = algo.replace(**{field: _encoder(field, value) for field, value in encoders.items()})
     sweep_flags = {"steps": Flag(steps, "Environment transitions of each run.", int)} | _SWEEP_FLAGS
-    flags = sweep_flags | _PLOT_FLAG | _FIRST_FLAGS | _algorithm_flags(algo, env) | env_flags
+    flags = sweep_flags | _FILE_FLAGS | _FIRST_FLAGS | _algorithm_flags(algo, env) | env_flags
     typed = parse(args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
     given = {match_name(key, flags, "setting"): value for key, value in stored.items()}
     given |= _lists(typed, flags)
     _check_grid(given.get("grid"), words, flags)
 
-    plot = given.pop("plot", None)
+    plot, logs, start = (given.pop(flag, None) for flag in _FILE_FLAGS)
     options: dict[str, Any] = {"steps": steps} | {
         flag: given.pop(flag) for flag in sweep_flags if flag in given
     }
@@ -83,7 +93,12 @@ def train(args: list[str]) -> None:
     algo = changed_algorithm(algo, env, given)
     if plot is not None:
         check_image_path(plot)
-    results = sweep(algo, env, **options)
+    if start is not None:
+        options["start_from"] = open_for(start, algo, env)
+    with contextlib.ExitStack() as stack:
+        if logs is not None:
+            options["callback"] = stack.enter_context(contextlib.closing(TensorBoard(logs)))
+        results = sweep(algo, env, **options)
     if jax.process_index() == 0:
         print(results)
         if plot is not None:
@@ -109,9 +124,12 @@ def _check_grid(grid: Any, words: list[str], flags: dict[str, Flag]) -> None:
 
 
 def _encoder(field: str, value: Any) -> Any:
+    if is_code(value):
+        return instance(value)
     if isinstance(value, str) and value.lower() != "none":
         raise ValueError(
-            f'{field} must be JSON, such as {{"class": "RecurrentEncoderConfig"}}, not {value!r}.'
+            f'{field} must be JSON, such as {{"class": "RecurrentEncoderConfig"}}, or '
+            f"module:Name, not {value!r}."
         )
     return revive(value)
 

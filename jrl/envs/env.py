@@ -1,14 +1,17 @@
 """A gymnax environment paired with its params, as one pytree."""
 
 import dataclasses
+import functools
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax import Array
 
 from jrl.core.compile_keys import Static
-from jrl.core.identity import program_digest
+from jrl.core.identity import LATER_FIELD, program_digest
 from jrl.core.inputs import strong_types
 from jrl.envs.adapters.from_gymnax import FINITE_HORIZON
 from jrl.envs.contract import as_env_action, read_spec
@@ -18,6 +21,11 @@ from jrl.spaces.conforming import conform
 
 Recipe = tuple[str, dict[str, Any]]
 """The name and the constructor arguments that make an env."""
+
+Info = dict[str, Any]
+# Under this key, `info` has what `wrappers.track` has gathered in the episode so far.
+TRACKED = "tracked_in_episode"
+_GYMNAX_INFO = "final_observation", "terminated", "truncated"
 
 
 class Step(NamedTuple):
@@ -34,6 +42,18 @@ class Step(NamedTuple):
     truncated: Array
     next_obs: Any
 
+    @property
+    def done(self) -> Array:
+        """Whether the episode ended, for either reason."""
+        return jnp.logical_or(self.terminated, self.truncated)
+
+
+class Layer(struct.PyTreeNode):
+    """One wrapper, with the spec of the env inside it."""
+
+    wrapper: Static[Any] = struct.field(pytree_node=False)
+    inner: Spec
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +69,11 @@ class Env:
     spec: Spec
     _source: Static[Any] = dataclasses.field(metadata={"static": True})
     _recipe: Static[Recipe] | None = dataclasses.field(default=None, metadata={"static": True})
+    _layers: tuple[Layer, ...] = dataclasses.field(default=(), metadata=LATER_FIELD)
 
     @property
     def source(self) -> Any:
-        """The gymnax environment: a copy of the one that `make` was given."""
+        """The gymnax environment: a copy of the one that `make` was given, with no wrapper."""
         return self._source.value
 
     @property
@@ -60,37 +81,79 @@ class Env:
         """The environment's name."""
         return self.spec.name
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> "Env":
         """Return the same environment with some params changed, or all of them with `params=`."""
         params = with_changes(changes.pop("params", self.params), changes, self.name)
-        return dataclasses.replace(self, params=params, spec=read_spec(self._source, params))
+        bare = dataclasses.replace(
+            self, params=params, spec=read_spec(self._source, params), _layers=()
+        )
+        return functools.reduce(_with_layer, wrappers_of(self), bare)
 
     def reset(self, key: Array) -> tuple[Any, Any]:
         """Start one episode, and return `(obs, state)`. Use `jax.vmap` for many."""
-        obs, state = self.source.reset(key, self.params)
+        if self._layers:
+            obs, state = self._layers[-1].wrapper.value.reset(self._inner(), key)
+        else:
+            obs, state = self.source.reset(key, self.params)
         return self._observation(obs), strong_types(state)
 
     def step(self, key: Array, state: Any, action: Any) -> Step:
         """Take one step in one environment, and reset it if the episode ends."""
-        obs, state, reward, terminated, truncated, info = self.source.step(
-            key, state, as_env_action(action), self.params
-        )
-        if self.name in FINITE_HORIZON:
-            terminated = jnp.logical_or(terminated, truncated)
+        return self.step_with_info(key, state, action)[0]
+
+    def step_with_info(self, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
+        """Like `step`, with the dict that the env reports beside it."""
+        if self._layers:
+            step, info = self._layers[-1].wrapper.value.step(self._inner(), key, state, action)
+        else:
+            step, info = self._step_source(key, state, action)
         return Step(
-            obs=self._observation(obs),
-            state=strong_types(state),
-            reward=conform(reward, self.spec.reward, (), "The reward"),
-            terminated=jnp.asarray(terminated, bool).reshape(()),
-            truncated=jnp.asarray(truncated, bool).reshape(()),
-            next_obs=self._observation(info["final_observation"]),
-        )
+            obs=self._observation(step.obs),
+            state=strong_types(step.state),
+            reward=conform(step.reward, self.spec.reward, (), "The reward"),
+            terminated=jnp.asarray(step.terminated, bool).reshape(()),
+            truncated=jnp.asarray(step.truncated, bool).reshape(()),
+            next_obs=self._observation(step.next_obs),
+        ), info
+
+    def _step_source(self, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
+        *outcome, info = self.source.step(key, state, as_env_action(action), self.params)
+        step = Step._make([*outcome, info["final_observation"]])
+        if self.name in FINITE_HORIZON:
+            step = step._replace(terminated=step.done)
+        return step, {name: value for name, value in info.items() if name not in _GYMNAX_INFO}
+
+    def _inner(self) -> Self:
+        return dataclasses.replace(self, spec=self._layers[-1].inner, _layers=self._layers[:-1])
 
     def _observation(self, obs: Any) -> Any:
         return conform(obs, self.spec.observation, (), "The observation")
 
     def __repr__(self) -> str:
-        return f"Env({self.name}, {self.params})"
+        return f"Env({', '.join(map(str, (self.name, self.params, *wrappers_of(self))))})"
+
+
+def wrappers_of(env: Env) -> tuple[Any, ...]:
+    """Return the env's wrappers, the innermost first."""
+    return tuple(layer.wrapper.value for layer in env._layers)
+
+
+def wrapped(env: Env, wrapper: Any) -> Env:
+    """Return `env` inside one more wrapper."""
+    env = _with_layer(env, wrapper)
+    return env if wrapper._is_stock else with_edition(env)
+
+
+def rewrapped(env: Env, wrappers: Iterable[Any]) -> Env:
+    """Return `env` with `wrappers` in place of its own."""
+    while env._layers:
+        env = env._inner()
+    return functools.reduce(wrapped, wrappers, env)
+
+
+def _with_layer(env: Env, wrapper: Any) -> Env:
+    layers = *env._layers, Layer(Static(wrapper), env.spec)
+    return dataclasses.replace(env, spec=wrapper.spec(env), _layers=layers)
 
 
 def recipe_of(env: Env) -> Recipe | None:

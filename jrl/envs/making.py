@@ -11,7 +11,7 @@ from jrl.core.inputs import as_bool
 from jrl.envs import registry
 from jrl.envs.contract import read_spec
 from jrl.envs.declared import check_supported
-from jrl.envs.env import Env, recipe_of, with_edition
+from jrl.envs.env import Env, recipe_of, rewrapped, with_edition, wrappers_of
 from jrl.envs.params import changed_params, param_names, with_changes
 
 
@@ -62,7 +62,7 @@ def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
     if (recipe := recipe_of(env)) is None or changes.keys() <= set(param_names(env.params)):
         return env.replace(params=env.params if params is None else params, **changes)
     name, arguments = recipe
-    remade = make(name, params, **arguments | changes)
+    remade = rewrapped(make(name, params, **arguments | changes), wrappers_of(env))
     if params is not None:
         return remade
     # A param that was left at its default follows the new arguments, as a time limit may a size.

@@ -21,7 +21,7 @@ from jrl.experiments.running.runner import Runner
 from jrl.experiments.stores import directory as directories
 from jrl.experiments.stores.record import jax_settings
 from jrl.experiments.stores.store import History, Store
-from jrl.training.run import EVAL_EPISODES, EVALUATIONS
+from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run
 
 Callback = Callable[[dict[str, Any], dict[str, Any]], Any]
 
@@ -41,6 +41,7 @@ def sweep(
     directory: str | Path | None = None,
     callback: Callback | None = None,
     progress: bool = True,
+    start_from: Run | None = None,
 ) -> Results:
     """Train one run for each seed and grid point, on all cores, devices and hosts.
 
@@ -60,12 +61,15 @@ def sweep(
         callback: Called as `callback(labels, point)` on the calling thread for each evaluation,
             with the run's seed and grid labels, and that point of its history.
         progress: Show a bar or, if standard error is a file, a line for each evaluation.
+        start_from: A run or a bare policy that every run begins with, as in `jrl.train`.
     """
     if not (callback is None or callable(callback)):
         raise ValueError(f"callback must be a function of (labels, point), not {callback!r}.")
     shown = as_switch(progress, "progress")
     track = {"track": progresses.planning} if shown else {}
-    design = Design.create(algo, env, grid, seeds, steps, evaluations, eval_episodes, **track)
+    design = Design.create(
+        algo, env, grid, seeds, steps, evaluations, eval_episodes, start_from, **track
+    )
     opened = (
         _in_memory(design) if directory is None else directories.claim(as_path(directory), design)
     )
@@ -116,8 +120,8 @@ def _in_memory(design: Design) -> Iterator[Store]:
     outline = design.outline
     axes = sorted(outline.grid.items()), sorted(outline.floats.items())
     counts = outline.steps, design.episodes
-    key = Static((design.variants, design.plans, axes, counts, jax_settings()))
-    store = _interrupted.pop(key, None) or Store()
+    key = Static((design.variants, design.plans, design.weights, axes, counts, jax_settings()))
+    store = _interrupted.pop(key, None) or Store(design.readings)
     # The first meeting of hosts times out quickly, so it cannot wait for the end of training.
     hosts.meet()
     try:

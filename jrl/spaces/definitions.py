@@ -145,6 +145,11 @@ def with_agents(spaces: Any, agents: int) -> Any:
     return map_spaces(lambda space: space.replace(shape=(agents, *space.shape)), spaces)
 
 
+def one_agent(spaces: Any) -> Any:
+    """Undo `with_agents`."""
+    return map_spaces(lambda space: space.replace(shape=space.shape[1:]), spaces)
+
+
 def width(spaces: Any) -> int:
     """Return the length of an element of `spaces` as one flat vector."""
     return sum(space.width for space in jax.tree.leaves(spaces, is_leaf=is_space))

@@ -29,6 +29,12 @@ def reads_as_format_1(space: Space) -> bool:
     return isinstance(space, Box) and space._reading == "format-1"
 
 
+def readings_of(spec: Spec) -> int:
+    """Return the format whose readings the observations of `spec` follow."""
+    spaces = jax.tree.leaves(spec.observation, is_leaf=is_space)
+    return 1 if any(map(reads_as_format_1, spaces)) else 2
+
+
 def read_alike(spec: Spec, trained: Spec) -> Spec:
     """Return `spec` with the readings of format 1 wherever `trained` has them."""
 

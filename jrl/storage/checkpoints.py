@@ -94,11 +94,10 @@ def load(path: str | Path, **own: Any) -> Run:
     else:
         check_same_bounds(parts["state"].spec, env.spec)
     steps: int = manifest["steps"]
-    rounds = manifest.get("rounds", steps // round_size(algo))
+    counts = Position(steps, steps // round_size(algo), steps)._asdict() | manifest
+    position = Position._make(counts[name] for name in Position._fields)
     parts = {"algo": algo, "env": env, "collector": None} | parts
-    return Run(
-        **parts, steps=steps, _position=Position(steps, rounds, manifest.get("stored", steps))
-    )
+    return Run(**parts, steps=steps, _position=position)
 
 
 def _template(

@@ -3,15 +3,12 @@
 import importlib.metadata
 from typing import Any
 
-import jax
-
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.core.identity import digest
 from jrl.core.settings import given_fields
 from jrl.envs import Env
-from jrl.envs.env import recipe_of
-from jrl.spaces.definitions import is_space
-from jrl.spaces.readings import kinds_of, reads_as_format_1, sizes_of
+from jrl.envs.env import recipe_of, wrappers_of
+from jrl.spaces.readings import kinds_of, readings_of, sizes_of
 from jrl.storage.plain import OWN, first_difference, plain, plain_fields, plain_params
 
 Description = dict[str, Any]
@@ -21,7 +18,6 @@ def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) ->
     """Return the description, without the fields that `like` lacks and that have their defaults."""
     cls, like = type(algo), like or {}
     name, arguments = recipe_of(env) or ({OWN: env.name, "digest": digest(env.source)}, {})
-    spaces = jax.tree.leaves(env.spec.observation, is_leaf=is_space)
     defaults = env.source.default_params if like else None
     return {
         "algo": cls.__name__ if cls in ALGORITHMS.values() else {OWN: cls.__name__},
@@ -30,9 +26,10 @@ def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) ->
         "env": name,
         "env_arguments": plain(arguments),
         "env_params": plain_params(env.params, defaults, like.get("env_params")),
+        "wrappers": plain(wrappers_of(env), like.get("wrappers")),
         "spaces": sizes_of(env.spec),
         "observes": kinds_of(env.spec.observation),
-        "readings": 1 if any(map(reads_as_format_1, spaces)) else 2,
+        "readings": readings_of(env.spec),
     }
 
 
@@ -48,7 +45,7 @@ def by_flag(description: Description) -> dict[str, Any]:
         params if isinstance(params, dict) else {"params": params}
     )
     named = {f"env_{name}": value for name, value in of_env.items()}
-    return {"env": description["env"]} | named | description["settings"]
+    return {key: description[key] for key in ("env", "wrappers")} | named | description["settings"]
 
 
 def versions() -> dict[str, str]:

@@ -5,8 +5,12 @@ from typing import Any
 
 import jax
 
+from jrl.core.identity import name_of
 from jrl.core.inputs import as_output, strong_types
+from jrl.core.settings import field_types
+from jrl.envs.env import wrappers_of
 from jrl.spaces import zeros
+from jrl.spaces.readings import sizes_of
 from jrl.training.run import Run, check_single
 
 
@@ -15,6 +19,7 @@ def export(path: str | Path, run: Run) -> None:
 
     `jax.export.deserialize(data).call(obs)` then maps `[batch, ...]` to actions, on a CPU, GPU or
     TPU. A policy with memory is `call(obs, carry) -> (action, carry)`, from a carry of zeros.
+    The program's `fun_name` says which env and wrappers its observations must come from.
     """
     check_single(run)
     algo, state = strong_types(run.algo), jax.device_get(run.state)
@@ -31,6 +36,20 @@ def export(path: str | Path, run: Run) -> None:
     batch = jax.export.symbolic_shape("batch")
     obs = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*batch, *x.shape), x.dtype), obs)
     carry = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*batch, *x.shape[1:]), x.dtype), carry)
-    exporter = jax.export.export(jax.jit(jax.vmap(act)), platforms=("cpu", "cuda", "rocm", "tpu"))
+    batched = jax.vmap(act)
+    batched.__name__ = expects(run)
+    exporter = jax.export.export(jax.jit(batched), platforms=("cpu", "cuda", "rocm", "tpu"))
     program = exporter(obs) if carry is None else exporter(obs, carry)
     as_output(path).write_bytes(program.serialize())
+
+
+def expects(run: Run) -> str:
+    """Return a line that says what the run's policy must be shown."""
+
+    def call(wrapper: Any) -> str:
+        fields = ((name, getattr(wrapper, name)) for name in field_types(type(wrapper)))
+        shown = (f"{k}={name_of(x) if callable(x) else x}" for k, x in fields if x is not None)
+        return f"{type(wrapper).__name__}({', '.join(shown)})"
+
+    env = " then ".join([run.env.name, *map(call, wrappers_of(run.env))])
+    return f"A policy for {env}, with {sizes_of(run.state.spec)}"

@@ -12,13 +12,24 @@ from jrl.envs import Env
 from jrl.envs.adapters.from_gymnax import FINITE_HORIZON
 from jrl.spaces import Box
 from jrl.spaces.definitions import Space, is_space
-from jrl.spaces.readings import channels_first, holds_pixels, reads_as_format_1
+from jrl.spaces.readings import channels_first, holds_pixels, readings_of
 from jrl.storage.description import Description
 
 
 def upgraded(description: Description) -> Description:
     """Return a description of any format with the keys of the present one."""
-    return {"given": [], "observes": None, "readings": 1} | description
+    return {"given": [], "observes": None, "readings": 1, "wrappers": []} | description
+
+
+def upgraded_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Add the lengths of the episodes under way, from gymnax's own count where there is one."""
+    returns = [x for path, x in arrays.items() if path.startswith("collector/episode_return")]
+    if not returns or "collector/episode_length" in arrays:
+        return arrays
+    # A team's returns have the agents as their last axis.
+    shape = returns[0].shape if "collector/episode_return" in arrays else returns[0].shape[:-1]
+    time = arrays.get("collector/env_state/time", np.zeros(shape))
+    return arrays | {"collector/episode_length": time.astype(np.int32)}
 
 
 def with_format_1_readings(algo: Algorithm[Any], env: Env) -> Env:
@@ -38,8 +49,7 @@ def with_format_1_readings(algo: Algorithm[Any], env: Env) -> Env:
 
 def corrections(algo: Algorithm[Any], env: Env) -> Iterator[str]:
     """Yield what release 0.1 did with these settings that fresh runs no longer do."""
-    marked = with_format_1_readings(algo, env).spec.observation
-    if any(map(reads_as_format_1, jax.tree.leaves(marked, is_leaf=is_space))):
+    if readings_of(with_format_1_readings(algo, env).spec) == 1:
         yield "misread these observations, and all its runs go on doing so"
     if env.name in FINITE_HORIZON:
         yield f"bootstrapped past the last step of {env.name}, which new work does not"

@@ -25,6 +25,7 @@ from jrl.core.inputs import match_name, unknown_name
 from jrl.core.settings import Settings, left_out
 from jrl.envs.params import param_names
 from jrl.networks import FullyConnectedNetwork, ModelConfig, fully_connected
+from jrl.wrappers.base import Wrapper, is_built_in
 
 OWN, OPTAX = "$own", "$optax"
 
@@ -39,14 +40,14 @@ def plain(value: Any, like: Any = None) -> Any:
         return [plain(item, _inner(like, index)) for index, item in enumerate(value)]
     if isinstance(value, Mapping):
         return {str(key): plain(item, _inner(like, str(key))) for key, item in value.items()}
-    if isinstance(value, ModelConfig | FullyConnectedNetwork) and _is_in_catalog(value):
+    if _is_in_catalog(value):
         return {"class": name_of(value)} | plain_fields(value, like)
     call = functools.partial(value) if callable(value) else None
     for name in OPTIMIZERS:
         if call and call.func is getattr(optax, name) and not call.args:
             return {OPTAX: name, **plain(call.keywords)}
     # By its fields where it has any, so that it may gain more. Format 1 had digests only.
-    if isinstance(value, ModelConfig | nn.Module) and _inner(like, "digest") is None:
+    if isinstance(value, ModelConfig | nn.Module | Wrapper) and _inner(like, "digest") is None:
         return {OWN: name_of(value), "fields": plain_fields(value, _inner(like, "fields"))}
     return {OWN: name_of(value), "digest": digest(value)}
 
@@ -93,6 +94,12 @@ def revive(value: Any) -> Any:
     return value
 
 
+def revive_wrapper(stored: dict[str, Any]) -> Wrapper:
+    """Undo `plain` for one of jrl's wrappers."""
+    fields = dict(stored)
+    return Wrapper._catalog[match_name(fields.pop("class"), Wrapper._catalog, "wrapper")](**fields)
+
+
 def revive_params(params: Any, stored: Any) -> Any:
     """Return `stored` in the containers and dtypes of `params`."""
     if isinstance(stored, dict) and OWN in stored:
@@ -127,7 +134,11 @@ def first_difference(stored: Any, given: Any, path: str = "") -> str | None:
         return None
     if json.dumps(stored) == json.dumps(given) or stored == given:
         return None
-    if isinstance(stored, list) and isinstance(given, list) and holds_own(stored):
+    if (
+        isinstance(stored, list)
+        and isinstance(given, list)
+        and any(isinstance(x, dict) for x in stored)
+    ):
         return first_difference(dict(enumerate(stored)), dict(enumerate(given)), path)
     return f"{path.lstrip('.')} is {stored!r} there and {given!r} here"
 
@@ -137,7 +148,8 @@ def _kind(described: dict[Any, Any]) -> list[Any]:
 
 
 def _is_in_catalog(value: Any) -> bool:
-    return vars(networks).get(name_of(value)) is type(value)
+    is_network = isinstance(value, ModelConfig | FullyConnectedNetwork)
+    return vars(networks).get(name_of(value)) is type(value) if is_network else is_built_in(value)
 
 
 def _bookkeeping(value: Any) -> tuple[str, ...]:

@@ -9,10 +9,30 @@ from jrl.core.inputs import match_name, unknown_name
 from jrl.core.settings import given_fields, restore
 from jrl.envs import Env
 from jrl.envs.declared import check_supported
+from jrl.envs.env import rewrapped, wrappers_of
 from jrl.envs.making import build
 from jrl.storage.description import Description, by_flag, describe
-from jrl.storage.plain import first_difference, holds_own, plain, revive, revive_params
+from jrl.storage.plain import (
+    OWN,
+    first_difference,
+    holds_own,
+    plain,
+    revive,
+    revive_params,
+    revive_wrapper,
+)
 from jrl.training.checks import check_same_inputs
+
+
+class MissingCodeError(ValueError):
+    """A run needs a user's objects, under these `names`."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(
+            f"The run holds your own {' and '.join(names)}, and a checkpoint stores no code. "
+            f"Pass {', '.join(f'{name}=...' for name in names)} when you load it."
+        )
+        self.names = names
 
 
 def rebuild(
@@ -24,8 +44,9 @@ def rebuild(
     """
     needed = _needed(stored, own)
     algo, env = _algorithm(stored, own, needed), _env(stored, own)
+    given, env = env, _with_wrappers(env, stored["wrappers"])
     check_same_inputs(stored["spaces"], stored["observes"], env.spec)
-    for found in _differences(stored, own, needed, algo, env, varied):
+    for found in _differences(stored, own, needed, algo, given, varied):
         warnings.warn(f"The run was saved with another {found}.", stacklevel=3)
     return algo, env.replace(params=revive_params(env.params, stored["env_params"]))
 
@@ -35,7 +56,10 @@ def _needed(stored: Description, own: dict[str, Any]) -> list[str]:
     settings = stored["settings"]
     for name in own.keys() - {"algo", "env", *settings}:
         raise unknown_name(name, ["algo", "env", *settings], "argument")
-    parts = settings | {"algo": stored["algo"], "env": [stored["env"], stored["env_arguments"]]}
+    parts = settings | {
+        "algo": stored["algo"],
+        "env": [stored[key] for key in ("env", "env_arguments", "wrappers")],
+    }
     needed = [name for name, value in parts.items() if holds_own(value)]
     for name in own.keys() - {"algo", "env", *needed}:
         if first_difference(settings[name], plain(own[name], settings[name])):
@@ -45,10 +69,7 @@ def _needed(stored: Description, own: dict[str, Any]) -> list[str]:
             )
     in_algo = settings if isinstance(own.get("algo"), Algorithm) else ()
     if missing := [name for name in needed if name not in own and name not in in_algo]:
-        raise ValueError(
-            f"The run holds your own {' and '.join(missing)}, and a checkpoint stores no code. "
-            f"Pass {', '.join(f'{name}=...' for name in missing)} when you load it in Python."
-        )
+        raise MissingCodeError(missing)
     return needed
 
 
@@ -76,6 +97,18 @@ def _env(stored: Description, own: dict[str, Any]) -> Env:
     return env
 
 
+def _with_wrappers(env: Env, stored: list[Any]) -> Env:
+    """Return `env` in the stored wrappers. Those that hold a user's code come from `env` itself."""
+    own = [wrapper for wrapper in wrappers_of(env) if holds_own(plain(wrapper))]
+    needed = [each.get("class") or each[OWN] for each in stored if holds_own(each)]
+    if len(own) < len(needed):
+        raise ValueError(
+            f"The run's env is wrapped in {' and '.join(needed)}, with your own code, and a "
+            "checkpoint stores no code. Pass env= with its wrappers."
+        )
+    return rewrapped(env, [own.pop(0) if holds_own(x) else revive_wrapper(x) for x in stored])
+
+
 def _differences(
     stored: Description,
     own: dict[str, Any],
@@ -87,7 +120,9 @@ def _differences(
     """Yield where the user's objects differ. A renamed class does, so none is an error."""
     here = describe(algo, env, stored)
     there_by_flag, here_by_flag = (by_flag(x) | {"algo": x["algo"]} for x in (stored, here))
-    for name in dict.fromkeys([*needed, *own.keys() & {"algo", "env"}]):
+    for name in dict.fromkeys(
+        [*needed, *own.keys() & {"algo", "env"}, *["wrappers"] * bool(here["wrappers"])]
+    ):
         if found := first_difference(there_by_flag[name], here_by_flag[name], name):
             yield f"{name}: {found}"
     # A class or a bare env only supplies code. An instance or an `Env` has settings to lose.

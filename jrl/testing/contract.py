@@ -27,7 +27,8 @@ def check_contract(algo: Algorithm[Any], env: Any) -> None:
     """
     env, keys = make(env), jax.random.split(jax.random.key(0))
     plan = Plan.create(algo, 1, 1)
-    short, more = {"evaluations": 1, "eval_episodes": 1}, _ROUNDS * plan.round_size
+    short: dict[str, Any] = {"evaluations": 1, "eval_episodes": 1}
+    more = _ROUNDS * plan.round_size
     steps = plan.warm * plan.round_size + more
 
     def one_run(key: jax.Array, gamma: Any) -> Run:

@@ -10,6 +10,7 @@ from jax import Array
 
 from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
+from jrl.envs.env import TRACKED
 from jrl.networks.memory import zero_where
 from jrl.spaces import zeros
 from jrl.spaces.conforming import clip
@@ -31,29 +32,38 @@ class Collector(struct.PyTreeNode):
     obs: Any
     carry: Any
     episode_return: Any
+    episode_length: Array
 
     @classmethod
     def create(cls, key: Array, env: Env, policy: Policy, envs: int) -> Self:
         """Start an episode in each of `envs` environments."""
         obs, env_state = jax.vmap(env.reset)(jax.random.split(key, envs))
         carry = jax.tree.map(jnp.zeros_like, jax.eval_shape(policy, key, obs, None).carry)
-        return cls(env_state, obs, carry, zeros(env.spec.reward, envs))
+        return cls(env_state, obs, carry, zeros(env.spec.reward, envs), jnp.zeros(envs, jnp.int32))
 
-    def step(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition, Any]:
+    def step(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition, dict[str, Any]]:
         """Take one step everywhere.
 
         Returns:
-            The collector, the transitions `[envs]`, and the returns `[envs]` of the episodes
-            that ended, with zeros for the others.
+            The collector, the transitions `[envs]`, and the episodes' `"return"`, `"length"`
+            and tracked metrics up to and with this step, each `[envs]`.
         """
         keys = jax.random.split(key, 1 + len(jax.tree.leaves(self.obs)[0]))
         action, carry, extras = policy(keys[0], self.obs, self.carry)
         # A policy may have been trained within wider bounds than this env's.
-        step = jax.vmap(env.step)(keys[1:], self.env_state, clip(action, env.spec.action))
+        taken = clip(action, env.spec.action)
+        step, info = jax.vmap(env.step_with_info)(keys[1:], self.env_state, taken)
         transition = Transition(
             self.obs, action, step.reward, step.next_obs, step.terminated, step.truncated, extras
         )
-        done = transition.done
         returns = jax.tree.map(jnp.add, self.episode_return, step.reward)
-        collector = type(self)(step.state, step.obs, *zero_where(done, (carry, returns)))
-        return collector, transition, zero_where(~done, returns)
+        length = self.episode_length + 1
+        collector = type(self)(
+            step.state, step.obs, *zero_where(step.done, (carry, returns, length))
+        )
+        return collector, transition, {"return": returns, "length": length, **info.get(TRACKED, {})}
+
+    def no_metrics(self, key: Array, env: Env, policy: Policy) -> dict[str, Any]:
+        """Return zeros in the shape of the metrics that `step` gives."""
+        shapes = jax.eval_shape(lambda: self.step(key, env, policy)[2])
+        return jax.tree.map(jnp.zeros_like, shapes)

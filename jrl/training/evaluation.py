@@ -1,5 +1,6 @@
 """Playing whole episodes without learning."""
 
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -10,7 +11,6 @@ from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_int
 from jrl.envs import Env
-from jrl.networks.memory import zero_where
 from jrl.training.collector import Collector, Policy
 
 MAX_EPISODES = 10_000_000
@@ -23,17 +23,18 @@ STRETCH = 1_000
 
 
 class Episodes(struct.PyTreeNode):
-    """Fresh episodes that are played side by side, with their undiscounted returns so far."""
+    """Fresh episodes that are played side by side, with `Collector.step`'s metrics of each."""
 
     time: Array
     collector: Collector
     finished: Array
-    returns: Any
+    metrics: dict[str, Any]
 
     @classmethod
     def begin(cls, key: Array, env: Env, policy: Policy, count: int) -> Self:
         collector = Collector.create(jax.random.split(key)[0], env, policy, count)
-        return cls(jnp.int32(0), collector, jnp.zeros(count, bool), collector.episode_return)
+        metrics = collector.no_metrics(key, env, policy)
+        return cls(jnp.int32(0), collector, jnp.zeros(count, bool), metrics)
 
     def over(self, env: Env) -> Array:
         return self.finished.all() | (self.time >= time_limit(env))
@@ -44,11 +45,9 @@ class Episodes(struct.PyTreeNode):
 
         def step(now: Self) -> Self:
             key = jax.random.fold_in(step_key, now.time)
-            collector, transition, _ = now.collector.step(key, env, policy)
-            returns = jax.tree.map(
-                jnp.add, now.returns, zero_where(now.finished, transition.reward)
-            )
-            return type(self)(now.time + 1, collector, now.finished | transition.done, returns)
+            collector, transition, metrics = now.collector.step(key, env, policy)
+            metrics = jax.tree.map(partial(jax.vmap(jnp.where), now.finished), now.metrics, metrics)
+            return type(self)(now.time + 1, collector, now.finished | transition.done, metrics)
 
         return jax.lax.while_loop(lambda now: ~now.over(env) & (now.time < until), step, self)
 
@@ -69,7 +68,7 @@ def by_group(returns: Any) -> dict[str, Array]:
     return {g: x.sum(axis=1) for g, x in returns.items()} if isinstance(returns, dict) else {}
 
 
-def total(returns: Any) -> Array:
-    """Return `[episodes]`: the agent's returns, or a team's summed over its agents."""
-    groups = list(by_group(returns).values())
-    return jnp.stack(groups).sum(axis=0) if groups else returns
+def totals(metrics: dict[str, Any]) -> dict[str, Array]:
+    """Return `[episodes]` of each metric, with a team's return summed over its agents."""
+    groups = list(by_group(metrics["return"]).values())
+    return metrics | ({"return": jnp.stack(groups).sum(axis=0)} if groups else {})

@@ -8,8 +8,9 @@ from flax import struct
 from jax import Array
 
 from jrl.envs import Env
+from jrl.networks.memory import zero_where
 from jrl.training.collector import Collector, Policy
-from jrl.training.evaluation import total
+from jrl.training.evaluation import totals
 from jrl.training.tally import Tally
 from jrl.transition import Transition
 
@@ -26,8 +27,10 @@ class Loop(struct.PyTreeNode):
 
     def collect(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition]:
         """Step every environment once, and tally the episodes that end."""
-        collector, transition, returns = self.collector.step(key, env, policy)
-        tally = self.tally.add({"train_return": total(returns).sum()}, transition.done.sum())
+        collector, transition, metrics = self.collector.step(key, env, policy)
+        ended = zero_where(~transition.done, totals(metrics))
+        sums = {f"train_{name}": x.sum() for name, x in ended.items()}
+        tally = self.tally.add(sums, transition.done.sum())
         return self.replace(collector=collector, tally=tally), transition
 
 

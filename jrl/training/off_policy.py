@@ -33,14 +33,14 @@ def transitions_held(algo: OffPolicy[Any]) -> dict[str, int]:
 def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:
     """Return a loop with an empty replay buffer."""
     policy = policy_of(algo, state, explore=True)
-    step = jax.eval_shape(lambda: collector.step(key, env, policy)[1])
+    _, step, episodes = jax.eval_shape(lambda: collector.step(key, env, policy))
     buffer = PrioritizedReplay if algo.prioritized_replay else Replay
     replay = buffer.create(step, algo.buffer_size, algo.window)
     batch = jax.eval_shape(lambda: replay.sample(key, algo.samples))
     _, metrics = jax.eval_shape(algo.update, key, state, batch)
     if algo.prioritized_replay and "td_error" not in metrics:
         raise ValueError(f'prioritized_replay needs a "td_error" from {type(algo).__name__}.learn.')
-    return Loop(state, collector, replay, Tally.of(metrics))
+    return Loop(state, collector, replay, Tally.of(episodes, metrics))
 
 
 def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:

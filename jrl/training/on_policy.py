@@ -31,9 +31,11 @@ def transitions_held(algo: OnPolicy[Any]) -> dict[str, int]:
 
 def start(algo: OnPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:
     """Return a loop before its first rollout."""
-    loop = Loop(state, collector, None, Tally.of({}))
+    loop = Loop(state, collector, None, Tally.create([]))
     rollout = jax.eval_shape(lambda: _collect(algo, env, key, loop)[1])
-    return loop.replace(tally=Tally.of(jax.eval_shape(algo.update, key, state, rollout)[1]))
+    episodes = collector.no_metrics(key, env, policy_of(algo, state, explore=True))
+    _, metrics = jax.eval_shape(algo.update, key, state, rollout)
+    return loop.replace(tally=Tally.of(episodes, metrics))
 
 
 def run_rounds(algo: OnPolicy[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:

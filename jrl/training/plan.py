@@ -18,11 +18,13 @@ class Position(NamedTuple):
         steps: The transitions that it has taken.
         rounds: The rounds that it has done, which number its keys.
         stored: The transitions that its present replay buffer has taken in.
+        trained: Its policy was trained before that buffer was begun, and so fills it itself.
     """
 
     steps: int = 0
     rounds: int = 0
     stored: int = 0
+    trained: bool = False
 
 
 START = Position()
@@ -64,7 +66,8 @@ class Plan:
     def after(self, rounds: int) -> Position:
         """Return the position once `rounds` rounds are done in all."""
         taken = (rounds - self.begin.rounds) * self.round_size
-        return Position(self.begin.steps + taken, rounds, self.begin.stored + taken)
+        steps, _, stored, trained = self.begin
+        return Position(steps + taken, rounds, stored + taken, trained)
 
     @property
     def steps(self) -> list[int]:

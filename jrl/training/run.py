@@ -13,13 +13,20 @@ from jax import Array
 from jrl.algorithms import Algorithm, OffPolicy
 from jrl.core.inputs import as_int, as_key, strong_types
 from jrl.envs import Env, make
-from jrl.spaces.readings import read_alike
+from jrl.spaces.readings import kinds_of, read_alike, sizes_of
 from jrl.training import stages
-from jrl.training.checks import check_fit, check_memory, check_parts, check_same_spaces
+from jrl.training.checks import (
+    check_fit,
+    check_memory,
+    check_parts,
+    check_same_inputs,
+    check_same_spaces,
+)
 from jrl.training.collector import Collector
 from jrl.training.evaluation import as_episodes
 from jrl.training.loop import Loop, Rounds
 from jrl.training.plan import Plan, Position, round_size
+from jrl.training.transfer import Weights, check_weights, weights_of
 
 EVALUATIONS = 20
 EVAL_EPISODES = 32
@@ -61,6 +68,8 @@ def train(
     steps: int,
     evaluations: int = EVALUATIONS,
     eval_episodes: int = EVAL_EPISODES,
+    total_steps: int | None = None,
+    start_from: Run | None = None,
 ) -> Run:
     """Train one agent in one compiled program, with no trip to the host.
 
@@ -73,15 +82,20 @@ def train(
         steps: Environment transitions, rounded up to a whole round of collection.
         evaluations: Points in the history, evenly spaced, and at most one to a round.
         eval_episodes: Greedy episodes behind each point.
+        total_steps: The transitions that schedules span, if `resume` is to take the rest. Training
+            in chunks of whole rounds then equals training at once.
+        start_from: A run or a bare policy whose params and normalisers to begin with. Schedules,
+            optimizers and replay are fresh, and the policy itself plays `learning_starts`.
     """
     env, key, steps = make(env), as_key(key), as_int(steps, "steps", minimum=1)
+    total = steps if total_steps is None else as_int(total_steps, "total_steps", minimum=steps)
     check_fit(algo, env)
-    plan, episodes = (
-        Plan.create(algo, steps, evaluations),
-        as_episodes(eval_episodes, "eval_episodes"),
-    )
+    plan = Plan.create(algo, steps, evaluations, Position(trained=start_from is not None))
+    episodes = as_episodes(eval_episodes, "eval_episodes")
     check_memory(algo, env, episodes)
-    loop, history = _train(*strong_types((algo, env)), key, {}, *_counts(steps, plan), episodes)
+    trained, weights = (env, None) if start_from is None else transferred(start_from, algo, env)
+    inputs: Any = *strong_types((algo, trained)), key, {}, *_counts(total, plan)
+    loop, history = _train(*inputs, episodes, plan.begin.trained, weights)
     return as_run(algo, env, key, loop, history, plan.steps, plan.after(plan.stops[-1]))
 
 
@@ -90,7 +104,7 @@ def resume(
 ) -> Run:
     """Train `run` for `steps` more transitions, and return it with a longer history.
 
-    Like `train` it is pure. Past the run's first `steps`, schedules hold their last values. A
+    Like `train` it is pure. Past the run's `total_steps`, schedules hold their last values. A
     run that has no replay buffer first plays `learning_starts` transitions into a new one.
     """
     check_single(run)
@@ -103,7 +117,7 @@ def resume(
     check_memory(algo, env, episodes)
     kept = {"state": run.state, "collector": run.collector}
     kept |= {} if run.replay is None else {"replay": run.replay}
-    refill = plan.begin.stored < plan.begin.steps and plan.warm > plan.begin.rounds
+    refill = plan.begin.trained and plan.warm > plan.begin.rounds
     inputs = *strong_types((algo, env)), run.key, kept, *_counts(steps, plan)
     loop, history = _train(*inputs, episodes, refill)
     later = as_run(algo, env, run.key, loop, history, plan.steps, plan.after(plan.stops[-1]))
@@ -117,12 +131,24 @@ def position_of(run: Run) -> Position:
         position = Position(run.steps, run.steps // round_size(run.algo), run.steps)
     if run.replay is None:
         is_off_policy = isinstance(run.algo, OffPolicy)
-        return position._replace(stored=0) if is_off_policy else position
+        return position._replace(stored=0, trained=True) if is_off_policy else position
     size, (rows, envs) = run.replay.size, run.replay.shape
     # A buffer may have been put in by hand.
-    if not isinstance(size, jax.core.Tracer) and np.ndim(size) == 0 and int(size) < rows:
-        return position._replace(stored=min(position.stored, int(size) * envs))
+    is_known = not isinstance(size, jax.core.Tracer) and np.ndim(size) == 0
+    if is_known and int(size) < rows and int(size) * envs < position.stored:
+        return position._replace(stored=int(size) * envs, trained=True)
     return position
+
+
+def transferred(run: Run, algo: Algorithm[Any], env: Env) -> tuple[Env, Weights]:
+    """Return `env` as the run's networks read it, and their weights, once all is known to fit."""
+    if not isinstance(run, Run):
+        raise ValueError(f"start_from must be a Run, such as jrl.load(path), not {run!r}.")
+    check_single(run)
+    check_same_inputs(sizes_of(run.state.spec), kinds_of(run.state.spec.observation), env.spec)
+    env, weights = as_trained(env, run.state), strong_types(weights_of(run.state))
+    check_weights(weights, algo, env)
+    return env, weights
 
 
 def as_trained(env: Env, state: Any) -> Env:
@@ -185,7 +211,8 @@ def _train(
     warm: Array,
     stops: Array,
     episodes: int,
-    refill: bool = False,
+    refill: bool,
+    weights: Weights | None = None,
 ) -> tuple[Loop, dict[str, Array]]:
     def stretch(loop: Loop, bounds: tuple[Array, Array]) -> tuple[Loop, dict[str, Array]]:
         first, last = bounds
@@ -193,7 +220,7 @@ def _train(
         tally, point = stages.record(algo, env, key, loop, last, episodes)
         return loop.replace(tally=tally), point
 
-    fresh = stages.start(algo, as_trained(env, kept["state"]) if kept else env, key, steps)
+    fresh = stages.start(algo, as_trained(env, kept["state"]) if kept else env, key, steps, weights)
     check_parts(kept, vars(fresh))
     loop, history = jax.lax.scan(stretch, fresh.replace(**kept), (stops[:-1], stops[1:]))
     return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}

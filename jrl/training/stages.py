@@ -18,16 +18,20 @@ from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.training import off_policy, on_policy
 from jrl.training.collector import Collector, policy_of
-from jrl.training.evaluation import Episodes, by_group, total
+from jrl.training.evaluation import Episodes, by_group, totals
 from jrl.training.loop import Loop, Rounds
 from jrl.training.tally import Tally
+from jrl.training.transfer import Weights, with_weights
 
 _NETWORKS, _RESETS, _TRAINING, _EVALUATION = range(4)
 
 
-def start(algo: Algorithm[Any], env: Env, key: Array, steps: ArrayLike) -> Loop:
+def start(
+    algo: Algorithm[Any], env: Env, key: Array, steps: ArrayLike, weights: Weights | None = None
+) -> Loop:
     """Return the loop before its first round."""
     state = algo.init(jax.random.fold_in(key, _NETWORKS), env.spec, steps)
+    state = state if weights is None else with_weights(state, weights)
     policy = policy_of(algo, state, explore=True)
     collector = Collector.create(jax.random.fold_in(key, _RESETS), env, policy, algo.num_envs)
     return driver(algo).start(algo, env, key, state, collector)
@@ -54,12 +58,17 @@ def evaluation_key(key: Array, rounds: Array) -> Array:
 
 def summarize(loop: Loop, played: Episodes) -> tuple[Tally, dict[str, Array]]:
     """Return what `record` does, from episodes that are over."""
-    returns, tally = played.returns, loop.tally
-    # The spec is left out because its bounds may be infinite.
-    watched = jax.tree.leaves((loop.state.replace(spec=None), tally, returns))
-    finite = jnp.array([jnp.isfinite(leaf).all() for leaf in watched]).all()
+    returns, tally = played.metrics["return"], loop.tally
+    scores = {
+        f"eval_{name}": x.mean(dtype=jnp.float32) for name, x in totals(played.metrics).items()
+    }
     groups = {f"eval_return_{group}": value.mean() for group, value in by_group(returns).items()}
-    point = {"eval_return": total(returns).mean(), **groups, **tally.means(), "diverged": ~finite}
+    # The spec's bounds may be infinite, and what an env reports says nothing of learning.
+    reported = {f"train_{name}" for name in played.metrics if name != "return"}
+    learning = {name: x for name, x in tally.totals.items() if name not in reported}
+    watched = jax.tree.leaves((loop.state.replace(spec=None), learning, returns))
+    finite = jnp.array([jnp.isfinite(leaf).all() for leaf in watched]).all()
+    point = {**scores, **groups, **tally.means(), "diverged": ~finite}
     return Tally.create(tally.totals), point
 
 

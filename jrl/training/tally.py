@@ -1,6 +1,6 @@
 """Running means of what happens between two evaluations."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Self
 
 import jax
@@ -9,7 +9,7 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-_TAKEN = "diverged", "seed", "step", "train_return", "transitions"
+_TAKEN = "diverged", "seed", "step", "transitions"
 
 
 class Tally(struct.PyTreeNode):
@@ -22,13 +22,14 @@ class Tally(struct.PyTreeNode):
         return cls({name: jnp.zeros(2, jnp.float32) for name in names})
 
     @classmethod
-    def of(cls, metrics: dict[str, Any]) -> Self:
-        """Return an empty tally of training returns and of the scalars among `metrics`."""
+    def of(cls, episodes: Collection[str], metrics: dict[str, Any]) -> Self:
+        """Return an empty tally of the metrics of `episodes`, and the scalars among `metrics`."""
+        taken = [*_TAKEN, *(f"{stage}_{name}" for name in episodes for stage in ("train", "eval"))]
         scalars = [name for name in metrics if metrics[name].ndim == 0]
         for name in scalars:
-            if name in _TAKEN or name.startswith("eval_return"):
+            if name in taken or name.startswith("eval_return"):
                 raise ValueError(f"The history has its own {name!r}. Rename that metric of learn.")
-        return cls.create(["train_return", *scalars])
+        return cls.create([*(f"train_{name}" for name in episodes), *scalars])
 
     def add(self, sums: dict[str, Any], count: ArrayLike = 1) -> Self:
         """Add `count` observations of each name. Entries that are not tallied are ignored."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -12,7 +13,7 @@ from jrl.core.inputs import as_shape
 from jrl.losses.td import Loss, regression_loss, td_target
 from jrl.transition import Transition, as_batch, as_rows
 from jrl.updates.discount import discounts
-from jrl.updates.learner import Learner, Metrics
+from jrl.updates.learner import Learner, Metrics, Objective, plus
 
 
 def critic_update(
@@ -27,6 +28,8 @@ def critic_update(
     loss: Loss = "mse",
     twin: bool = False,
     next_bonus: Array | None = None,
+    adjust_target: Callable[[Array], Array] | None = None,
+    extra_loss: Objective | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on the TD error. `target_params` is left alone.
 
@@ -43,6 +46,8 @@ def critic_update(
         loss: `"mse"` or `"huber"`.
         twin: `apply` adds a last axis of critics. All regress on the lowest of their targets.
         next_bonus: Added to the next value, as SAC adds entropy. It has the rewards' shape.
+        adjust_target: Given the usual target `[batch, agents]`, returns the one to use.
+        extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
 
     Returns:
         The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`, which is the
@@ -65,6 +70,10 @@ def critic_update(
         next_value += as_shape(next_bonus, shape, jnp.float32, "next_bonus")
     discount = jnp.broadcast_to(discounts(batch, gamma, use_proper_time_limits)[:, None], shape)
     target = td_target(as_shape(batch.reward, shape, jnp.float32, "reward"), discount, next_value)
+    if adjust_target is not None:
+        target = jax.lax.stop_gradient(
+            as_shape(adjust_target(target), shape, jnp.float32, "The target")
+        )
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         q = values(params, batch.obs, batch.action)
@@ -72,4 +81,4 @@ def critic_update(
         metrics = {"q": q.mean(), "td_error": jnp.abs(error).mean(axis=(1, 2))}
         return batch.mean(regression_loss(error, loss).sum(axis=(1, 2))), metrics
 
-    return learner.minimize(objective, optimizer)
+    return learner.minimize(plus(objective, extra_loss), optimizer)

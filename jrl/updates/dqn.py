@@ -10,12 +10,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_shape
-from jrl.losses.td import Loss, pick
+from jrl.losses.td import Loss, pick, td_target
 from jrl.masks import action_mask, masked_argmax
 from jrl.spaces.conforming import check_indices
 from jrl.transition import Transition, as_batch
 from jrl.updates.discount import discounts
-from jrl.updates.learner import Learner, Metrics
+from jrl.updates.learner import Learner, Metrics, Objective, plus
 from jrl.updates.value_forms import Categorical, Expected, Quantiles
 
 
@@ -30,6 +30,8 @@ def dqn_update(
     loss: Loss = "huber",
     distribution: Categorical | Quantiles | None = None,
     next_apply: Callable[[Any, Any], Array] | None = None,
+    adjust_target: Callable[[Array], Array] | None = None,
+    extra_loss: Objective | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on the TD error. `target_params` is left alone.
 
@@ -44,6 +46,8 @@ def dqn_update(
         distribution: If given, `apply` returns `[batch, actions, atoms]`, and the distribution's
             own loss replaces `loss`.
         next_apply: Used in place of `apply` at `next_obs`, to give it other noise or memory.
+        adjust_target: Given the usual target `[batch]`, returns the one to use.
+        extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
 
     Returns:
         The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`. For a
@@ -61,10 +65,17 @@ def dqn_update(
     reward = as_shape(batch.reward, rows, jnp.float32, "reward")
     take = pick if distribution is None else jax.vmap(pick, (-1, None), -1)
     next_q = take(next_q, masked_argmax(values, action_mask(batch.next_obs)))
+    discount = discounts(batch, gamma)
+    if adjust_target is not None:
+        if distribution is not None:
+            raise ValueError("adjust_target changes one value, so it excludes a distribution.")
+        # As the reward of a step with nothing after it.
+        target = adjust_target(td_target(reward, discount, next_q))
+        reward, discount = as_shape(target, rows, jnp.float32, "The target"), jnp.zeros(rows)
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         q = take(apply(params, batch.obs), action)
-        losses, error = form._errors(q, reward, discounts(batch, gamma), next_q)
+        losses, error = form._errors(q, reward, discount, next_q)
         return batch.mean(losses), {"q": form.mean(q).mean(), "td_error": error}
 
-    return learner.minimize(objective, optimizer)
+    return learner.minimize(plus(objective, extra_loss), optimizer)

@@ -13,6 +13,8 @@ from jax.typing import ArrayLike
 from jrl.tree import polyak_update
 
 Metrics = dict[str, Array]
+Objective = Callable[[Any], tuple[Any, Metrics]]
+"""`objective(params) -> (scalar, metrics)`."""
 
 
 class Learner(struct.PyTreeNode):
@@ -50,6 +52,20 @@ class Learner(struct.PyTreeNode):
         if self.target_params is None:
             return self
         return self.replace(target_params=polyak_update(self.params, self.target_params, tau))
+
+
+def plus(objective: Objective, extra: Objective | None) -> Objective:
+    """Return the sum of two losses, with the metrics of both."""
+    if extra is None:
+        return objective
+
+    def both(params: Any) -> tuple[Array, Metrics]:
+        (loss, metrics), (more, further) = objective(params), extra(params)
+        if jnp.shape(more):
+            raise ValueError(f"extra_loss must give a scalar, not shape {jnp.shape(more)}.")
+        return loss + more, metrics | further
+
+    return both
 
 
 def stacked(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:

@@ -15,7 +15,7 @@ from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
 from jrl.spaces.conforming import check_indices
 from jrl.transition import as_rows, weighted_mean
-from jrl.updates.learner import Learner, Metrics
+from jrl.updates.learner import Learner, Metrics, Objective, plus
 
 # The least divisor of advantages, as a share of the targets' size or of 1, whichever is less. It
 # rises to the second share as the targets all become equal, when one rare miss would dominate.
@@ -52,6 +52,7 @@ def ppo_update(
     ent_coef: ArrayLike = 0.0,
     normalize_advantage: bool = True,
     weight: Array | None = None,
+    extra_loss: Objective | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on PPO's clipped loss, the value's squared error and the entropy.
 
@@ -67,6 +68,7 @@ def ppo_update(
         normalize_advantage: Give the batch's advantages mean 0 and deviation 1. The divisor has a
             floor of at most 0.3, which shrinks with small targets, so that noise stays small.
         weight: Each row's weight in the loss, `[batch]`.
+        extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
 
     Returns:
         The learner, and the scalars `"loss"`, `"policy_loss"`, `"value_loss"`, `"entropy"`,
@@ -103,7 +105,7 @@ def ppo_update(
         rest = vf_coef * metrics["value_loss"] - ent_coef * metrics["entropy"]
         return metrics["policy_loss"] + rest, metrics
 
-    return learner.minimize(objective, optimizer)
+    return learner.minimize(plus(objective, extra_loss), optimizer)
 
 
 def without_noise(batch: PPOBatch, weight: Array | None) -> PPOBatch:

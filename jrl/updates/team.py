@@ -21,7 +21,7 @@ from jrl.updates.actors import (
     simultaneous_actor_update,
 )
 from jrl.updates.critic import critic_update
-from jrl.updates.learner import Learner, Metrics, stacked
+from jrl.updates.learner import Learner, Metrics, Objective, stacked
 
 Critic = Callable[[Any, Any, dict[str, Array]], Array]
 """`critic(params, world_state, {group: [batch, agents, width]}) -> [batch]`, for one critic."""
@@ -98,6 +98,9 @@ def team_update(
     temperature: Array | None = None,
     use_proper_time_limits: bool = True,
     actors_due: Any = True,
+    adjust_target: Callable[[Array], Array] | None = None,
+    extra_loss: Objective | None = None,
+    extra_actor_loss: Callable[[dict[str, Array]], Any] | None = None,
 ) -> tuple[Team, Metrics]:
     """Step the critic, then the actors against the new critic, then move the targets.
 
@@ -117,6 +120,8 @@ def team_update(
         next_actors: Used in place of `actors` for the next action, as TD3 adds noise there.
         temperature: Each agent's weight on entropy, `[agents]`, as in SAC.
         actors_due: If false, which may be traced, only the critic moves.
+        adjust_target, extra_loss: For the critic, as in `critic_update`.
+        extra_actor_loss: From the joint action that an actor tries, `[batch]` more of its loss.
 
     Returns:
         The team, and the metrics of `critic_update` with `"actor_loss"` and `"entropy"`, both
@@ -148,13 +153,18 @@ def team_update(
         use_proper_time_limits=use_proper_time_limits,
         twin=twin,
         next_bonus=None if temperature is None else credit(-temperature[None] * log_prob),
+        adjust_target=adjust_target,
+        extra_loss=extra_loss,
     )
 
     def value(joint: dict[str, Array], agent: Array) -> Array:
         params = jax.tree.map(lambda x: x[agent] if team.per_agent else x, learner.params)
         q = critic(params, jax.tree.map(lambda x: x[:, agent] if own_state else x, state), joint)
         # TD3 follows its first critic, and SAC the lower one.
-        return q if not twin else q[:, 0] if temperature is None else q.min(axis=1)
+        q = q if not twin else q[:, 0] if temperature is None else q.min(axis=1)
+        if extra_actor_loss is None:
+            return q
+        return q - as_shape(extra_actor_loss(joint), q.shape, jnp.float32, "extra_actor_loss")
 
     step: Callable[..., Any]
     if order is not None:

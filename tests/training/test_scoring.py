@@ -70,3 +70,17 @@ def test_long_episodes_score_the_same_in_stretches_and_under_jit(key):
         jrl.evaluate, key=key, episodes=2, env=run.env.replace(max_steps_in_episode=2500)
     )
     assert score(run).tolist() == jax.jit(score)(run).tolist() == [2500, 2500]
+
+
+def test_a_function_plays_each_agent_of_its_group_from_that_agents_view(run, key):
+    players = {"wide": lambda key, obs: 20 + 5 * obs, "buttons": lambda key, obs: obs[0] < 0}
+    returns = jrl.cross_play(players, env=Mimic(), key=key, episodes=8)
+    assert (returns["wide"].tolist(), returns["buttons"].tolist()) == ([2] * 8, [0] * 8)
+    with pytest.raises(ValueError, match=r"action for one observation has shape \(3,\)"):
+        jrl.cross_play({"wide": lambda key, obs: np.ones(3), "buttons": run}, key=key)
+
+
+def test_a_line_up_and_a_lone_function_are_rendered(key):
+    line_up = {"speaker": "random", "listener": lambda key, obs: np.eye(5)[1]}
+    assert len(jrl.render(line_up, env="mpe/simple_speaker_listener", key=key).frames) == 25
+    assert len(jrl.render(lambda key, obs: 1, env="CartPole-v1", key=key).frames) < 12

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OffPolicy
-from jrl.algorithms.base.state import Decision, State
+from jrl.algorithms.base.state import Decision, Lesson, State
 from jrl.algorithms.parts.actors import DeterministicActor, DiscreteActor, GaussianActor
 from jrl.algorithms.parts.team_view import TeamView
 from jrl.networks.actor_critic import ActorNetwork, build_critic
@@ -23,6 +24,7 @@ from jrl.spaces.conforming import conform, conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner, Team, team_update, temperature_update
 from jrl.updates.actors import apply_group
+from jrl.updates.discount import discounts
 from jrl.updates.learner import Metrics
 from jrl.updates.team import Critic, for_each_agent, world_state
 
@@ -150,12 +152,10 @@ class ActorCritic(OffPolicy[ActorCriticState]):
 
         Where agents have their own critics or world states, return `{group: [batch, agents]}`.
         """
-        view, team = TeamView(state.spec), state.team
+        view = TeamView(state.spec)
         obs = conform_batch(obs, state.spec.observation, "obs")
         action = conform(action, state.spec.action, jax.tree.leaves(obs)[0].shape[:1], "action")
-        world, own_state = world_state(view.observe(obs), view.groups)
-        critic = for_each_agent(self._q_function(view), team.per_agent, own_state)
-        q = critic(team.critic.params, world, view.encode(action))
+        q = self._critic(view, state.team.critic.params, view.observe(obs), view.encode(action))
         q = q.min(axis=-1) if self.twin else q
         return q if q.ndim == 1 else view.split(q)
 
@@ -169,7 +169,9 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         clock, tau = self.target_step(state.clock)
         key, order_key = jax.random.split(key)
         due = self.policy_delay == 1 or (state.updates + 1) % self.policy_delay == 0
-        temperature = state.temperature
+        temperature, critic = state.temperature, partial(self._critic, view)
+        discount = discounts(batch, gamma, self.use_proper_time_limits)
+        lesson = Lesson(jax.random.fold_in(order_key, 2), state, batch, discount, critic, critic)
         team, metrics = team_update(
             key,
             state.team,
@@ -186,6 +188,9 @@ class ActorCritic(OffPolicy[ActorCriticState]):
             temperature=None if temperature is None else jnp.exp(temperature.params),
             use_proper_time_limits=self.use_proper_time_limits,
             actors_due=due,
+            adjust_target=partial(self.adjust_target, lesson),
+            extra_loss=partial(self.extra_loss, lesson),
+            extra_actor_loss=partial(self.extra_actor_loss, lesson),
         )
         # Scaled so that the mean over all updates is the mean over those that moved the actors.
         metrics["actor_loss"] = metrics["actor_loss"].mean() * self.policy_delay
@@ -200,6 +205,24 @@ class ActorCritic(OffPolicy[ActorCriticState]):
             metrics["entropy"] = entropy.mean() * self.policy_delay
             metrics["temperature"] = jnp.exp(tuned.params).mean()
         return ActorCriticState(state.spec, clock, team, temperature, state.updates + 1), metrics
+
+    def adjust_target(self, lesson: Lesson, target: Array) -> Array:
+        """Return what the critic regresses on, given the usual `[batch, agents or 1]`."""
+        return target
+
+    def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
+        """Return a scalar to add to the loss of the critic's `params`, and metrics for the history."""
+        return 0.0, {}
+
+    def extra_actor_loss(self, lesson: Lesson, action: dict[str, Array]) -> Array:
+        """Return `[batch]` to add to an actor's loss, for the joint `action` that it tries."""
+        return jnp.zeros_like(lesson.discount)
+
+    def _critic(self, view: TeamView, params: Any, obs: Any, action: dict[str, Array]) -> Array:
+        """Return the values of observations and actions in the terms of `view`."""
+        world, own_state = world_state(obs, view.groups)
+        critic = for_each_agent(self._q_function(view), self._teamwork.per_agent, own_state)
+        return critic(params, world, action)
 
     def _target_entropy(self, view: TeamView, obs: dict[str, Any]) -> Any:
         if self.target_entropy is not None:

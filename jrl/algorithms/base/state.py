@@ -1,11 +1,14 @@
-"""What an algorithm hands back to whoever drives it."""
+"""What an algorithm hands to whoever drives or extends it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from flax import struct
+from jax import Array
 
 from jrl.schedules import Clock
 from jrl.spaces import Spec
+from jrl.transition import Transition
 from jrl.updates import Learner
 
 
@@ -34,6 +37,28 @@ class Decision(NamedTuple):
     action: Any
     carry: Any = None
     extras: Any = None
+
+
+class Lesson(NamedTuple):
+    """What one gradient step works on, as `adjust_target` and `extra_loss` get it.
+
+    Attributes:
+        key: For any randomness of the hook's own.
+        state: The state before the step.
+        batch: Single steps `[batch]`, with n-step windows folded. An actor-critic's actions are
+            `{group: [batch, agents, width]}`, one-hot or in -1..1, and one agent is the group
+            `"agent"`.
+        discount: `[batch]`, on what follows each step, and 0 after a termination.
+        apply: The network: `apply(params, batch.obs)`, or a critic's `apply(params, obs, action)`.
+        next_apply: The same, for `batch.next_obs`.
+    """
+
+    key: Array
+    state: Any
+    batch: Transition
+    discount: Array
+    apply: Callable[..., Any]
+    next_apply: Callable[..., Any]
 
 
 def spec_of(state: Any) -> Spec:

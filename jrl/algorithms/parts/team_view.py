@@ -11,7 +11,7 @@ from jrl.distributions import from_unit, to_unit
 from jrl.masks import without_mask
 from jrl.networks.features import flatten
 from jrl.spaces import Box, Discrete, Spec
-from jrl.spaces.definitions import Space, is_per_agent, map_spaces, width, with_agents
+from jrl.spaces.definitions import Space, is_per_agent, map_spaces, one_agent, width, with_agents
 from jrl.transition import Transition
 
 SOLO = "agent"
@@ -34,11 +34,11 @@ class TeamView:
 
     def agent_observation(self, group: str) -> Any:
         """Return the spaces that one agent of `group` observes."""
-        return _one_agent(self.observations[group])
+        return one_agent(self.observations[group])
 
     def agent_action(self, group: str) -> Space:
         """Return the action space of one agent of `group`."""
-        return _one_agent(self.actions[group])
+        return one_agent(self.actions[group])
 
     def state_spaces(self) -> Any:
         """Return the spaces of the world state that one critic reads."""
@@ -55,7 +55,7 @@ class TeamView:
                 f"A per-agent world state needs one shape for all groups, but {self.spec.name} "
                 f"has {shapes}. Give them one layout, or one shared state."
             )
-        return _one_agent(state[next(iter(self.groups))])
+        return one_agent(state[next(iter(self.groups))])
 
     def observe(self, obs: Any) -> dict[str, Any]:
         """Return `{"agents": ..., "state": ...}`, with all views joined as a default state."""
@@ -116,7 +116,3 @@ class TeamView:
 
     def _unmasked(self, by_group: dict[str, Any]) -> list[Any]:
         return [without_mask(by_group[group]) for group in self.groups]
-
-
-def _one_agent(spaces: Any) -> Any:
-    return map_spaces(lambda space: space.replace(shape=space.shape[1:]), spaces)

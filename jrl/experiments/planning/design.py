@@ -4,6 +4,7 @@ import dataclasses
 from collections import defaultdict
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from jrl.algorithms import Algorithm
@@ -14,9 +15,12 @@ from jrl.experiments.planning import grid as grids
 from jrl.experiments.planning.axes import read_axes, read_seeds
 from jrl.experiments.planning.grid import Point, Track
 from jrl.experiments.planning.outline import Outline, RunId
+from jrl.spaces.readings import readings_of
 from jrl.training.checks import check_algorithm, check_fit, check_memory
 from jrl.training.evaluation import as_episodes
-from jrl.training.plan import Plan, round_size
+from jrl.training.plan import Plan, Position, round_size
+from jrl.training.run import transferred
+from jrl.training.transfer import Weights
 
 
 class Job(NamedTuple):
@@ -34,12 +38,16 @@ class Design:
     Attributes:
         variants: The first point of each variant.
         plans: The plan of each variant.
+        weights: What every run starts from, if not from scratch.
+        readings: The format under whose readings of observations those weights were trained.
     """
 
     outline: Outline
     variants: list[Point]
     plans: list[Plan]
     episodes: int
+    weights: Weights | None
+    readings: int
 
     @classmethod
     def create(
@@ -51,25 +59,30 @@ class Design:
         steps: Any,
         evaluations: Any,
         episodes: Any,
+        start_from: Any = None,
         track: Track = lambda items, count: items,
     ) -> Self:
         steps, seeds = as_int(steps, "steps", minimum=1), read_seeds(seeds)
         episodes = as_episodes(episodes, "eval_episodes")
         check_algorithm(algo)
-        env, variants = make(env), []
+        env, variants, weights, readings = make(env), [], None, 2
         axes = read_axes(algo, env, {} if grid is None else grid, len(seeds))
         for variant in grids.variants(algo, env, axes, track):
             for corner in grids.corners(variant, axes):
                 check_fit(*corner)
             check_memory(*variant, episodes)
+            if start_from is not None:
+                trained, weights = transferred(start_from, *variant)
+                readings = readings_of(trained.spec)
             variants.append(variant)
         coarsest = max((variant.algo for variant in variants), key=round_size)
         evaluations = len(Plan.create(coarsest, steps, evaluations).stops)
-        plans = [Plan.create(variant.algo, steps, evaluations) for variant in variants]
+        begin = Position(trained=start_from is not None)
+        plans = [Plan.create(variant.algo, steps, evaluations, begin) for variant in variants]
         floats = {name: axis.values for name, axis in axes.items() if axis.traced}
         labels, evaluated_at = grids.labels_of(axes, variants), [plan.steps for plan in plans]
         outline = Outline(type(algo).__name__, env.name, labels, floats, seeds, steps, evaluated_at)
-        return cls(outline, variants, plans, episodes)
+        return cls(outline, variants, plans, episodes, jax.device_get(weights), readings)
 
     def point(self, index: int) -> Point:
         variant = self.variants[self.outline.variant(index)]

@@ -57,7 +57,9 @@ class Lines(Meter):
         if points:
             run, first = next(iter(points.items()))
             who = self.outline.name(run) if len(points) == 1 else f"mean of {len(points):,} runs"
-            names = [name for name in first if name.startswith(("eval_return", "train_return"))]
+            names = sorted(
+                (k for k in first if k.startswith(("eval_", "train_"))), key=_returns_first
+            )
             means = (f"{k} {np.mean([x[k] for x in points.values()]):.4g}" for k in names)
             self._print(f"{who} at step {first['step']:,}: {', '.join(means)}")
 
@@ -83,6 +85,10 @@ def planning(items: Iterable[Any], count: int) -> Iterable[Any]:
             print(f"Checking the grid: {done:,} of {count:,} variants", file=sys.stderr, flush=True)
             due += 10
         yield item
+
+
+def _returns_first(name: str) -> bool:
+    return "_return" not in name
 
 
 def _on_screen() -> bool:

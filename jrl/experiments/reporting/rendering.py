@@ -3,6 +3,7 @@
 import base64
 import functools
 import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,12 @@ import numpy as np
 from jax import Array
 from PIL import Image
 
-from jrl.core.inputs import as_int, as_key, as_output, strong_types
-from jrl.envs import Env, make
+from jrl.core.inputs import as_int, as_key, as_output
+from jrl.envs import Env
 from jrl.envs.drawing import draw
-from jrl.training import Run
-from jrl.training.collector import Collector, policy_of
+from jrl.training.collector import Collector
 from jrl.training.evaluation import FALLBACK_TIME_LIMIT
-from jrl.training.run import check_single
-from jrl.training.scoring import player
+from jrl.training.players import Player, policy_of_seats, seat
 
 FRAME_MILLISECONDS = 80
 
@@ -52,14 +51,16 @@ class Episode:
         return f"Episode({len(self.frames)} frames)"
 
 
-def render(run: Run, *, key: Array, env: Any = None, max_steps: int = 500) -> Episode:
-    """Play one episode with the run's greedy policy, for at most `max_steps`, and draw it."""
-    check_single(run)
-    env = run.env if env is None else make(env)
+def render(
+    run: Player | Mapping[str, Player], *, key: Array, env: Any = None, max_steps: int = 500
+) -> Episode:
+    """Play one episode for at most `max_steps`, and draw it.
+
+    The player is a run's greedy policy, or any player or line-up of them that `cross_play` takes.
+    """
+    seats, env = seat(run, env)
     length = min(as_int(max_steps, "max_steps", minimum=1), FALLBACK_TIME_LIMIT)
-    steps, done = jax.device_get(
-        _roll(player(run, env.spec), strong_types(env), as_key(key), length)
-    )
+    steps, done = jax.device_get(_roll(seats, env, as_key(key), length))
     frames = []
     for time in range(length):
         frames.append(draw(env, *jax.tree.map(lambda x, time=time: x[time, 0], steps)))
@@ -69,8 +70,8 @@ def render(run: Run, *, key: Array, env: Any = None, max_steps: int = 500) -> Ep
 
 
 @functools.partial(jax.jit, static_argnames="length")
-def _roll(agent: tuple[Any, Any], env: Env, key: Array, length: int) -> tuple[Any, Array]:
-    policy, keys = policy_of(*agent, explore=False), jax.random.split(key, 1 + length)
+def _roll(seats: Any, env: Env, key: Array, length: int) -> tuple[Any, Array]:
+    policy, keys = policy_of_seats(seats, env.spec), jax.random.split(key, 1 + length)
 
     def step(before: Collector, key: Array) -> tuple[Collector, Any]:
         after, transition, _ = before.step(key, env, policy)

@@ -9,14 +9,14 @@ import jax
 import numpy as np
 
 from jrl.core.inputs import strong_types
-from jrl.experiments.planning.design import Job
+from jrl.experiments.planning.design import Design, Job
+from jrl.experiments.planning.outline import RunId
 from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.program import Program
 from jrl.experiments.running.stacking import place, split
 from jrl.experiments.stores.store import Progress, Store, append, length
 from jrl.training.evaluation import Episodes
 from jrl.training.loop import Loop, Rounds
-from jrl.training.plan import Plan
 
 # Short enough for a lively progress bar and a prompt Ctrl-C, long enough to hide the dispatch.
 CHUNK_SECONDS = 0.25
@@ -34,15 +34,16 @@ class Batch:
     """Jobs that have come equally far, and that one lane trains on."""
 
     def __init__(
-        self, jobs: list[Job], lane: Lane, program: Program, plan: Plan, steps: int, store: Store
+        self, runs: list[RunId], lane: Lane, program: Program, design: Design, store: Store
     ) -> None:
+        jobs, plan = design.jobs(runs), design.plan(runs[0][0])
         self.jobs, self.lane, self.program, self.plan = jobs, lane, program, plan
         self.inputs = inputs_of(jobs, lane, store)
         self.rounds = store.get(jobs[0].id).steps // plan.round_size
         if self.rounds:
             self.loop: Loop = place([store.loop(job) for job in jobs], lane)
         else:
-            self.loop = program.start(self.inputs, np.float32(steps))
+            self.loop = program.start(self.inputs, np.float32(design.outline.steps), design.weights)
         self.histories = [copy.deepcopy(store.get(job.id).history) for job in jobs]
         self._chunk = 1
         self._played: Episodes | None = None
@@ -72,10 +73,8 @@ class Batch:
         first, warm = self.rounds, self.plan.warm
         stop = self.plan.stops[bisect.bisect(self.plan.stops, first)]
         last = min(first + self._chunk, stop, warm if first < warm else stop)
-        rounds, began = (
-            Rounds(*np.array([first, min(warm, last), last], np.int32)),
-            time.perf_counter(),
-        )
+        counts = np.int32(first), np.int32(min(warm, last)), np.int32(last)
+        rounds, began = Rounds(*counts, refill=self.plan.begin.trained), time.perf_counter()
         self.loop = jax.block_until_ready(self.program.advance(self.inputs, self.loop, rounds))
         rate = (last - first) / (time.perf_counter() - began)
         # Rounds that learn are far slower than those that fill replay, so the estimate restarts.

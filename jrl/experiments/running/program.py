@@ -15,6 +15,7 @@ from jrl.training import stages
 from jrl.training.collector import policy_of
 from jrl.training.evaluation import STRETCH, Episodes
 from jrl.training.loop import Loop, Rounds
+from jrl.training.transfer import Weights
 
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
 _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
@@ -35,7 +36,9 @@ class Program:
     play: Any
 
     @classmethod
-    def compile(cls, inputs: Mapping[Lane, Any], episodes: int) -> dict[Lane, Self]:
+    def compile(
+        cls, inputs: Mapping[Lane, Any], episodes: int, weights: Weights | None
+    ) -> dict[Lane, Self]:
         """Trace on this thread, where the caller's JAX settings hold, and compile on others."""
         pool, count = ThreadPoolExecutor(cores()), np.int32(0)
         futures: dict[Lane, list[Future[Any]]] = {lane: [] for lane in inputs}
@@ -46,10 +49,10 @@ class Program:
             return lowered.out_info
 
         try:
-            jitted = _recent(tuple(inputs), episodes, signature(list(inputs.values())))
+            jitted = _recent(tuple(inputs), episodes, signature([*inputs.values(), weights]))
             for lane, (start, advance, begin, play) in jitted.items():
-                loop = submit(lane, start, np.float32(0))
-                submit(lane, advance, loop, Rounds(count, count, count))
+                loop = submit(lane, start, np.float32(0), weights)
+                submit(lane, advance, loop, Rounds(count, count, count, weights is not None))
                 played = submit(lane, begin, loop.state, count)
                 submit(lane, play, loop.replace(collector=None, replay=None), count, played)
             return {lane: cls(*(each.result() for each in futures[lane])) for lane in futures}
@@ -73,9 +76,9 @@ def _recent(lanes: tuple[Lane, ...], episodes: int, signature: Hashable) -> dict
 
 
 def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
-    def start(inputs: Any, steps: Any) -> Loop:
+    def start(inputs: Any, steps: Any, weights: Weights | None) -> Loop:
         algo, env, seed = inputs
-        return stages.start(algo, env, jax.random.key(seed), steps)
+        return stages.start(algo, env, jax.random.key(seed), steps, weights)
 
     def advance(inputs: Any, loop: Loop, rounds: Rounds) -> Loop:
         algo, env, seed = inputs
@@ -104,7 +107,7 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
         )
 
     return (
-        jit(start, (0, None)),
+        jit(start, (0, None, None)),
         jit(advance, (0, 0, None), donate_argnums=1),
         jit(begin, (0, 0, None)),
         jit(play, (0, 0, None, 0)),

@@ -59,7 +59,7 @@ class Runner:
         while True:
             lanes = placement.lanes(len(self.runs), run_bytes, host_bytes)
             inputs = {lane: inputs_of(self.example, lane, self.store) for lane in lanes}
-            programs = Program.compile(inputs, self.design.episodes)
+            programs = Program.compile(inputs, self.design.episodes, self.design.weights)
             device, width = lanes[0]
             needed = programs[lanes[0]].peak_bytes() / USABLE if width else 0
             if not width or width == 1 or needed <= free_bytes(device):
@@ -94,15 +94,14 @@ class Runner:
                 self.store.flush()
 
     def _work(self, lane: Lane, program: Program) -> None:
-        due, steps = time.monotonic() + CHECKPOINT_SECONDS, self.design.outline.steps
+        due = time.monotonic() + CHECKPOINT_SECONDS
         while not self._stop.is_set():
             try:
                 runs = self._waiting.popleft()
             except IndexError:
                 return
-            jobs = self.design.jobs(runs)
             # No name holds the batch, so that its memory is free before the next is made.
-            due = self._train(Batch(jobs, lane, program, self.plan, steps, self.store), due)
+            due = self._train(Batch(runs, lane, program, self.design, self.store), due)
 
     def _train(self, batch: Batch, due: float) -> float:
         """Train until the end or a stop, with a checkpoint when `due`. Return when the next is."""

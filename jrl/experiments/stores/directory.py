@@ -65,7 +65,7 @@ def holds_sweep(directory: Path) -> bool:
 
 def _open(directory: Path, design: Design) -> DiskStore:
     stored = _stored(directory, design)
-    store = DiskStore(directory / CHECKPOINTS, stored["readings"] if stored else 2)
+    store = DiskStore(directory / CHECKPOINTS, stored["readings"] if stored else design.readings)
     if stored is None:
         wanted = record.create(design)
     else:
@@ -109,7 +109,7 @@ def _check_more_work(directory: Path, stored: Record, design: Design, store: Dis
     notes = [
         f"was begun with other code of {name}, or of a library under it" for name in edited[:1]
     ]
-    if stored["readings"] == 1:
+    if stored["readings"] == 1 and not stored["start_from"]:
         found = (note for variant in design.variants for note in corrections(*variant))
         notes += [f"was begun by jrl 0.1, which {note}" for note in dict.fromkeys(found)]
     for note in notes:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jrl.core.identity import program_digest
+from jrl.core.identity import digest, program_digest
 from jrl.core.inputs import strong_types
 from jrl.envs.env import edition_of
 from jrl.experiments.planning.design import Design
@@ -33,13 +33,13 @@ _JAX_SETTINGS = (
 def create(design: Design) -> Record:
     """Return the record of a new sweep. Its `"points"` are the first of each variant."""
     points = [describe(*variant) for variant in design.variants]
-    known = {"points": points, "readings": 2, "versions": versions()}
+    known = {"points": points, "readings": design.readings, "versions": versions()}
     return _shape(design) | known | {"jax": jax_settings(), "code": code_of(design)}
 
 
 def upgrade(stored: Record) -> Record:
     """Return a record of any format with the keys of the present one."""
-    later: Record = {"floats": {}, "readings": 1, "jax": {}, "code": {}}
+    later: Record = {"floats": {}, "readings": 1, "jax": {}, "code": {}, "start_from": None}
     return later | stored | {"points": list(map(upgraded, stored["points"]))}
 
 
@@ -71,7 +71,7 @@ def conflict(stored: Record, design: Design) -> str | None:
         # Only a value under a label of the user's can have changed unseen.
         for name, values in there.floats.items():
             yield first_difference(values, design.outline.floats.get(name), name)
-        yield compare("evaluations", "eval_episodes")
+        yield compare("evaluations", "eval_episodes", "start_from")
 
     return next(filter(None, differences()), None)
 
@@ -105,4 +105,5 @@ def _training_digest(point: Point) -> str:
 def _shape(design: Design) -> Record:
     counts = {"evaluations": len(design.plans[0].stops), "eval_episodes": design.episodes}
     outline = {f.name: getattr(design.outline, f.name) for f in dataclasses.fields(Outline)}
-    return json.loads(json.dumps(outline | counts))
+    start = {"start_from": design.weights and digest(design.weights)}
+    return json.loads(json.dumps(outline | counts | start))

@@ -1,0 +1,82 @@
+"""Who plays an env without learning: a run, a function or chance, alone or one for each group."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import jax
+from jax import Array
+from jax.tree_util import Partial
+
+from jrl.algorithms import Decision
+from jrl.core.inputs import match_name, strong_types
+from jrl.envs import Env, make
+from jrl.spaces import Spec
+from jrl.spaces.conforming import conform
+from jrl.spaces.definitions import one_agent
+from jrl.training.checks import check_same_spaces
+from jrl.training.collector import Policy, policy_of
+from jrl.training.run import Run, check_single
+
+Player = Run | Callable[[Array, Any], Any] | Literal["random"]
+"""A function is `player(key, obs) -> action`, for one observation of one agent."""
+
+
+def seat(players: Player | Mapping[str, Player], env: Any) -> tuple[Any, Env]:
+    """Return the players as a pytree for `policy_of_seats`, and the env that they fit."""
+    listed = list(players.values()) if isinstance(players, Mapping) else [players]
+    for each in (each for each in listed if not isinstance(each, str) and not callable(each)):
+        check_single(each)
+    runs = [each for each in listed if isinstance(each, Run)]
+    if env is None and not runs:
+        raise ValueError("No player is a run, so pass the environment as env=.")
+    env = runs[0].env if env is None else make(env)
+    if not isinstance(players, Mapping):
+        return _seat(players, env.spec), strong_types(env)
+    if not env.spec.team or set(players) != set(env.spec.groups):
+        raise ValueError(
+            f"players has {list(players)}, but {env.name} has the groups {env.spec.groups}."
+        )
+    return {group: _seat(each, env.spec) for group, each in players.items()}, strong_types(env)
+
+
+def policy_of_seats(seats: Any, spec: Spec) -> Policy:
+    """Return the policy of what `seat` gave. Runs play greedily."""
+    if isinstance(seats, tuple):
+        return policy_of(seats[0], seats[1], explore=False)
+    if seats is None:
+        return lambda key, obs, carry: Decision(spec.random_action(key, obs))
+    if not spec.team:
+        return lambda key, obs, carry: Decision(_ask(seats, spec.action, key, obs))
+
+    def decide(group: str, key: Array, obs: Any, carry: Any) -> Decision:
+        player = seats[group] if isinstance(seats, dict) else seats
+        if not isinstance(player, Partial):
+            decision = policy_of_seats(player, spec)(key, obs, carry and carry[group])
+            return decision._replace(action=decision.action[group])
+        key = jax.random.fold_in(key, list(spec.groups).index(group))
+        return Decision(_ask(player, one_agent(spec.action[group]), key, obs["agents"][group], 2))
+
+    def policy(key: Array, obs: Any, carry: Any) -> Decision:
+        decisions = {group: decide(group, key, obs, carry) for group in spec.groups}
+        action = {group: decision.action for group, decision in decisions.items()}
+        return Decision(action, {group: decision.carry for group, decision in decisions.items()})
+
+    return policy
+
+
+def _seat(player: Any, spec: Spec) -> Any:
+    if isinstance(player, Run):
+        check_same_spaces(player.state.spec, spec)
+        return strong_types(player.algo), player.state
+    if isinstance(player, str):
+        match_name(player, ["random"], "player")
+        return None
+    return Partial(player)
+
+
+def _ask(function: Any, space: Any, key: Array, obs: Any, axes: int = 1) -> Any:
+    """Return the function's action for each observation along the first `axes` of `obs`."""
+    if not axes:
+        return conform(function(key, obs), space, (), "A player's action for one observation")
+    keys = jax.random.split(key, len(jax.tree.leaves(obs)[0]))
+    return jax.vmap(lambda key, obs: _ask(function, space, key, obs, axes - 1))(keys, obs)

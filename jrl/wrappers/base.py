@@ -1,0 +1,69 @@
+"""What a wrapper is."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.core.settings import Settings
+from jrl.envs import Env, Step, make
+from jrl.envs.env import Info, wrapped
+from jrl.spaces import Spec
+
+
+class WrapperState(NamedTuple):
+    """The state of a wrapper that remembers something, around that of the env inside."""
+
+    env_state: Any
+    memory: Any
+
+
+class Wrapper(Settings):
+    """A change to an environment. Declare its fields, and override what it changes.
+
+    `MyWrapper(field=...)(env)` returns the wrapped `Env`. Each method gets the env inside.
+    """
+
+    _catalog: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith("jrl."):
+            cls._catalog[cls.__name__] = cls
+
+    def __call__(self, env: Any) -> Env:
+        return wrapped(make(env), self)
+
+    def spec(self, env: Env) -> Spec:
+        """Return the spaces that the agent meets."""
+        return env.spec
+
+    def reset(self, env: Env, key: Array) -> tuple[Any, Any]:
+        """Start an episode, and return `(obs, state)`."""
+        return env.reset(key)
+
+    def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
+        """Take a step. Where it is `done`, its `obs` and `state` must begin the next episode."""
+        return env.step_with_info(key, state, action)
+
+    @property
+    def _is_stock(self) -> bool:
+        """Whether all its code is jrl's."""
+        return is_built_in(self) and not callable(getattr(self, "function", None))
+
+
+def is_built_in(wrapper: Any) -> bool:
+    """Whether the wrapper's class is one of jrl's."""
+    return Wrapper._catalog.get(type(wrapper).__name__) is type(wrapper)
+
+
+def select(condition: Array, chosen: Any, otherwise: Any) -> Any:
+    """Return one of two like pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+def as_function(value: Any, field: str) -> Any:
+    if not callable(value):
+        raise ValueError(f"{field} must be a function, not {value!r}.")
+    return value

@@ -1,0 +1,59 @@
+"""Wrappers that change what a step does, pays or ends."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.envs import Env, Step
+from jrl.envs.env import Info
+from jrl.settings import Size
+from jrl.wrappers.base import Wrapper, as_function, select
+
+
+def repeat_action(env: Any, times: int) -> Env:
+    """Take each action `times` times, or until the episode ends, and sum the rewards.
+
+    The repeats count as one transition, and have the `info` of the last.
+    """
+    return RepeatAction(times=times)(env)
+
+
+def finite_horizon(env: Any) -> Env:
+    """Make the time limit a true end, after which nothing is bootstrapped."""
+    return FiniteHorizon()(env)
+
+
+def map_reward(env: Any, function: Callable[[Array], Any]) -> Env:
+    """Pay each agent `function(reward)`, in evaluation too."""
+    return MapReward(function=function)(env)
+
+
+class RepeatAction(Wrapper):
+    times: Size
+
+    def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
+        def again(before: tuple[Step, Info], key: Array) -> tuple[Any, None]:
+            step, info = env.step_with_info(key, before[0].state, action)
+            step = step._replace(reward=jax.tree.map(jnp.add, before[0].reward, step.reward))
+            return select(before[0].done, before, (step, info)), None
+
+        keys = jax.random.split(key, self.times)
+        return jax.lax.scan(again, env.step_with_info(keys[0], state, action), keys[1:])[0]
+
+
+class FiniteHorizon(Wrapper):
+    def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
+        step, info = env.step_with_info(key, state, action)
+        return step._replace(terminated=step.done), info
+
+
+class MapReward(Wrapper):
+    function: Annotated[Any, as_function]
+
+    def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
+        step, info = env.step_with_info(key, state, action)
+        function = jax.vmap(self.function) if env.spec.team else self.function
+        return step._replace(reward=jax.tree.map(function, step.reward)), info
