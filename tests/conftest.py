@@ -32,7 +32,7 @@ settings.register_profile("quick", max_examples=20, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 # Two workers of this size, each with a test's own needs on top, stay within 4 GB.
-WORKER_BYTES = 1.1e9
+WORKER_BYTES = 1.35e9
 
 
 @pytest.fixture(scope="session", autouse=True)

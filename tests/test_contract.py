@@ -33,8 +33,8 @@ LONG = {
         for cls in (jrl.MADDPG, jrl.MATD3, jrl.HADDPG, jrl.HATD3)
     },
 }
-# The contract compiles three loops, so a second case of one class waits for `make test-long`.
-SECOND = "recurrent-dqn", "td3"
+# The contract compiles three loops, so only one case of each loop is checked by `make test`.
+SECOND = "recurrent-dqn", "pqn", "td3", "hasac"
 
 
 def cases(long):

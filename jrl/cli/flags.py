@@ -63,6 +63,8 @@ def parse(args: list[str], flags: Mapping[str, Flag], usage: str, about: str) ->
     named = [word.partition("=")[0].replace("_", "-") for word in args if word.startswith("--")]
     for word in (word for word in named if named.count(word) > 1):
         raise ValueError(f"{word} is given twice. Put all its values after one {word}.")
+    for word in (word for word in named if f"--no-{word[2:]}" in named):
+        raise ValueError(f"{word} and --no-{word[2:]} are both given. Leave one out.")
     return _given(flags, tyro.cli(_options(flags), args=args, prog=usage, description=about), args)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 # A list has no reason to write a number with a leading zero.
-_THOUSANDS = re.compile(r"(?<![\d.])\d{1,3}(,\d{3})*,0\d\d(?![\d.])")
+_THOUSANDS = re.compile(r"(?<![\d.])(0|[1-9]\d{0,2})(,\d{3})*,0\d\d(?![\d.])")
 
 
 def split_list(words: Iterable[str]) -> tuple[str, ...]:
@@ -33,7 +33,7 @@ def assignments(words: Iterable[str]) -> dict[str, str]:
 def axis_values(name: str, text: str, takes_lists: bool) -> list[Any]:
     """Read `0.9,0.99`, `[0.9,0.99]` or `[64,64],[128,128]` as the values of a grid axis."""
     items = _split_outside_brackets(_unambiguous(text))
-    if len(items) == 1 and items[0].startswith(("[", "(")):
+    if len(items) == 1 and items[0].startswith(("[", "(")) and items[0].endswith(("]", ")")):
         inner = _split_outside_brackets(items[0][1:-1])
         if not takes_lists or all(item.startswith(("[", "(")) for item in inner):
             items = inner or items
@@ -57,13 +57,15 @@ def _split_outside_brackets(text: str) -> list[str]:
             items.append("")
         else:
             items[-1] += letter
+    if depth:
+        raise ValueError(f"The brackets in {text} do not pair up.")
     return [item.strip() for item in items if item.strip()]
 
 
 def _unambiguous(text: str) -> str:
     if found := _THOUSANDS.search(text):
         raise ValueError(
-            f"{found[0]} could be one number or a list. Write {found[0].replace(',', '')}, "
-            "since a comma separates values."
+            f"{found[0]} could be one number or a list. A comma separates values, so write a "
+            "number without one, as 1000 or 0.001."
         )
     return text

@@ -16,13 +16,32 @@ def read_settings(path: str) -> dict[str, Any]:
     except ValueError as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
     settings = _once_each(_flat(content, in_grid=False), path)
+    for name in (k for k in ("algorithm", "env") if not isinstance(settings.get(k, ""), str)):
+        raise ValueError(
+            f"{name} in {path} must be a name. Write its settings as flags, such as env_gravity."
+        )
+    names = _once_each(((name, None) for name in named_in(settings)), path)
     if isinstance(settings.get("grid"), dict):
         settings["grid"] = _once_each(_flat(settings["grid"], in_grid=True), path)
-        for name in settings["grid"].keys() & settings.keys():
+        for name in overridden(names, settings["grid"]):
             raise ValueError(
                 f"{name} is both a setting and an axis of the grid in {path}. Leave one out."
             )
     return settings
+
+
+def named_in(settings: dict[str, Any]) -> Iterator[str]:
+    """Yield the settings' names, with `encoder.FIELD` for each field of a whole encoder."""
+    for name, value in settings.items():
+        yield name
+        if name.endswith("encoder") and isinstance(value, dict):
+            yield from (f"{name}.{field}" for field in value)
+
+
+def overridden(names: Iterable[str], axes: Iterable[str]) -> list[str]:
+    """Return those of `names` that an axis would set too, alone or as part of a whole encoder."""
+    varied = {axis.lower() for axis in axes}
+    return [name for name in names if {name.lower(), name.lower().partition(".")[0]} & varied]
 
 
 def _flat(table: dict[str, Any], in_grid: bool) -> Iterator[tuple[str, Any]]:

@@ -12,7 +12,7 @@ from jrl.algorithms.presets import find_preset
 from jrl.cli.flags import Flag, flags_of, flags_of_env, parse, parse_known, split_names
 from jrl.cli.lists import assignments, axis_values, split_list
 from jrl.cli.outputs import check_image_path, save_figure
-from jrl.cli.settings_file import read_settings
+from jrl.cli.settings_file import named_in, overridden, read_settings
 from jrl.cli.stored import open_for
 from jrl.cli.tensorboard import TensorBoard
 from jrl.cli.user_code import instance, is_code
@@ -76,6 +76,8 @@ def train(args: list[str]) -> None:
     algo, steps = (found.build(), found.steps) if found else (own or ALGORITHMS[name](), STEPS)
     check_algorithm(algo)
     encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})
+    # A field inside an encoder that a flag gives overrides the file's, as any flag does.
+    stored = {name: x for name, x in stored.items() if name not in set(named_in(encoders))}
     algo = algo.replace(**{field: _encoder(field, value) for field, value in encoders.items()})
     sweep_flags = {"steps": Flag(steps, "Environment transitions of each run.", int)} | _SWEEP_FLAGS
     flags = sweep_flags | _FILE_FLAGS | _FIRST_FLAGS | _algorithm_flags(algo, env) | env_flags
@@ -117,8 +119,9 @@ def _gather(
 
 def _check_grid(grid: Any, words: list[str], flags: dict[str, Flag]) -> None:
     """Refuse a flag that the grid would override."""
-    axes = {axis.lower() for axis in grid} if isinstance(grid, dict) else set()
-    varied = {name: flag for name, flag in flags.items() if name.lower() in axes}
+    varied = {
+        name: flags[name] for name in overridden(flags, grid if isinstance(grid, dict) else ())
+    }
     for name in parse_known(words, varied)[0]:
         raise ValueError(f"{name} is both a flag and an axis of the grid. Leave out one of them.")
 

@@ -26,15 +26,16 @@ class Static(Generic[T]):
     """A value that hashes and compares by the content it had when it was wrapped.
 
     `edition` stands for what the content does not show, such as the helpers that its code calls.
+    `note` rides along and plays no part in comparing, so it must not affect what is traced.
     """
 
-    def __init__(self, value: T, edition: Any = None) -> None:
-        self.value, self.edition = value, edition
+    def __init__(self, value: T, edition: Any = None, note: Any = None) -> None:
+        self.value, self.edition, self.note = value, edition, note
         self._content = fingerprint((value, edition))
         self._hash = hash(self._content)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Static, (self.value, self.edition)
+        return Static, (self.value, self.edition, self.note)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Static) and self._content == other._content

@@ -20,11 +20,11 @@ class TracedSettings(Settings):
         cls._traced = tuple(name for name in hints if plain_type(hints[name]) is float)
         jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
 
-    def _flatten(self) -> tuple[list[tuple[Any, Any]], "_StaticFields"]:
+    def _flatten(self) -> tuple[list[tuple[Any, Any]], Static[dict[str, Any]]]:
         if "_static" not in vars(self):
             names = [name for name in field_types(type(self)) if name not in self._traced]
             fields = {name: getattr(self, name) for name in names}
-            vars(self)["_static"] = _StaticFields(fields, self._pinned())
+            vars(self)["_static"] = Static(fields, note=self._pinned())
         leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in self._traced]
         return leaves, vars(self)["_static"]
 
@@ -38,20 +38,9 @@ class TracedSettings(Settings):
         return tuple(name for name in given_fields(self) if name not in plain)
 
     @classmethod
-    def _unflatten(cls, static: "_StaticFields", leaves: Any) -> Self:
+    def _unflatten(cls, static: Static[dict[str, Any]], leaves: Any) -> Self:
         # No checks: JAX also passes placeholders, such as `in_axes`, through here.
         settings = object.__new__(cls)
-        vars(settings).update(static.value, _static=static, _given=static.given)
+        vars(settings).update(static.value, _static=static, _given=static.note)
         vars(settings).update(zip(cls._traced, leaves, strict=True))
         return settings
-
-
-class _StaticFields(Static[dict[str, Any]]):
-    """The static fields. The names that were given ride along, and play no part in comparing."""
-
-    def __init__(self, value: dict[str, Any], given: tuple[str, ...]) -> None:
-        super().__init__(value)
-        self.given = given
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _StaticFields, (self.value, self.given)

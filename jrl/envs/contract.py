@@ -99,8 +99,8 @@ def _reconcile_container(declared: Any, actual: Any, name: str) -> Any:
     """Rebuild `declared` in the container that the env returns: a dict, tuple or dataclass."""
     children, structure = jax.tree.flatten_with_path(actual, is_leaf=lambda x: x is not actual)
     names = [jax.tree_util.keystr(path, simple=True) for path, _ in children]
-    if isinstance(declared, dict) and sorted(names) == sorted(declared):
-        declared = [declared[key] for key in names]
+    if isinstance(declared, dict) and sorted(names) == sorted(map(str, declared)):
+        declared = [{str(key): x for key, x in declared.items()}[name] for name in names]
     if isinstance(declared, dict) or len(declared) != len(children):
         raise _mismatch(declared, actual, name)
     pairs = zip(declared, children, strict=True)

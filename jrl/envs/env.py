@@ -13,7 +13,7 @@ from jax import Array
 from jrl.core.compile_keys import Static
 from jrl.core.identity import LATER_FIELD, program_digest
 from jrl.core.inputs import strong_types
-from jrl.envs.adapters.from_gymnax import FINITE_HORIZON
+from jrl.envs.adapters.from_gymnax import has_finite_horizon
 from jrl.envs.contract import as_env_action, read_spec
 from jrl.envs.params import with_changes
 from jrl.spaces import Spec, zeros
@@ -84,9 +84,8 @@ class Env:
     def replace(self, **changes: Any) -> "Env":
         """Return the same environment with some params changed, or all of them with `params=`."""
         params = with_changes(changes.pop("params", self.params), changes, self.name)
-        bare = dataclasses.replace(
-            self, params=params, spec=read_spec(self._source, params), _layers=()
-        )
+        recipe = self._recipe and Static(self._recipe.value, note=given_params(self) | set(changes))
+        bare = Env(params, read_spec(self._source, params), self._source, recipe)
         return functools.reduce(_with_layer, wrappers_of(self), bare)
 
     def reset(self, key: Array) -> tuple[Any, Any]:
@@ -119,7 +118,7 @@ class Env:
     def _step_source(self, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
         *outcome, info = self.source.step(key, state, as_env_action(action), self.params)
         step = Step._make([*outcome, info["final_observation"]])
-        if self.name in FINITE_HORIZON:
+        if has_finite_horizon(self.source):
             step = step._replace(terminated=step.done)
         return step, {name: value for name, value in info.items() if name not in _GYMNAX_INFO}
 
@@ -131,6 +130,11 @@ class Env:
 
     def __repr__(self) -> str:
         return f"Env({', '.join(map(str, (self.name, self.params, *wrappers_of(self))))})"
+
+
+def given_params(env: Env) -> frozenset[str]:
+    """Return the params of a named env that were set by keyword, even if to their defaults."""
+    return frozenset() if env._recipe is None else env._recipe.note
 
 
 def wrappers_of(env: Env) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ from jrl.core.inputs import as_bool
 from jrl.envs import registry
 from jrl.envs.contract import read_spec
 from jrl.envs.declared import check_supported
-from jrl.envs.env import Env, recipe_of, rewrapped, with_edition, wrappers_of
+from jrl.envs.env import Env, given_params, recipe_of, rewrapped, with_edition, wrappers_of
 from jrl.envs.params import changed_params, param_names, with_changes
 
 
@@ -48,10 +48,15 @@ def build(env: Any, params: Any, changes: dict[str, Any], any_space: bool = Fals
     params = with_changes(params, changes, getattr(env, "name", "env"))
     if not any_space:
         check_supported(env, params)
-    is_stock = recipe is not None and registry.is_stock(env)
+    is_stock = recipe is not None and registry.is_stock(recipe[0], env)
     # A user's env may have been edited, which gymnax's `jit` on `self` and our caches would miss.
     source = Static(snapshot(env), edition=None if is_stock else object())
-    made = Env(params, read_spec(source, params), source, recipe and Static(recipe))
+    made = Env(
+        params,
+        read_spec(source, params),
+        source,
+        recipe and Static(recipe, note=frozenset(changes)),
+    )
     return made if is_stock else with_edition(made)
 
 
@@ -65,9 +70,10 @@ def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
     remade = rewrapped(make(name, params, **arguments | changes), wrappers_of(env))
     if params is not None:
         return remade
-    # A param that was left at its default follows the new arguments, as a time limit may a size.
+    # A param that was left out follows the new arguments, as a time limit may a size.
     with jax.ensure_compile_time_eval():
         chosen = changed_params(env.params, env.source.default_params)
+    chosen |= {name: getattr(env.params, name) for name in given_params(env)}
     return remade.replace(**{key: x for key, x in chosen.items() if key not in changes})
 
 

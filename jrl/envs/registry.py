@@ -11,6 +11,8 @@ from jrl.envs.adapters import from_gymnax
 from jrl.envs.env import Env, Recipe, recipe_of
 from jrl.envs.params import convert_like, param_names
 
+_ANY_KEYWORD = "jrl_any_keyword"
+
 
 def names() -> list[str]:
     """Return every name that `make` knows, those added with `gymnax.register` included."""
@@ -34,7 +36,7 @@ def float_params(env: Env) -> list[str]:
 
 def may_take_more(env: Env) -> bool:
     """Whether `env` came from a user's registered factory, whose keywords gymnax does not show."""
-    return (recipe := recipe_of(env)) is not None and not _is_own_name(recipe[0], env.source)
+    return (recipe := recipe_of(env)) is not None and not is_stock(recipe[0], env.source)
 
 
 def construct(name: str, changes: dict[str, Any]) -> tuple[Any, Recipe, dict[str, Any]]:
@@ -43,23 +45,29 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[Any, Recipe, dict[str
     example = _example(name)
     defaults = _defaults(type(example)) if example else {}
     # A registered factory may take more than the class that it makes.
-    is_closed = example is not None and _is_own_name(name, example)
+    is_closed = example is not None and is_stock(name, example)
     params = param_names(example.default_params) if example else []
     offered = (k for k in changes if k in defaults or not (is_closed or k in params))
     env, taken = _call(name, {k: convert_like(defaults.get(k), changes[k], k) for k in offered})
-    rest = {key: value for key, value in changes.items() if key not in taken}
     params = param_names(env.default_params)
-    for key in rest.keys() - params:
-        raise unknown_name(key, [*defaults, *params], f"{name} argument")
 
     def is_default(key: str) -> bool:
         if is_closed:
             return Static(taken[key]) == Static(defaults.get(key))
         # A registered factory may have other defaults than the class that it makes.
-        others = {k: x for k, x in taken.items() if k != key}
-        return example is not None and Static(_call(name, others)[0]) == Static(env)
+        try:
+            return Static(_call(name, {k: taken[k] for k in taken if k != key})[0]) == Static(env)
+        except TypeError:
+            return False
 
-    return env, (name, {key: x for key, x in taken.items() if not is_default(key)}), rest
+    arguments = {key: value for key, value in taken.items() if not is_default(key)}
+    if not is_closed and _ANY_KEYWORD in _call(name, taken | {_ANY_KEYWORD: None})[1]:
+        # The factory would swallow a param or a typo, so only what it acted on counts as taken.
+        taken = {k: x for k, x in taken.items() if k in arguments or k in _defaults(type(env))}
+    rest = {key: value for key, value in changes.items() if key not in taken}
+    for key in rest.keys() - params:
+        raise unknown_name(key, [*defaults, *params], f"{name} argument")
+    return env, (name, arguments), rest
 
 
 def recognise(env: Any) -> Recipe | None:
@@ -69,13 +77,10 @@ def recognise(env: Any) -> Recipe | None:
     return (name, {}) if is_same else None
 
 
-def is_stock(env: Any) -> bool:
-    """Whether the env's code is gymnax's or jrl's, and so cannot have been edited."""
-    return type(env).__module__.startswith(("gymnax.", "jrl."))
-
-
-def _is_own_name(name: str, env: Any) -> bool:
-    return is_stock(env) and env.name == name
+def is_stock(name: str, env: Any) -> bool:
+    """Whether `env` is gymnax's or jrl's own under `name`, and so cannot have been edited."""
+    is_ours = type(env).__module__.startswith(("gymnax.environments.", "jrl."))
+    return is_ours and env.name == name
 
 
 def _example(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Convolutional networks, from images to features and back. Images are channels-last."""
 
 import math
+import warnings
 from typing import Annotated, Any, Self
 
 import flax.linen as nn
@@ -20,7 +21,7 @@ from jrl.networks.initializers import (
 )
 from jrl.settings import setting
 from jrl.spaces import Box
-from jrl.spaces.readings import channels_first
+from jrl.spaces.readings import channels_first, reads_as_format_1
 
 Filters = Annotated[Any, as_filters]
 
@@ -78,6 +79,18 @@ class CNNEncoderConfig(ModelConfig):
             )
         if self._moves_channels(spaces):
             return self._with_input((*spaces.shape[1:], spaces.shape[0]))
+        first, *rest = spaces.shape
+        if (
+            self.input_dims is None
+            and len(rest) == 2
+            and first < rest[0] == rest[1]
+            and not reads_as_format_1(spaces)
+        ):
+            warnings.warn(
+                f"A picture of {spaces.shape} is read with {rest[1]} channels, which come last. "
+                f"To settle it, give the config input_dims={spaces.shape} or {(*rest, first)}.",
+                stacklevel=2,
+            )
         return self._with_input((*spaces.shape, 1)[:3])
 
     def _as_input(self, spaces: Any, obs: Any) -> Any:
@@ -87,8 +100,11 @@ class CNNEncoderConfig(ModelConfig):
         return image if len(spaces.shape) == 3 else image[..., None]
 
     def _moves_channels(self, spaces: Box) -> bool:
-        """`input_dims` that are the observation's own shape say that its channels are last."""
-        return channels_first(spaces) and self.input_dims != spaces.shape
+        """`input_dims`, where they are given, say where the channels are."""
+        if self.input_dims is None or len(spaces.shape) < 3:
+            return channels_first(spaces)
+        moved = (*spaces.shape[1:], spaces.shape[0])
+        return self.input_dims == moved != spaces.shape
 
     def _batch_shape(self, x: Any) -> tuple[int, ...]:
         return jnp.shape(x)[:-3]

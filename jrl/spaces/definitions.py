@@ -25,7 +25,7 @@ Reading = Literal["pixels", "numbers", "format-1"]
 class Box(struct.PyTreeNode):
     """Arrays of `shape` and `dtype`. The bounds are leaves, since they may follow traced params.
 
-    uint8 values count as pixels, which networks scale to 0..1, if they are declared to reach 255.
+    uint8 values count as pixels, which networks scale to 0..1, if all are declared to reach 255.
     """
 
     low: Any
@@ -39,9 +39,11 @@ class Box(struct.PyTreeNode):
 
     def __post_init__(self) -> None:
         if self._reading is None and np.dtype(self.dtype) == np.uint8:
-            high = np.inf if isinstance(self.high, jax.core.Tracer) else np.asarray(self.high).max()
-            # With no bound to go by, pixels are what has exactly two long sides.
-            pixels = high >= 255 if high < UNBOUNDED else sum(n > GRID for n in self.shape) == 2
+            high = np.inf if isinstance(self.high, jax.core.Tracer) else np.asarray(self.high).min()
+            # With no bound to go by, pixels are what has two long sides and a photo's channels.
+            short = [n for n in self.shape if n <= GRID]
+            is_photo = len(self.shape) - len(short) == 2 and short in ([], [1], [3], [4])
+            pixels = high >= 255 if high < UNBOUNDED else is_photo
             object.__setattr__(self, "_reading", "pixels" if pixels else "numbers")
 
     @property

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jrl.spaces.definitions import GRID, Box, Discrete, Space, Spec, is_space, map_spaces
+from jrl.spaces.definitions import Box, Discrete, Space, Spec, is_space, map_spaces
 
 
 def holds_pixels(space: Space) -> bool:
@@ -19,9 +19,7 @@ def channels_first(space: Space) -> bool:
     if not isinstance(space, Box) or len(space.shape) < 3 or reads_as_format_1(space):
         return False
     channels, height, width = space.shape[-3:]
-    square, large = height == width, min(height, width) > GRID
-    is_picture = (square or large) if channels <= 4 else (square and large)
-    return is_picture and channels < min(height, width)
+    return min(height, width) >= max(2 * channels, 8)
 
 
 def reads_as_format_1(space: Space) -> bool:

@@ -4,7 +4,9 @@ Only files that jrl or Orbax named are ever read or removed.
 """
 
 import contextlib
+import math
 import re
+import time
 import uuid
 import zlib
 from pathlib import Path
@@ -16,6 +18,8 @@ from jrl.storage import records
 from jrl.storage.records import DamagedError
 
 MANIFEST = "manifest.json"
+
+_ABANDONED_SECONDS = 3600
 
 _ARRAYS = re.compile(r"arrays-[0-9a-f]{32}")
 _FORMAT_1_ARRAYS = re.compile(r"arrays-[0-9a-f]{8}")
@@ -39,6 +43,7 @@ def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray])
             path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()
         )
         checksums = {name: _checksum(new / name) for name in files}
+        old = _present_arrays(folder)
         records.write(folder / MANIFEST, manifest | {"arrays": new.name, "checksums": checksums})
     except (OSError, ValueError) as error:
         _remove_arrays(new)
@@ -46,7 +51,10 @@ def write(folder: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray])
         raise OSError(
             f"Could not write {folder}: {str(error).partition(' [tensorstore')[0]}"
         ) from error
-    _tidy(folder, keep=new)
+    if old is not None:
+        _remove_arrays(old)
+    # Any others are from a save that was killed, or from one that another host has under way.
+    _tidy(folder, before=time.time() - _ABANDONED_SECONDS)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -75,24 +83,37 @@ def can_replace(folder: Path, *keys: str) -> bool:
     if records.is_foreign(folder / MANIFEST, "arrays", "checksums", *keys):
         return False
     entries = list(folder.iterdir())
-    return any(map(_is_arrays, entries)) or all(_LITTER.fullmatch(x.name) for x in entries)
+    return (
+        records.is_whole(folder / MANIFEST)
+        or any(map(_is_arrays, entries))
+        or all(_LITTER.fullmatch(x.name) for x in entries)
+    )
 
 
 def remove(folder: Path) -> None:
     """Remove the archive in `folder`, and the folder too if that leaves it empty."""
     with contextlib.suppress(OSError):
         (folder / MANIFEST).unlink(missing_ok=True)
-        _tidy(folder, keep=None)
+        _tidy(folder, before=math.inf)
         folder.rmdir()
 
 
-def _tidy(folder: Path, keep: Path | None) -> None:
-    """Remove older arrays, and what a kill left half written."""
-    for path in set(folder.iterdir()) - {keep}:
-        if _DRAFT.fullmatch(path.name):
-            path.unlink(missing_ok=True)
-        elif _is_arrays(path):
-            _remove_arrays(path)
+def _present_arrays(folder: Path) -> Path | None:
+    try:
+        arrays = _arrays(folder, records.read(folder / MANIFEST))
+    except DamagedError:
+        return None
+    return arrays if _is_arrays(arrays) else None
+
+
+def _tidy(folder: Path, before: float) -> None:
+    """Remove the drafts and the unused arrays that were last changed `before` that time."""
+    for path in set(folder.iterdir()) - {_present_arrays(folder)}:
+        with contextlib.suppress(FileNotFoundError):
+            if _DRAFT.fullmatch(path.name) and path.stat().st_mtime < before:
+                path.unlink()
+            elif _is_arrays(path) and path.stat().st_mtime < before:
+                _remove_arrays(path)
 
 
 def _is_arrays(path: Path) -> bool:

@@ -17,8 +17,8 @@ from jrl.storage.migrations import upgraded, with_format_1_readings
 from jrl.storage.rebuilding import rebuild
 from jrl.training import Run, stages
 from jrl.training.checks import check_parts, check_same_bounds, check_same_inputs
-from jrl.training.plan import Position, round_size
-from jrl.training.run import as_trained, position_of
+from jrl.training.plan import Ledger, round_size
+from jrl.training.run import as_trained, ledger_of
 from jrl.updates import Learner
 
 
@@ -51,7 +51,8 @@ def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
     parts |= {"algo": run.algo, "env": run.env} if stack else {}
     manifest = {
         "kind": "policy" if policy_only else "run",
-        **position_of(run)._asdict(),
+        "steps": run.steps,
+        "ledger": ledger_of(run)._asdict(),
         "stack": stack,
         "key": impl,
         **describe(algo, env),
@@ -93,11 +94,9 @@ def load(path: str | Path, **own: Any) -> Run:
         parts["env"] = jax.tree.unflatten(jax.tree.structure(env), jax.tree.leaves(parts["env"]))
     else:
         check_same_bounds(parts["state"].spec, env.spec)
-    steps: int = manifest["steps"]
-    counts = Position(steps, steps // round_size(algo), steps)._asdict() | manifest
-    position = Position._make(counts[name] for name in Position._fields)
+    ledger = Ledger(**manifest.get("ledger", {"round_size": round_size(algo)}))
     parts = {"algo": algo, "env": env, "collector": None} | parts
-    return Run(**parts, steps=steps, _position=position)
+    return Run(**parts, steps=manifest["steps"], _ledger=ledger)
 
 
 def _template(

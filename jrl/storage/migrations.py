@@ -9,7 +9,7 @@ import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.envs import Env
-from jrl.envs.adapters.from_gymnax import FINITE_HORIZON
+from jrl.envs.adapters.from_gymnax import has_finite_horizon
 from jrl.spaces import Box
 from jrl.spaces.definitions import Space, is_space
 from jrl.spaces.readings import channels_first, holds_pixels, readings_of
@@ -51,7 +51,7 @@ def corrections(algo: Algorithm[Any], env: Env) -> Iterator[str]:
     """Yield what release 0.1 did with these settings that fresh runs no longer do."""
     if readings_of(with_format_1_readings(algo, env).spec) == 1:
         yield "misread these observations, and all its runs go on doing so"
-    if env.name in FINITE_HORIZON:
+    if has_finite_horizon(env.source):
         yield f"bootstrapped past the last step of {env.name}, which new work does not"
     if getattr(algo, "normalize_rewards", False):
         yield "clipped normalised rewards, which new work does not"

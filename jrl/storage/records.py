@@ -38,10 +38,10 @@ def read(path: Path) -> dict[str, Any]:
     checksum = content.pop("checksum", None)
     matches = checksum == _checksum(content)
     if version > FORMAT:
-        raise ValueError(
-            f"{path} has format version {version}, but this jrl reads version 1 to {FORMAT}. "
-            f"Upgrade jrl{'' if matches else ', unless the file is damaged'}."
-        )
+        later = f"has format version {version}, but this jrl reads version 1 to {FORMAT}"
+        if matches:
+            raise ValueError(f"{path} {later}. Upgrade jrl.")
+        raise DamagedError(f"{path} is damaged: it {later}, and differs from its checksum.")
     # Format 1 had no checksum.
     if not matches and (version, checksum) != (1, None):
         raise DamagedError(f"{path} is damaged: its content differs from its checksum.")

@@ -37,16 +37,24 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
 
 def check_memory(algo: Algorithm[Any], env: Env, episodes: int) -> None:
     """Refuse a run whose arrays alone are more than the device holds."""
-    spec, capacity = env.spec, total_bytes(jax.local_devices()[0])
+    held = driver(algo).transitions_held(algo) | {"eval_episodes": episodes}
+    # Before the networks are traced, which takes a moment.
+    needs = check_room(env.spec, held)
+    key = jax.eval_shape(jax.random.key, 0)
+    state = jax.eval_shape(type(algo).init, strong_types(algo), key, env.spec, np.float32(1))
+    _check_total(needs | {"the networks' widths": tree_bytes(state)})
+
+
+def check_room(spec: Spec, transitions: dict[str, int]) -> dict[str, int]:
+    """Return the bytes of the `transitions` that each field holds, once they are known to fit."""
     fields = spec.observation, spec.action, spec.reward, spec.observation, Box(0, 1, (2,))
     step = tree_bytes(jax.eval_shape(lambda: zeros(fields)))
-    held = driver(algo).transitions_held(algo) | {"eval_episodes": episodes}
-    needs = {field: count * step for field, count in held.items()}
-    if sum(needs.values()) <= capacity:
-        key = jax.eval_shape(jax.random.key, 0)
-        state = jax.eval_shape(type(algo).init, *strong_types((algo,)), key, spec, np.float32(1))
-        needs["the networks' widths"] = tree_bytes(state)
-    if sum(needs.values()) > capacity:
+    _check_total(needs := {field: count * step for field, count in transitions.items()})
+    return needs
+
+
+def _check_total(needs: dict[str, int]) -> None:
+    if sum(needs.values()) > (capacity := total_bytes(jax.local_devices()[0])):
         raise ValueError(
             f"One run needs {format_bytes(sum(needs.values()))} of memory, but there is "
             f"{format_bytes(capacity)}. Lower {max(needs, key=needs.__getitem__)}."
@@ -80,10 +88,11 @@ def check_same_inputs(sizes: str, kinds: list[str] | None, spec: Spec) -> None:
         raise ValueError(f"The run was trained on {sizes}, but {spec.name} has {sizes_of(spec)}.")
     harmless = {("floats", "integers"), ("uint8", "integers"), ("uint8", "pixels")}
     for old, new in zip(kinds or (), kinds_of(spec.observation), strict=False):
-        if old != new and (old, new) not in harmless:
-            raise ValueError(
-                f"The run was trained on observing {old}, but {spec.name} gives {new}."
-            )
+        mismatch = f"The run was trained on observing {old}, but {spec.name} gives {new}."
+        if (old, new) == ("integers", "floats"):
+            warnings.warn(f"{mismatch} Fractions are cut off.", stacklevel=4)
+        elif old != new and (old, new) not in harmless:
+            raise ValueError(mismatch)
 
 
 def check_parts(held: dict[str, Any], needed: dict[str, Any]) -> None:

@@ -27,7 +27,9 @@ def warmup(algo: OffPolicy[Any]) -> int:
 
 def transitions_held(algo: OffPolicy[Any]) -> dict[str, int]:
     """Return the numbers of transitions that are in memory at once, by the fields that set them."""
-    return {"buffer_size": algo.buffer_size, "batch_size": algo.samples * algo.window}
+    # A round's keys are drawn at once, and each takes about as much as a small transition.
+    keys = {"train_freq": algo.train_freq, "gradient_steps": algo.gradient_steps}
+    return {"buffer_size": algo.buffer_size, "batch_size": algo.samples * algo.window} | keys
 
 
 def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:
@@ -65,7 +67,9 @@ def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: R
     def fill_round(index: Array, loop: Loop) -> Loop:
         keys = jax.random.split(jax.random.fold_in(key, index), algo.train_freq)
         policy = policy_of(algo, loop.state, explore=True)
-        return collect(keys, loop, policy if rounds.refill else _randomized(policy, env.spec))
+        return collect(
+            keys, loop, policy if rounds.refill else _randomized(policy, env.spec, algo.recurrent)
+        )
 
     def learn_round(index: Array, loop: Loop) -> Loop:
         count = algo.train_freq + 2 * algo.gradient_steps
@@ -79,17 +83,18 @@ def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: R
     return jax.lax.fori_loop(warm, rounds.last, learn_round, loop)
 
 
-def _randomized(policy: Policy, spec: Spec) -> Policy:
+def _randomized(policy: Policy, spec: Spec, recurrent: bool) -> Policy:
     """Return a uniformly random policy that keeps the memory of `policy` up to date.
 
-    A policy whose extras hold more than its memory plays itself, as they describe its own action.
+    A policy that records more than a `recurrent` encoder's memory plays itself, since what it
+    records may describe its own action.
     """
 
     def random(key: Array, obs: Any, carry: Any) -> Decision:
         decision = policy(key, obs, carry)
         extras = decision.extras
         others = {**extras, "carry": None} if isinstance(extras, dict) else extras
-        if jax.tree.leaves(others):
+        if jax.tree.leaves(others if recurrent else (extras, decision.carry)):
             return decision
         return decision._replace(action=spec.random_action(key, obs))
 

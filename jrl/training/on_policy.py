@@ -26,7 +26,7 @@ def warmup(algo: OnPolicy[Any]) -> int:
 
 def transitions_held(algo: OnPolicy[Any]) -> dict[str, int]:
     """Return the numbers of transitions that are in memory at once, by the fields that set them."""
-    return {"num_envs or n_steps": round_size(algo)}
+    return {"num_envs or n_steps": round_size(algo), "n_epochs": algo.n_epochs}
 
 
 def start(algo: OnPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:

@@ -30,6 +30,30 @@ class Position(NamedTuple):
 START = Position()
 
 
+class Ledger(NamedTuple):
+    """What a `Position` holds beyond its steps, in terms that plain training leaves unchanged.
+
+    Attributes:
+        round_size: Transitions in the latest round.
+        extra_rounds: How many more rounds were done than the steps make at that size.
+        unstored: The transitions from before the present replay buffer.
+    """
+
+    round_size: int
+    extra_rounds: int = 0
+    unstored: int = 0
+    trained: bool = False
+
+    @classmethod
+    def of(cls, position: Position, round_size: int) -> Self:
+        steps, rounds, stored, trained = position
+        return cls(round_size, rounds - steps // round_size, steps - stored, trained)
+
+    def at(self, steps: int) -> Position:
+        rounds = steps // self.round_size + self.extra_rounds
+        return Position(steps, rounds, steps - self.unstored, self.trained)
+
+
 @dataclasses.dataclass(frozen=True)
 class Plan:
     """The rounds that follow a position.

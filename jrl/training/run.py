@@ -25,7 +25,7 @@ from jrl.training.checks import (
 from jrl.training.collector import Collector
 from jrl.training.evaluation import as_episodes
 from jrl.training.loop import Loop, Rounds
-from jrl.training.plan import Plan, Position, round_size
+from jrl.training.plan import Ledger, Plan, Position, round_size
 from jrl.training.transfer import Weights, check_weights, weights_of
 
 EVALUATIONS = 20
@@ -54,7 +54,7 @@ class Run(struct.PyTreeNode):
     collector: Collector | None
     replay: Any
     steps: int = struct.field(pytree_node=False)
-    _position: Position | None = struct.field(pytree_node=False, default=None)
+    _ledger: Ledger | None = struct.field(pytree_node=False, default=None)
 
     def __repr__(self) -> str:
         return f"Run({self.algo!r}, {self.env.name}, steps={self.steps:_})"
@@ -124,11 +124,14 @@ def resume(
     return later.replace(history=_joined(run.history, later.history))
 
 
+def ledger_of(run: Run) -> Ledger:
+    """Return the run's ledger. One that a user put together has had rounds of one size."""
+    return run._ledger or Ledger(round_size(run.algo))
+
+
 def position_of(run: Run) -> Position:
     """Return how far `run` has come, and how much of that its replay has seen."""
-    position = run._position
-    if position is None or position.steps != run.steps:
-        position = Position(run.steps, run.steps // round_size(run.algo), run.steps)
+    position = ledger_of(run).at(run.steps)
     if run.replay is None:
         is_off_policy = isinstance(run.algo, OffPolicy)
         return position._replace(stored=0, trained=True) if is_off_policy else position
@@ -169,8 +172,9 @@ def as_run(
     # Past int32 only a float can keep rising. `Run.steps` stays exact.
     step = np.array(evaluated_at, np.int32 if position.steps < 2**31 else np.float32)
     history = {"step": jax.device_put(step), **history}
+    ledger = Ledger.of(position, round_size(algo))
     return Run(
-        algo, env, key, loop.state, history, loop.collector, loop.replay, position.steps, position
+        algo, env, key, loop.state, history, loop.collector, loop.replay, position.steps, ledger
     )
 
 

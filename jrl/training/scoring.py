@@ -10,6 +10,7 @@ from jax import Array
 
 from jrl.core.inputs import as_key, as_switch
 from jrl.envs import Env
+from jrl.training.checks import check_room
 from jrl.training.evaluation import NO_LIMIT, STRETCH, Episodes, as_episodes, by_group, totals
 from jrl.training.players import Player, policy_of_seats, seat
 
@@ -50,7 +51,8 @@ def cross_play(
 def _metrics(seats: Any, env: Env, key: Array, episodes: int) -> dict[str, Any]:
     """Play a stretch at a time, so that Ctrl-C is heard, or in one go inside a traced function."""
     inputs = seats, env, as_key(key)
-    played = _begin(*inputs, as_episodes(episodes, "episodes"))
+    check_room(env.spec, {"episodes": (count := as_episodes(episodes, "episodes"))})
+    played = _begin(*inputs, count)
     traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((inputs, played)))
     for until in [NO_LIMIT] if traced else range(STRETCH, NO_LIMIT, STRETCH):
         played, over = _play(*inputs, played, np.int32(until))

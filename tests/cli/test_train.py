@@ -60,7 +60,9 @@ def test_a_list_is_read_however_it_is_typed(swept, typed):
     assert (algo.encoder.hidden_layer_dims, options["seeds"]) == ((8, 4), ("8", "4"))
 
 
-@pytest.mark.parametrize(("typed", "seeds"), [("3", "3"), ("[3]", ("3",)), ("3,", ("3",))])
+@pytest.mark.parametrize(
+    ("typed", "seeds"), [("3", "3"), ("001,002", ("001", "002")), ("[3]", ("3",)), ("3,", ("3",))]
+)
 def test_a_bare_number_counts_seeds_and_a_list_names_them(swept, typed, seeds):
     main(["train", "dqn", "CartPole-v1", "--seeds", typed])
     assert swept[0][2]["seeds"] == seeds
@@ -111,8 +113,11 @@ def test_list_names_algorithms_and_envs(capsys):
         ("train dqn CartPole-v1 --encoder lstm", "must be JSON, such as"),
         ("train dqn CartPole-v1 --encoder {class}", "--encoder {class} is not JSON"),
         ("train dqn CartPole-v1 --seeds 1,000", "1,000 could be one number or a list"),
-        ("train dqn CartPole-v1 --grid buffer_size=20,000", "Write 20000"),
-        ("train dqn CartPole-v1 --head-dims 1,024", "Write 1024"),
+        ("train dqn CartPole-v1 --grid buffer_size=20,000", "20,000 could be"),
+        ("train dqn CartPole-v1 --head-dims 1,024", "1,024 could be"),
+        ("train dqn CartPole-v1 --grid gamma=[0.5,0.99", "do not pair up"),
+        ("train dqn CartPole-v1 --double --no-double", "are both given"),
+        ("train dqn CartPole-v1 --encoder.hidden-layer-dims 8 --grid encoder=none", "both a flag"),
         ("fly", "Unknown command 'fly'"),
     ],
 )
@@ -166,6 +171,12 @@ def test_a_settings_file_gives_what_flags_do_and_flags_override_it(
         ("tau = 1".encode("utf-16"), "UTF-8"),
         (b"tau 1", "line 1"),
         (b"gamma = 1\ngrid.Gamma = [0.1, 0.2]", "gamma is both a setting and an axis"),
+        (b"env.gravity = 3", "must be a name"),
+        (b"encoder.output_layer_dim = 3\ngrid.encoder.a = {}", "both a setting and an axis"),
+        (
+            b"encoder = {class = 'A', clip_log_std = 1}\ngrid.encoder.clip_log_std = [0]",
+            "both a setting and an axis",
+        ),
         (b"seeds = 1\nSeeds = 2", "gives seeds twice"),
         (b"n_step = 1\nn-step = 2", "gives n_step twice"),
         (b"'encoder.clip_log_std' = 0\nencoder.Clip_Log_Std = 1", "encoder.clip_log_std twice"),
@@ -250,3 +261,10 @@ runpy.run_module("jrl", run_name="__main__")
 """
     result = subprocess.run([sys.executable, "-c", script, "list"], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (130, "jrl: interrupted\n")
+
+
+def test_an_encoder_in_a_flag_overrides_the_files_fields(swept, tmp_path):
+    (path := tmp_path / "settings.toml").write_text(SETTINGS)
+    encoder = '{"class": "MLPEncoderConfig", "hidden_layer_dims": [9]}'
+    main(["train", "--settings", str(path), "--encoder", encoder])
+    assert swept[0][0].encoder.hidden_layer_dims == (9,)

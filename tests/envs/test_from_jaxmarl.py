@@ -47,6 +47,7 @@ def test_overcookeds_flags_in_uint8_are_not_taken_for_pixels():
     assert as_floats(space, np.ones(space.shape, np.uint8)).min() == 1
 
 
+@pytest.mark.long
 def test_maddpg_learns_to_reach_the_landmark(key):
     env = jrl.make(jaxmarl.make("MPE_simple_v3"), cooperative=True)
     run = jrl.train(small(jrl.MADDPG, buffer_size=8_000), env, key=key, steps=16_000, evaluations=1)

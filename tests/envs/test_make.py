@@ -144,15 +144,18 @@ def test_params_that_were_left_alone_follow_a_new_constructor_argument():
         jrl.make("DeepSea-bsuite", max_steps_in_episode=5, deterministic=False), size=12
     )
     assert (chosen.max_steps_in_episode, chosen.deterministic) == (5, False)
+    at_its_default = jrl.make("DeepSea-bsuite").replace(max_steps_in_episode=8)
+    assert params(at_its_default, size=12).max_steps_in_episode == 8
 
 
 @pytest.fixture(scope="module")
 def registered():
     gymnax.register("Wages-v0", lambda bonus=0: Paying(5.0 + bonus))
     gymnax.register("Wages-v1", Paying)
+    gymnax.register("Wages-v2", lambda level, **ignored: Paying(level))
     gymnax.register("Catch-v7", partial(type(gymnax.make("Catch-bsuite")[0]), rows=7))
     yield
-    for name in "Wages-v0", "Wages-v1", "Catch-v7":
+    for name in "Wages-v0", "Wages-v1", "Wages-v2", "Catch-v7":
         gymnax.registered_envs.remove(name)
 
 
@@ -165,6 +168,9 @@ def test_a_registered_factory_takes_its_own_keywords_beside_the_params(registere
     assert [first_reward(design.point(index).env) for index in range(2)] == [6, 7]
     with pytest.raises(ValueError, match="Unknown Wages-v0 argument 'bonsu'"):
         jrl.make("Wages-v0", bonsu=2)
+    assert first_reward(jrl.make("Wages-v2", level=3.0, reward=10)) == 30
+    with pytest.raises(ValueError, match="Unknown Wages-v2 argument 'rewrd'"):
+        jrl.make("Wages-v2", level=3.0, rewrd=10)
 
 
 @pytest.mark.parametrize(

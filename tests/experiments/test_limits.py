@@ -15,6 +15,7 @@ TOO_LARGE = [
     ({"steps": 1e9, "evaluations": 1e8}, "the limit is 1,000,000"),
     ({"algo": small_dqn(buffer_size=2e9), "env": "Breakout-MinAtar"}, "GB .* Lower buffer_size"),
     ({"algo": small_on_policy(num_envs=1e6, n_steps=1e6)}, "Lower num_envs or n_steps"),
+    ({"algo": small_dqn(gradient_steps=2e9), "env": "Breakout-MinAtar"}, "Lower gradient_steps"),
     ({"algo": small_dqn(head_dims=[1e6, 1e6])}, "Lower the networks' widths"),
 ]
 

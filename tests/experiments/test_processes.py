@@ -37,6 +37,7 @@ def unbroken(tmp_path_factory):
     return directory
 
 
+@pytest.mark.long
 def test_a_sweep_killed_in_a_save_ends_the_same_on_three_devices(tmp_path, unbroken):
     assert start("dqn", tmp_path, "--die-in-save", 9).wait() == -signal.SIGKILL
     assert list(tmp_path.glob("checkpoints/.*"))
@@ -69,6 +70,7 @@ def test_every_host_of_a_pre_empted_job_writes_a_checkpoint(tmp_path):
         assert 0 < jrl.load_results(tmp_path).run(seed=seed).steps < 10**7
 
 
+@pytest.mark.long
 def test_two_processes_give_the_same_history_as_one(tmp_path, unbroken):
     assert as_hosts("dqn", tmp_path) == [0, 0]
     assert (tmp_path / "history1.csv").read_text() == (tmp_path / "history0.csv").read_text()

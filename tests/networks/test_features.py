@@ -18,6 +18,8 @@ from tests.helpers import assert_close, small, small_dqn, small_on_policy
         (1, (2,), np.uint8, 1),
         (9, (84, 84, 3), np.uint8, 1),
         (np.inf, (4, 5, 26), np.uint8, 1),
+        (np.inf, (15, 15, 6), np.uint8, 1),
+        (np.array([1, 255]), (2,), np.uint8, 1),
         (255, (2,), np.int32, 1),
         (255, (128,), np.uint8, 1 / 255),
         (np.inf, (84, 84, 3), np.uint8, 1 / 255),
@@ -59,13 +61,24 @@ def test_counts_in_uint8_teach_what_they_do_as_floats(algo, key):
         ((12, 84, 84), 12),
         ((48, 48, 3), 3),
         ((4, 5, 26), 26),
-        ((5, 9, 9), 9),
+        ((12, 60, 80), 12),
+        ((3, 8, 10), 3),
+        ((5, 9, 26), 26),
     ],
 )
 def test_a_pictures_channels_are_found(shape, channels, key):
     encoder = build_encoder(None, Box(0, 1, shape))
     params = jax.eval_shape(encoder.init, key, jnp.zeros((1, *shape)))
     assert params["params"]["conv_0"]["kernel"].shape[2] == channels
+
+
+def test_a_doubtful_picture_earns_a_warning_until_input_dims_settle_it(key):
+    space, config = Box(0, 1, (7, 10, 10)), CNNEncoderConfig(cnn_filter_specifiers=[[2, 3, 2]])
+    with pytest.warns(UserWarning, match=r"10 channels.*\(10, 10, 7\)"):
+        build_encoder(config, space)
+    encoder = build_encoder(config.replace(input_dims=[10, 10, 7]), space)
+    params = jax.eval_shape(encoder.init, key, jnp.zeros((1, 7, 10, 10)))
+    assert params["params"]["conv_0"]["kernel"].shape[2] == 7
 
 
 def test_channels_first_give_the_features_of_channels_last_unless_input_dims_say_otherwise(key):

@@ -12,7 +12,7 @@ import pytest
 
 import jrl
 from jrl.networks import FullyConnectedNetwork, RecurrentEncoderConfig
-from jrl.storage import archive
+from jrl.storage import archive, records
 from jrl.storage.description import describe
 from jrl.storage.rebuilding import rebuild
 from jrl.testing import Endless
@@ -167,10 +167,11 @@ def test_a_checkpoint_of_4_agents_does_not_load_into_a_team_of_6():
         jrl.load(ROOT / "tests/data/format-1/maddpg", env=jrl.make("mpe/simple_spread", N=6))
 
 
-def test_a_newer_format_names_both_versions(path):
-    manifest = path / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 7}))
-    with pytest.raises(ValueError, match=r"version 7.*version 1"):
+def test_a_newer_format_names_both_versions(path, monkeypatch):
+    with monkeypatch.context() as later_jrl:
+        later_jrl.setattr(records, "FORMAT", 7)
+        records.write(path / "manifest.json", records.read(path / "manifest.json"))
+    with pytest.raises(ValueError, match=r"version 7.*version 1 to 2\. Upgrade"):
         jrl.load(path)
 
 

@@ -1,6 +1,7 @@
 """Any path works, only jrl's own files are touched, and damage is noticed."""
 
 import contextlib
+import os
 import shutil
 
 import pytest
@@ -100,7 +101,12 @@ def test_a_users_folder_is_refused_whatever_its_names(run, tmp_path, manifest, n
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("sweep.json", "mine"), ("sweep.json", '{"format": 1, "seeds": 3}'), (".lock0", "mine")],
+    [
+        ("sweep.json", "mine"),
+        ("sweep.json", '{"format": 1, "seeds": 3}'),
+        (".lock0", "mine"),
+        ("checkpoints", "mine"),
+    ],
 )
 def test_a_sweep_does_not_write_over_a_users_file(tmp_path, name, content):
     (tmp_path / name).write_text(content)
@@ -156,7 +162,7 @@ def test_no_flipped_bit_of_a_record_changes_what_it_says(tmp_path):
         data = bytearray(whole)
         data[bit // 8] ^= 1 << bit % 8
         path.write_bytes(data)
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(records.DamagedError):
             assert records.read(path) == content | {"format": records.FORMAT}
 
 
@@ -171,3 +177,27 @@ def test_a_changed_digit_in_a_sweep_is_reported(tmp_path):
     record.write_text(record.read_text().replace('"gamma": 0.9', '"gamma": 0.8'))
     with pytest.raises(ValueError, match=r"sweep\.json is damaged"):
         jrl.load_results(tmp_path)
+
+
+def test_two_saves_at_once_leave_a_whole_checkpoint(run, tmp_path, monkeypatch):
+    write = records.write
+
+    def after_another_hosts_save(path, content):
+        monkeypatch.setattr(records, "write", write)
+        jrl.save(tmp_path, run, policy_only=True)
+        write(path, content)
+
+    monkeypatch.setattr(records, "write", after_another_hosts_save)
+    jrl.save(tmp_path, run)
+    assert_same(jrl.load(tmp_path), run)
+
+
+def test_a_save_replaces_a_checkpoint_that_lost_its_arrays_and_clears_old_leftovers(run, tmp_path):
+    jrl.save(tmp_path, run)
+    (arrays,) = tmp_path.glob("arrays-*")
+    os.utime(arrays.rename(tmp_path / f"arrays-{'0' * 32}"), (0, 0))
+    jrl.save(tmp_path, run)
+    assert len(list(tmp_path.iterdir())) == 2
+    shutil.rmtree(next(tmp_path.glob("arrays-*")))
+    jrl.save(tmp_path, run)
+    assert_same(jrl.load(tmp_path), run)

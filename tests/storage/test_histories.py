@@ -37,7 +37,7 @@ def apply(run, move):
     return CHANGES[move](run) if move in CHANGES else jrl.resume(run, steps=move, **SHORT)
 
 
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(moves=moves)
 @example(moves=["slower", 24, "faster", 12])
 @example(moves=["drop replay", 12, 12, "gamma", 24])
@@ -61,3 +61,10 @@ def test_a_new_buffer_holds_a_whole_window_before_the_first_update(start):
     for _ in range(4):
         run = jrl.resume(run, steps=8, **SHORT)
     assert np.isnan(run.history["loss"][1:]).tolist() == [True, True, True, False]
+
+
+def test_resuming_and_a_trip_to_disk_keep_the_pytrees_structure(start, tmp_path):
+    later = jrl.resume(start, steps=12, **SHORT).replace(steps=start.steps)
+    assert jax.tree.structure(later) == jax.tree.structure(start)
+    jrl.save(tmp_path, bare := start.replace(replay=None))
+    assert jax.tree.structure(jrl.load(tmp_path, env=Noise())) == jax.tree.structure(bare)

@@ -3,11 +3,15 @@
 import shutil
 
 import flax.linen as nn
+import gymnax
 import jax
 import numpy as np
 import pytest
+from gymnax.wrappers import LogWrapper
 
 import jrl
+from jrl.experiments.planning.design import Design
+from jrl.experiments.stores.record import code_of
 from jrl.networks import MLPEncoderConfig
 from jrl.storage.description import describe, difference
 from jrl.storage.rebuilding import rebuild
@@ -152,3 +156,16 @@ def test_loading_says_what_it_does_not_take_from_the_given_objects(own, message)
     with pytest.warns(UserWarning, match=message):
         algo, env = rebuild(stored, own)
     assert (algo.gamma, env.params.reward) == (0.9, 7)
+
+
+def test_an_edit_counts_behind_a_gymnax_wrapper_and_at_any_grid_point(monkeypatch, request):
+    def code():
+        design = Design.create(small_dqn(), "Paid-v0", {"env_paid": [False, True]}, 1, 100, 1, 1)
+        return code_of(design)
+
+    gymnax.register("Paid-v0", lambda paid=False: LogWrapper(Paid() if paid else Endless()))
+    request.addfinalizer(lambda: gymnax.registered_envs.remove("Paid-v0"))
+    before = code()
+    assert code() == before
+    monkeypatch.setitem(globals(), "wage", lambda: 2.0)
+    assert code() != before

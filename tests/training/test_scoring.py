@@ -53,12 +53,12 @@ def test_an_env_with_narrower_bounds_is_named_and_gets_no_action_outside_them(ru
     assert set(returns["wide"].tolist()) == {2 * 19, 2 * 21}
 
 
-def test_observations_that_would_be_truncated_or_left_unscaled_are_refused():
+def test_observations_that_would_be_truncated_or_left_unscaled_are_named():
     def spec(high, dtype):
         return jrl.Spec(Box(0, high, (2,), np.dtype(dtype)), Discrete(2))
 
     check_same_spaces(spec(1, np.float32), spec(1, np.uint8))
-    with pytest.raises(ValueError, match=r"observing integers, but .* gives floats"):
+    with pytest.warns(UserWarning, match=r"observing integers, but .* gives floats"):
         check_same_spaces(spec(1, np.uint8), spec(1, np.float32))
     with pytest.raises(ValueError, match=r"observing floats, but .* gives pixels"):
         check_same_spaces(spec(1, np.float32), spec(255, np.uint8))

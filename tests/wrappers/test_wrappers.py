@@ -144,6 +144,7 @@ def with_own_code():
     return Sticky(chance=0.1)(env)
 
 
+@pytest.mark.long
 def test_all_wrappers_together_keep_the_contract():
     check_contract(small_dqn(), with_own_code())
 

@@ -211,7 +211,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         return target
 
     def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
-        """Return a scalar to add to the loss of the critic's `params`, and metrics for the history."""
+        """Return a scalar to add to the loss of the critic's `params`, and metrics."""
         return 0.0, {}
 
     def extra_actor_loss(self, lesson: Lesson, action: dict[str, Array]) -> Array:

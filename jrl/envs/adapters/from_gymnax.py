@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 # Their observations tell the time, so nothing follows the last step. gymnax calls it a truncation.
-FINITE_HORIZON = frozenset(
+_FINITE_HORIZON = frozenset(
     {
         "BernoulliBandit-misc",
         "DiscountingChain-bsuite",
@@ -18,6 +18,13 @@ FINITE_HORIZON = frozenset(
         "PointRobot-misc",
     }
 )
+
+
+def has_finite_horizon(env: Any) -> bool:
+    """Whether `env` is one of those tasks, a subclass of one or a wrapper around one."""
+    bases = (cls.__name__ for cls in type(env).__mro__ if cls.__module__.startswith("gymnax."))
+    classes = {name.partition("-")[0] for name in _FINITE_HORIZON}
+    return getattr(env, "name", None) in _FINITE_HORIZON or not classes.isdisjoint(bases)
 
 
 def names() -> list[str]:

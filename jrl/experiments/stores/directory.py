@@ -85,10 +85,12 @@ def _stored(directory: Path, design: Design) -> Record | None:
     """Return the record of the work that the directory holds, once that is known to be `design`."""
     path, lock = directory / SETTINGS, Path(_lock(directory, jax.process_index()).lock_file)
     if lock.exists() and lock.stat().st_size:
-        raise ValueError(f"{lock} is not jrl's. Move it, or choose another directory.")
+        raise _foreign(lock)
+    if (directory / CHECKPOINTS).is_file():
+        raise _foreign(directory / CHECKPOINTS)
     if not checkpoints_in(directory / CHECKPOINTS):
         if path.exists() and not records.is_whole(path, "points", "seeds"):
-            raise ValueError(f"{path} is not jrl's. Move it, or choose another directory.")
+            raise _foreign(path)
         return None
     stored = record.upgrade(records.read(path))
     if difference := record.conflict(stored, design):
@@ -116,6 +118,10 @@ def _check_more_work(directory: Path, stored: Record, design: Design, store: Dis
         message = f"{directory} {note}. For results of one kind, choose another directory."
         warnings.warn(message, stacklevel=6)
     return {"jax": settings | stored["jax"], "code": code | stored["code"]}
+
+
+def _foreign(path: Path) -> ValueError:
+    return ValueError(f"{path} is not jrl's. Move it, or choose another directory.")
 
 
 def _other_settings(directory: Path, difference: str) -> ValueError:

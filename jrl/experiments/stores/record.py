@@ -1,7 +1,9 @@
 """A sweep's `sweep.json`: all that its results depend on."""
 
 import dataclasses
+import importlib.metadata
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -78,19 +80,19 @@ def conflict(stored: Record, design: Design) -> str | None:
 
 def code_of(design: Design) -> dict[str, str]:
     """Return a hash of each piece of code that is not jrl's, under a name for messages."""
-    code: dict[str, str] = {}
+    code: dict[str, list[str]] = defaultdict(list)
     for variant in design.variants:
         described, env = describe(*variant), variant.env
         if edition := edition_of(env):
-            code.setdefault(f"the environment {env.name}", edition)
+            code[f"the environment {env.name}"].append(edition)
         elif type(env.source).__module__.startswith("gymnax."):
-            code["gymnax"] = versions()["gymnax"]
+            code["gymnax"] = [importlib.metadata.version("gymnax")]
         parts = {"algorithm": described["algo"]} | described["settings"]
         own = {name: value for name, value in parts.items() if holds_own(value)}
         names = [f"{k} {x['$own']}" if "$own" in x else k for k, x in own.items()]
-        if own and (name := f"the {' or '.join(names)}") not in code:
-            code[name] = _training_digest(variant)
-    return code
+        if own:
+            code[f"the {' or '.join(names)}"].append(_training_digest(variant))
+    return {name: digest(hashes) for name, hashes in code.items()}
 
 
 def _training_digest(point: Point) -> str:
