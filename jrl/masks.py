@@ -8,6 +8,9 @@ from jax import Array
 
 __all__ = ["action_mask", "mask_logits", "masked_argmax", "without_mask"]
 
+# Finite, and far from overflow: -inf would turn `probability * log_probability` into NaN.
+FORBIDDEN = -1e30
+
 
 def action_mask(obs: Any) -> Any:
     """Return the mask `[..., actions]` that `obs` carries, or None."""
@@ -31,8 +34,7 @@ def mask_logits(logits: Array, mask: Array | None) -> Array:
         return logits
     allowed = jnp.asarray(mask).astype(bool)
     allowed |= ~allowed.any(axis=-1, keepdims=True)
-    # Finite, and far from overflow: -inf would turn `probability * log_probability` into NaN.
-    return jnp.where(allowed, logits, -1e30)
+    return jnp.where(allowed, logits, FORBIDDEN)
 
 
 def masked_argmax(values: Array, mask: Array | None) -> Array:

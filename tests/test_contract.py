@@ -6,6 +6,7 @@ import pytest
 import jrl
 from jrl.testing import Choice, check_contract
 from tests.helpers import MEMORY, TINY, Forbidden, Recall, small, small_dqn, small_on_policy
+from tests.space_envs import MaskedAim, TeamAim
 from tests.team_envs import Mimic
 
 SIZES = {"encoder": TINY, "num_envs": 4, "batch_size": 32, "buffer_size": 40, "learning_starts": 32}
@@ -27,6 +28,9 @@ QUICK = {
 }
 LONG = {
     "dqn": (small_dqn(), "CartPole-v1"),
+    "ppo-mixed": (small_on_policy(), MaskedAim()),
+    "sac-mixed": (small(jrl.SAC), MaskedAim()),
+    "matd3-mixed": (small(jrl.MATD3), TeamAim("dict")),
     **{cls.__name__: (small(cls), "Pendulum-v1") for cls in (jrl.DDPG, jrl.SAC)},
     **{
         cls.__name__: (small(cls), Mimic())

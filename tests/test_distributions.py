@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jrl import distributions
-from jrl.spaces import Box
+from jrl.spaces import Box, MultiDiscrete
+from tests.helpers import assert_close
 
 
 def test_gumbel_softmax_samples_at_the_rates_and_has_a_gradient(key):
@@ -51,3 +52,43 @@ def test_scaling_to_a_box_and_back(low, span, unit):
     action = distributions.from_unit(jnp.array([unit, unit]), box)
     np.testing.assert_allclose(action, [low + span * (unit + 1) / 2, 7], atol=1e-3)
     np.testing.assert_allclose(distributions.to_unit(action, box), [unit, 0], atol=1e-3)
+
+
+MIXED = {"b": Box(0.0, 4.0, (1,)), "a": MultiDiscrete((2, 3), (2,), start=(0, 5))}
+# Chances of (1/4, 3/4) and (1/6, 2/6, 3/6), then a mean of 0.5 and a deviation of 2.
+OUTPUTS = jnp.array([[*np.log([1, 3, 1, 2, 3]), 0.5, np.log(2)]], jnp.float32)
+
+
+def test_a_product_agrees_with_scipy():
+    policy = distributions.distribution(MIXED, OUTPUTS)
+    sample = {"a": jnp.array([[0, 6]]), "b": jnp.array([[1.5]])}
+    assert distributions.output_size(MIXED) == 7
+    assert_close(policy.log_prob(sample), np.log(1 / 4 * 2 / 6 * scipy.stats.norm(0.5, 2).pdf(1.5)))
+    entropy = (
+        scipy.stats.entropy([1, 3])
+        + scipy.stats.entropy([1, 2, 3])
+        + scipy.stats.norm(0.5, 2).entropy()
+    )
+    assert_close(policy.entropy(), entropy)
+    assert_close(policy.to_action(policy.mode()), {"a": np.array([[1, 7]]), "b": np.array([[3]])})
+    assert_close(policy.to_sample(policy.to_action(policy.mode())), policy.mode())
+
+
+FLAGS = np.array([[0, 0, 1, 1, 0]])
+
+
+@pytest.mark.parametrize("mask", [FLAGS, {"a": FLAGS}, {"a": (FLAGS[:, :2], FLAGS[:, 2:])}])
+def test_each_entry_is_drawn_at_its_masked_rates_and_an_empty_mask_forbids_nothing(mask, key):
+    outputs, mask = jax.tree.map(lambda x: x.repeat(8000, axis=0), (OUTPUTS, mask))
+    sample = distributions.distribution(MIXED, outputs, mask).sample(key)
+    assert set(np.unique(sample["a"][:, 1])) == {5, 6}
+    assert_close(sample["a"].mean(axis=0), np.array([3 / 4, 5 + 2 / 3]), atol=0.02)
+    assert_close((sample["b"].mean(), sample["b"].std()), (0.5, 2), atol=0.08)
+
+
+def test_each_integer_of_a_box_gets_an_equal_share_of_the_unit_range():
+    box, unit = Box(-1.0, 2.0, (), np.dtype(np.int32)), jnp.linspace(-0.9975, 0.9975, 400)
+    action = distributions.from_unit(unit, box)
+    assert action.dtype == np.int32
+    assert list(np.bincount(action + 1)) == [100] * 4
+    assert_close(distributions.to_unit(jnp.arange(-1, 3), box), np.array([-3, -1, 1, 3]) / 4)

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OffPolicy
 from jrl.algorithms.base.state import Decision, Lesson, QState
-from jrl.algorithms.parts.q_policy import check_discrete, choose
+from jrl.algorithms.parts.q_policy import check_discrete, choose, indexed
 from jrl.algorithms.parts.sequences import Sequences, remember
 from jrl.core.fields import known
 from jrl.losses.td import Loss
@@ -113,11 +113,11 @@ class DQN(OffPolicy[QState]):
 
     def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
         q, after = self._values(state, obs, carry, key if explore else None)
-        action = choose(key, q, obs, self.epsilon(state) if explore else None)
+        action = choose(key, q, obs, self.epsilon(state) if explore else None, state.spec.action)
         return Decision(action, after, remember(carry, after) or None)
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
-        network = self.network(state.spec)
+        network, batch = self.network(state.spec), indexed(batch, state.spec.action)
         rngs, next_rngs = map(self._rngs, jax.random.split(key))
         gamma: Any
         if self.recurrent:

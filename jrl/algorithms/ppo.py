@@ -14,9 +14,9 @@ from jrl.algorithms.base.state import Decision, Lesson, State
 from jrl.algorithms.parts.normalizers import ObservationNormalizer, RewardNormalizer
 from jrl.algorithms.parts.rollouts import along, as_steps
 from jrl.algorithms.parts.sequences import remember
-from jrl.distributions import from_unit, sample_categorical, score_action, to_unit
+from jrl.distributions import distribution
 from jrl.losses import gae
-from jrl.masks import action_mask, masked_argmax
+from jrl.masks import action_mask
 from jrl.networks import MLPEncoderConfig
 from jrl.networks.config import Encoder
 from jrl.networks.encoders import init_params
@@ -24,7 +24,7 @@ from jrl.networks.memory import stepper
 from jrl.networks.policy_value import build_policy_value, reads_floats
 from jrl.schedules import Clock
 from jrl.settings import Fraction, LearningRate, Limit, NonNegative, setting
-from jrl.spaces import Box, Spec
+from jrl.spaces import Spec
 from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner, PPOBatch, ppo_update
@@ -94,19 +94,12 @@ class PPO(OnPolicy[PPOState]):
         return value if state.rewards is None else value * state.rewards.scale
 
     def policy(self, key: Array, state: PPOState, obs: Any, carry: Any, explore: bool) -> Decision:
-        step, space = stepper(self.network(state.spec), state.learner.params), state.spec.action
-        ((outputs, _), after), mask = step(state.normalized(obs), carry), action_mask(obs)
-        if isinstance(space, Box):
-            sample, log_std = jnp.split(outputs, 2, axis=-1)
-            if explore:
-                sample += jnp.exp(log_std) * jax.random.normal(key, sample.shape, sample.dtype)
-            action = from_unit(sample.reshape(-1, *space.shape), space)
-        elif explore:
-            action = sample = sample_categorical(key, outputs, mask)
-        else:
-            action = sample = masked_argmax(outputs, mask)
-        extras = {"sample": sample, "log_prob": score_action(outputs, sample, mask)[0]}
-        return Decision(action, after, extras | remember(carry, after))
+        step = stepper(self.network(state.spec), state.learner.params)
+        (outputs, _), after = step(state.normalized(obs), carry)
+        policy = distribution(state.spec.action, outputs, action_mask(obs))
+        sample = policy.sample(key) if explore else policy.mode()
+        extras = {"sample": sample, "log_prob": policy.log_prob(sample)}
+        return Decision(policy.to_action(sample), after, extras | remember(carry, after))
 
     def with_targets(self, state: PPOState, rollout: Transition) -> tuple[PPOState, Transition]:
         # The rollout is normalised as the policy saw it, and only the next one by the new moments.
@@ -144,7 +137,7 @@ class PPO(OnPolicy[PPOState]):
             without_noise(rows, steps.weight) if self.normalize_advantage else rows,
             apply=apply,
             optimizer=self.transform(self.learning_rate, state.clock),
-            continuous=isinstance(state.spec.action, Box),
+            space=state.spec.action,
             clip_range=self.clip_range,
             vf_coef=self.vf_coef,
             ent_coef=self.ent_coef,
@@ -165,8 +158,6 @@ class PPO(OnPolicy[PPOState]):
 
 def _as_if_acted(outputs: Array, rollout: Transition, space: Any) -> dict[str, Array]:
     """Return the extras for a rollout that holds none, taking it to be the present policy's."""
-    sample = rollout.action
-    if isinstance(space, Box):
-        sample = to_unit(sample, space).reshape(*rollout.done.shape, -1)
-    log_prob, _ = score_action(outputs, sample, action_mask(rollout.obs))
-    return {"sample": sample, "log_prob": log_prob}
+    policy = distribution(space, outputs, action_mask(rollout.obs))
+    sample = policy.to_sample(rollout.action)
+    return {"sample": sample, "log_prob": policy.log_prob(sample)}

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OnPolicy
 from jrl.algorithms.base.state import Decision, Lesson, QState
-from jrl.algorithms.parts.q_policy import check_discrete, choose
+from jrl.algorithms.parts.q_policy import check_discrete, choose, indexed
 from jrl.algorithms.parts.rollouts import along, as_steps
 from jrl.algorithms.parts.sequences import remember
 from jrl.core.inputs import as_shape
@@ -76,7 +76,7 @@ class PQN(OnPolicy[QState]):
 
     def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
         q, after = stepper(self.network(state.spec), state.learner.params)(obs, carry)
-        action = choose(key, q, obs, self.epsilon(state) if explore else None)
+        action = choose(key, q, obs, self.epsilon(state) if explore else None, state.spec.action)
         return Decision(action, after, remember(carry, after) or None)
 
     def with_targets(self, state: QState, rollout: Transition) -> tuple[QState, Transition]:
@@ -92,8 +92,7 @@ class PQN(OnPolicy[QState]):
         return state, rollout.replace(extras=(rollout.extras or {}) | {"target": target})
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
-        steps, apply = as_steps(self.network(state.spec), batch)
-
+        steps, apply = as_steps(self.network(state.spec), indexed(batch, state.spec.action))
         lesson = Lesson(key, state, steps, discounts(steps, self.gamma), apply, apply)
         target = self.adjust_target(lesson, steps.extras["target"])
         target = as_shape(target, steps.done.shape, target.dtype, "The target")

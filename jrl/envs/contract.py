@@ -13,8 +13,9 @@ from jrl.envs.declared import convert, name_of_env
 from jrl.envs.teams import team_spec
 from jrl.masks import action_mask
 from jrl.spaces import Spec, zeros
+from jrl.spaces.choices import masks_by_part
 from jrl.spaces.conforming import conform
-from jrl.spaces.definitions import is_space, map_spaces
+from jrl.spaces.definitions import is_space, map_spaces, one_agent, show, width
 
 
 def read_spec(source: Static[Any], params: Any) -> Spec:
@@ -27,18 +28,21 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
         spec = Spec(convert(env.observation_space(params), name, observed=True), action, name)
     if hasattr(env, "groups"):
         spec = team_spec(env, spec)
-    elif not is_space(action):
+    elif isinstance(action, dict) and _has_views_for(action, spec.observation):
         raise ValueError(
-            f"{name} must have one Discrete or Box action space. For a team, declare its groups: "
-            'groups = {"name": number_of_agents}.'
+            f"{name} has observations and actions for the agents {list(action)}. For a team, "
+            'declare its groups: groups = {"name": number_of_agents}.'
         )
+    if not width(spec.action):
+        raise ValueError(f"{name} has nothing to choose in its actions {show(spec.action)}.")
     arguments = jax.eval_shape(lambda params: (params, as_env_action(zeros(spec.action))), params)
     leaves, structure = jax.tree.flatten(arguments)
     obs, outcome = _trace(source, tuple(leaves), structure, name)
     spec = spec.replace(observation=_reconcile(spec.observation, obs, name))
     jax.eval_shape(functools.partial(_check_outcome, spec), *outcome)
     for group in spec.groups:
-        _check_mask(spec.observation["agents"][group], spec.action[group], name)
+        view = one_agent(spec.observation["agents"][group])
+        _check_mask(view, one_agent(spec.action[group]), name)
     _check_mask(spec.observation, spec.action, name)
     return spec
 
@@ -116,10 +120,11 @@ def _mismatch(declared: Any, actual: Any, name: str) -> ValueError:
     )
 
 
+def _has_views_for(agents: dict[str, Any], observation: Any) -> bool:
+    views = observation.get("agents") if isinstance(observation, dict) else None
+    return isinstance(views, dict) and views.keys() == agents.keys()
+
+
 def _check_mask(observation: Any, action: Any, name: str) -> None:
-    mask = action_mask(observation)
-    if mask is not None and mask.shape != (*action.shape, getattr(action, "n", None)):
-        raise ValueError(
-            f"{name} has an action_mask of shape {mask.shape} for the actions {action}. "
-            "A mask needs one entry for each discrete action."
-        )
+    if (mask := action_mask(observation)) is not None:
+        jax.eval_shape(lambda: masks_by_part(action, zeros(mask), (), name))

@@ -10,7 +10,6 @@ from jrl.core.copying import snapshot
 from jrl.core.inputs import as_bool
 from jrl.envs import registry
 from jrl.envs.contract import read_spec
-from jrl.envs.declared import check_supported
 from jrl.envs.env import Env, given_params, recipe_of, rewrapped, with_edition, wrappers_of
 from jrl.envs.params import changed_params, param_names, with_changes
 
@@ -24,11 +23,11 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
         **changes: Single params to change, which may be traced. With a name, also arguments of
             the environment's constructor. With a JaxMARL environment, also `cooperative`.
     """
-    return _remake(env, params, changes) if isinstance(env, Env) else build(env, params, changes)
+    return _remake(env, params, changes) if isinstance(env, Env) else _build(env, params, changes)
 
 
-def build(env: Any, params: Any, changes: dict[str, Any], any_space: bool = False) -> Env:
-    """Make an `Env` from a name or an object. `any_space` admits spaces that would be misread."""
+def _build(env: Any, params: Any, changes: dict[str, Any]) -> Env:
+    """Make an `Env` from a name or an object."""
     if isinstance(env, tuple) and len(env) == 2 and params is None:
         env, params = env  # What `gymnax.make` returns.
     # Inside `jit`, an env's constants would otherwise become tracers that outlive their trace.
@@ -46,8 +45,6 @@ def build(env: Any, params: Any, changes: dict[str, Any], any_space: bool = Fals
     if isinstance(params, Mapping) and param_names(env.default_params):
         raise ValueError(f"params must be gymnax params. For single ones, pass **{params!r}.")
     params = with_changes(params, changes, getattr(env, "name", "env"))
-    if not any_space:
-        check_supported(env, params)
     is_stock = recipe is not None and registry.is_stock(recipe[0], env)
     # A user's env may have been edited, which gymnax's `jit` on `self` and our caches would miss.
     source = Static(snapshot(env), edition=None if is_stock else object())

@@ -9,7 +9,7 @@ from typing import Any
 
 from jrl.core.inputs import as_bool, as_int
 from jrl.spaces import Spec
-from jrl.spaces.definitions import is_per_agent, is_space, with_agents
+from jrl.spaces.definitions import is_per_agent, with_agents
 
 
 def team_spec(env: Any, declared: Spec) -> Spec:
@@ -31,8 +31,6 @@ def team_spec(env: Any, declared: Spec) -> Spec:
         state = observation["state"]
         stacked["state"] = _stack(state, groups, "state") if is_per_agent(state, groups) else state
     action = _stack(declared.action, groups, f"{name}.action_space")
-    if not all(map(is_space, action.values())):
-        raise ValueError(f"{name}.action_space must have one Discrete or Box for each group.")
     cooperative = as_bool(env.cooperative, f"{name}.cooperative")
     return Spec(stacked, action, name, tuple(groups.items()), cooperative)
 

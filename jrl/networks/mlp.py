@@ -85,7 +85,8 @@ class MLP(nn.Module):
         return x
 
 
-def with_free_log_std(module: nn.Module, mean: Array) -> Array:
-    """Append the param `log_std` of `module` to each row of `mean`."""
-    log_std = module.param("log_std", nn.initializers.zeros, mean.shape[-1:], jnp.float32)
-    return jnp.concatenate([mean, jnp.broadcast_to(log_std, mean.shape)], axis=-1)
+def with_free_log_std(module: nn.Module, mean: Array, width: int | None = None) -> Array:
+    """Append the param `log_std` of `module`, of `width` or as wide as `mean`, to each row."""
+    shape = *mean.shape[:-1], width or mean.shape[-1]
+    log_std = module.param("log_std", nn.initializers.zeros, shape[-1:], jnp.float32)
+    return jnp.concatenate([mean, jnp.broadcast_to(log_std, shape)], axis=-1)

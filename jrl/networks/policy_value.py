@@ -5,6 +5,7 @@ from typing import Any
 import flax.linen as nn
 from jax import Array
 
+from jrl.distributions.objects import deviations, output_size
 from jrl.masks import without_mask
 from jrl.networks.config import Encoder, ModelConfig
 from jrl.networks.defaults import default_encoder
@@ -16,15 +17,16 @@ from jrl.networks.initializers import SMALL_KERNEL
 from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPEncoderConfig, with_free_log_std
 from jrl.networks.paired import ActorCriticEncoderConfig
-from jrl.spaces import Discrete, Spec
+from jrl.spaces import Spec
+from jrl.spaces.definitions import show
 
 
 class PolicyValueNetwork(nn.Module):
-    """From observations to `(logits, value)`, or to means and log stds in place of logits."""
+    """From observations to `(outputs, value)`. The last `free` outputs do not depend on them."""
 
     encoder: nn.Module
     outputs: int
-    free_log_std: bool
+    free: int
 
     @property
     def recurrent(self) -> bool:
@@ -33,10 +35,10 @@ class PolicyValueNetwork(nn.Module):
     @nn.compact
     def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
         def heads(features: dict[str, Array]) -> tuple[Array, Array]:
-            width = self.outputs // (1 + self.free_log_std)
+            width = self.outputs - self.free
             policy = DenseLayer("policy", width, kernel_init=SMALL_KERNEL)(features["actor"])
             value = DenseLayer("value", 1)(features["critic"])[..., 0]
-            return with_free_log_std(self, policy) if self.free_log_std else policy, value
+            return with_free_log_std(self, policy, self.free) if self.free else policy, value
 
         return then(self.encoder, heads, obs, carry, starts)
 
@@ -45,26 +47,27 @@ def build_policy_value(
     encoder: Encoder | None, spec: Spec, mlp: MLPEncoderConfig, free_log_std: bool
 ) -> nn.Module:
     """Return the network for `spec`. A plain encoder is copied for the actor and the critic."""
-    discrete, spaces = isinstance(spec.action, Discrete), without_mask(spec.observation)
-    outputs = spec.action.n if discrete else 2 * spec.action.width
+    spaces = without_mask(spec.observation)
+    outputs, free = output_size(spec.action), deviations(spec.action)
     if isinstance(encoder, FullyConnectedNetwork):
         if encoder.num_outputs not in (None, outputs):
             raise ValueError(
-                f"num_outputs is {encoder.num_outputs}, but the actions {spec.action} need "
+                f"num_outputs is {encoder.num_outputs}, but the actions {show(spec.action)} need "
                 f"{outputs}. Leave it out to have it filled in."
             )
-        whole = encoder.clone(
-            num_outputs=outputs, free_log_std=encoder.free_log_std and not discrete
-        )
+        if encoder.free_log_std and 0 < 2 * free < outputs:
+            raise ValueError(
+                "A FullyConnectedNetwork's free_log_std takes half its outputs, which does not "
+                f"fit the mixed actions {show(spec.action)}. Turn it off, or use an encoder config."
+            )
+        whole = encoder.clone(num_outputs=outputs, free_log_std=encoder.free_log_std and free > 0)
         return _Flattened(whole, lambda obs: flatten(spaces, without_mask(obs)))
     if not isinstance(encoder, ActorCriticEncoderConfig):
         base = encoder or default_encoder(spaces, mlp)
         encoder = ActorCriticEncoderConfig(base_encoder_config=base, shared=False)
     if encoder.inference_only:
         raise ValueError("inference_only leaves out the critic, which training needs.")
-    return PolicyValueNetwork(
-        build_encoder(encoder, spaces), outputs, free_log_std and not discrete
-    )
+    return PolicyValueNetwork(build_encoder(encoder, spaces), outputs, free * free_log_std)
 
 
 def reads_floats(encoder: Encoder | None) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jrl.core.inputs import as_shape
-from jrl.spaces.definitions import Discrete, Space, is_space, map_spaces
+from jrl.spaces.definitions import Box, Space, counts, is_space, is_whole, map_spaces, show, starts
 
 
 def conform(value: Any, spaces: Any, leading: tuple[int, ...], name: str) -> Any:
@@ -19,14 +19,18 @@ def conform(value: Any, spaces: Any, leading: tuple[int, ...], name: str) -> Any
             found = list(value) if isinstance(value, Mapping) else type(value).__name__
             raise ValueError(f"{name} must be a dict with the keys {list(spaces)}, not {found}.")
         return {k: conform(value[k], spaces[k], leading, f"{name}[{k!r}]") for k in spaces}
+    if type(spaces) is tuple:
+        if not isinstance(value, tuple | list) or len(value) != len(spaces):
+            raise ValueError(f"{name} must be a tuple of {len(spaces)} parts: {show(spaces)}.")
+        return tuple(conform(value[i], x, leading, f"{name}[{i}]") for i, x in enumerate(spaces))
     if not is_space(spaces):
-        value = tuple(value) if isinstance(value, list) and isinstance(spaces, tuple) else value
         return map_spaces(lambda space, leaf: conform(leaf, space, leading, name), spaces, value)
     if isinstance(value, Mapping):
         raise ValueError(f"{name} must be an array of {spaces}, not a dict.")
-    if isinstance(spaces, Discrete):
-        check_indices(value, spaces.n, name)
-    return as_shape(value, (*leading, *spaces.shape), spaces.dtype, name)
+    result = as_shape(value, (*leading, *spaces.shape), spaces.dtype, name)
+    if not isinstance(spaces, Box):
+        check_indices(value, counts(spaces), name, starts(spaces))
+    return result
 
 
 def conform_batch(value: Any, spaces: Any, name: str) -> Any:
@@ -38,21 +42,24 @@ def conform_batch(value: Any, spaces: Any, name: str) -> Any:
         raise ValueError(f"{error} The first axis is the batch.") from None
 
 
-def check_indices(value: Any, n: int, name: str) -> None:
-    """Refuse concrete values outside `0..n-1`, which JAX would clamp or fill in silence."""
+def check_indices(value: Any, n: Any, name: str, start: Any = 0) -> None:
+    """Refuse concrete values but the `n` from `start`, which JAX would clamp or fill in silence."""
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
-        indices = np.asarray(value)
-        wrong = indices[(indices < 0) | (indices >= n) | (indices % 1 != 0)]
-        if wrong.size:
-            raise ValueError(f"{name} must hold whole numbers from 0 to {n - 1}, not {wrong[0]}.")
+        given = np.ravel(value)
+        first, last = (np.resize(x, given.shape) for x in (start, start + n - 1))
+        for i in np.flatnonzero((given < first) | (given > last) | (given % 1 != 0)):
+            raise ValueError(
+                f"{name} must hold whole numbers from {first[i]} to {last[i]}, not {given[i]}."
+            )
 
 
 def clip(value: Any, spaces: Any) -> Any:
     """Return `value` `[..., *space.shape]` within the bounds of each box among `spaces`."""
 
     def clip_one(space: Space, x: Array) -> Array:
-        if isinstance(space, Discrete):
+        if not isinstance(space, Box):
             return x
-        return jnp.clip(x, *(jnp.broadcast_to(b, jnp.shape(x)) for b in (space.low, space.high)))
+        x = jnp.clip(x, *(jnp.broadcast_to(b, jnp.shape(x)) for b in (space.low, space.high)))
+        return jnp.round(x).astype(space.dtype) if is_whole(space) else x
 
     return map_spaces(clip_one, spaces, value)

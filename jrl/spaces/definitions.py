@@ -1,17 +1,15 @@
-"""The kinds of space, an environment's `Spec`, and walking a pytree of spaces."""
+"""The kinds of space, and walking a pytree of spaces."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax import Array
 
 from jrl.core.identity import LATER_FIELD
-from jrl.masks import action_mask, masked_argmax
 
 # Envs write "no bound" as infinity, and as the largest float too.
 UNBOUNDED = 1e38
@@ -58,17 +56,19 @@ class Box(struct.PyTreeNode):
         return all(np.all(np.abs(bound) < UNBOUNDED) for bound in known)
 
     def __str__(self) -> str:
+        dtype = f", {np.dtype(self.dtype)}" if is_whole(self) else ""
         if isinstance(self.low, jax.core.Tracer) or isinstance(self.high, jax.core.Tracer):
-            return f"Box({self.shape})"
-        return f"Box({np.min(self.low):g}, {np.max(self.high):g}, {self.shape})"
+            return f"Box({self.shape}{dtype})"
+        return f"Box({np.min(self.low):g}, {np.max(self.high):g}, {self.shape}{dtype})"
 
 
 class Discrete(struct.PyTreeNode):
-    """Indices from 0 to `n - 1`, in arrays of `shape`."""
+    """`n` whole numbers from `start` on, in arrays of `shape`."""
 
     n: int = struct.field(pytree_node=False)
     shape: tuple[int, ...] = struct.field(pytree_node=False, default=())
     dtype: Any = struct.field(pytree_node=False, default=np.dtype(np.int32))
+    start: int = struct.field(pytree_node=False, default=0, metadata={**LATER_FIELD})
 
     @property
     def width(self) -> int:
@@ -76,55 +76,54 @@ class Discrete(struct.PyTreeNode):
         return self.n * math.prod(self.shape)
 
     def __str__(self) -> str:
-        return f"Discrete({self.n})"
+        return f"Discrete({self.n}, start={self.start})" if self.start else f"Discrete({self.n})"
 
 
-Space = Box | Discrete
+class MultiDiscrete(struct.PyTreeNode):
+    """Arrays of `shape` whose entries each have their own number of values, and their own first.
 
-
-class Spec(struct.PyTreeNode):
-    """All that an algorithm needs to know of an environment.
-
-    Attributes:
-        observation: A `Box`, a `Discrete`, or a pytree of them shaped like one observation.
-        action: A `Box` or a `Discrete`, or for a team one for each group.
-        name: The environment's name, for messages.
-        team: Each group's name and number of agents, in order. Empty for a one-agent env. A
-            group's spaces have the agents as their first axis.
-        cooperative: Whether a team's agents all want the sum of their rewards to rise.
+    `nvec` and `start` are flat. They repeat along leading axes, such as that of a group's agents.
     """
 
-    observation: Any
-    action: Any
-    name: str = struct.field(pytree_node=False, default="the environment")
-    team: tuple[tuple[str, int], ...] = struct.field(pytree_node=False, default=())
-    cooperative: bool = struct.field(pytree_node=False, default=False)
+    nvec: tuple[int, ...] = struct.field(pytree_node=False)
+    shape: tuple[int, ...] = struct.field(pytree_node=False)
+    dtype: Any = struct.field(pytree_node=False, default=np.dtype(np.int32))
+    start: tuple[int, ...] = struct.field(pytree_node=False, default=(0,))
 
     @property
-    def groups(self) -> dict[str, int]:
-        """`team` as a dict. Use its order, since JAX sorts the keys of dicts that it handles."""
-        return dict(self.team)
+    def width(self) -> int:
+        """The length of an element as a flat vector, with each entry one-hot."""
+        return int(counts(self).sum())
 
-    @property
-    def reward(self) -> Any:
-        """The space of one step's reward, a scalar or `[agents]` for each group."""
-        by_group = {group: Box(-np.inf, np.inf, (size,)) for group, size in self.team}
-        return by_group or Box(-np.inf, np.inf, ())
-
-    def random_action(self, key: Array, obs: Any) -> Any:
-        """Draw a uniformly random allowed action for each of the `[batch]` observations."""
-        if not self.team:
-            return _random_action(key, self.action, obs)
-        keys = dict(zip(self.groups, jax.random.split(key, len(self.team)), strict=True))
-        return {g: _random_action(keys[g], self.action[g], obs["agents"][g]) for g in self.groups}
+    def __str__(self) -> str:
+        start = f", start={list(self.start)}" if any(self.start) else ""
+        return f"MultiDiscrete({list(self.nvec)}{start})"
 
 
-def _random_action(key: Array, space: Space, obs: Any) -> Array:
-    shape = len(jax.tree.leaves(obs)[0]), *space.shape
-    if isinstance(space, Discrete):
-        return masked_argmax(jax.random.uniform(key, (*shape, space.n)), action_mask(obs))
-    low, high = (jnp.broadcast_to(bound, shape) for bound in (space.low, space.high))
-    return jax.random.uniform(key, shape, jnp.float32, low, high)
+class MultiBinary(MultiDiscrete):
+    """Actions whose entries are each 0 or 1. Observed bits are a `Box`."""
+
+    def __str__(self) -> str:
+        return f"MultiBinary({len(self.nvec)})"
+
+
+Choices = Discrete | MultiDiscrete
+Space = Box | Choices
+
+
+def counts(space: Choices) -> np.ndarray:
+    """Return how many values each entry has, in an array of `space.shape`."""
+    return np.resize(space.n if isinstance(space, Discrete) else space.nvec, space.shape)
+
+
+def starts(space: Choices) -> np.ndarray:
+    """Return the first value of each entry, in an array of `space.shape`."""
+    return np.resize(space.start, space.shape).astype(np.int32)
+
+
+def is_whole(space: Space) -> bool:
+    """Whether `space` holds whole numbers or flags."""
+    return not jnp.issubdtype(space.dtype, jnp.floating)
 
 
 def is_space(node: Any) -> bool:
@@ -142,6 +141,21 @@ def map_spaces(function: Callable[..., Any], spaces: Any, *values: Any) -> Any:
     return jax.tree.map(function, spaces, *values, is_leaf=is_space)
 
 
+def parts(spaces: Any) -> list[Space]:
+    """Return the spaces in a pytree of spaces, in JAX's order: that of a dict's sorted keys."""
+    return jax.tree.leaves(spaces, is_leaf=is_space)
+
+
+def from_parts(spaces: Any, values: Iterable[Any]) -> Any:
+    """Return a value for each of `parts(spaces)` in the containers of `spaces`."""
+    return jax.tree.unflatten(jax.tree.structure(spaces, is_leaf=is_space), list(values))
+
+
+def show(spaces: Any) -> str:
+    """Return a pytree of spaces as text for a message."""
+    return str(map_spaces(str, spaces)).replace("'", "")
+
+
 def with_agents(spaces: Any, agents: int) -> Any:
     """Return the spaces of a group, from those of one of its agents."""
     return map_spaces(lambda space: space.replace(shape=(agents, *space.shape)), spaces)
@@ -154,9 +168,14 @@ def one_agent(spaces: Any) -> Any:
 
 def width(spaces: Any) -> int:
     """Return the length of an element of `spaces` as one flat vector."""
-    return sum(space.width for space in jax.tree.leaves(spaces, is_leaf=is_space))
+    return sum(space.width for space in parts(spaces))
 
 
 def zeros(spaces: Any, *leading: int) -> Any:
-    """Return an all-zero element of `spaces`, with each leaf `[*leading, *space.shape]`."""
-    return map_spaces(lambda space: jnp.zeros((*leading, *space.shape), space.dtype), spaces)
+    """Return zeros, or first choices, with each leaf `[*leading, *space.shape]`."""
+
+    def first(space: Space) -> Any:
+        value = 0 if isinstance(space, Box) or not np.any(space.start) else starts(space)
+        return jnp.full((*leading, *space.shape), value, space.dtype)
+
+    return map_spaces(first, spaces)

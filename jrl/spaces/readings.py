@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jrl.spaces.definitions import Box, Discrete, Space, Spec, is_space, map_spaces
+from jrl.spaces.definitions import Box, Space, is_whole, map_spaces, parts
+from jrl.spaces.spec import Spec
 
 
 def holds_pixels(space: Space) -> bool:
@@ -29,8 +28,7 @@ def reads_as_format_1(space: Space) -> bool:
 
 def readings_of(spec: Spec) -> int:
     """Return the format whose readings the observations of `spec` follow."""
-    spaces = jax.tree.leaves(spec.observation, is_leaf=is_space)
-    return 1 if any(map(reads_as_format_1, spaces)) else 2
+    return 1 if any(map(reads_as_format_1, parts(spec.observation))) else 2
 
 
 def read_alike(spec: Spec, trained: Spec) -> Spec:
@@ -48,9 +46,9 @@ def kinds_of(spaces: Any) -> list[str]:
     def kind(space: Space) -> str:
         if holds_pixels(space):
             return "uint8" if reads_as_format_1(space) else "pixels"
-        return "floats" if jnp.issubdtype(space.dtype, jnp.floating) else "integers"
+        return "integers" if is_whole(space) else "floats"
 
-    return [kind(space) for space in jax.tree.leaves(spaces, is_leaf=is_space)]
+    return [kind(space) for space in parts(spaces)]
 
 
 def sizes_of(spec: Spec) -> str:
@@ -58,11 +56,14 @@ def sizes_of(spec: Spec) -> str:
 
     def size(space: Space) -> Any:
         return (
-            f"{space} {space.shape}".removesuffix(" ()")
-            if isinstance(space, Discrete)
-            else space.shape
+            space.shape if isinstance(space, Box) else f"{space} {space.shape}".removesuffix(" ()")
+        )
+
+    def action(space: Space) -> Any:
+        return (
+            f"integers {space.shape}" if isinstance(space, Box) and is_whole(space) else size(space)
         )
 
     team = f"the team {spec.groups} with " if spec.team else ""
-    sizes = (map_spaces(size, spaces) for spaces in (spec.observation, spec.action))
+    sizes = map_spaces(size, spec.observation), map_spaces(action, spec.action)
     return "{}observations {} and actions {}".format(team, *sizes)

@@ -1,6 +1,7 @@
 """What format 1 means in today's terms, so that its runs act as they did."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,10 +11,11 @@ import numpy as np
 from jrl.algorithms import Algorithm
 from jrl.envs import Env
 from jrl.envs.adapters.from_gymnax import has_finite_horizon
-from jrl.spaces import Box
-from jrl.spaces.definitions import Space, is_space
-from jrl.spaces.readings import channels_first, holds_pixels, readings_of
+from jrl.spaces import Box, Discrete, MultiBinary, Spec
+from jrl.spaces.definitions import Space, is_space, map_spaces
+from jrl.spaces.readings import channels_first, holds_pixels, readings_of, sizes_of
 from jrl.storage.description import Description
+from jrl.wrappers import Wrapper
 
 
 def upgraded(description: Description) -> Description:
@@ -45,6 +47,44 @@ def with_format_1_readings(algo: Algorithm[Any], env: Env) -> Env:
 
     observation = jax.tree.map_with_path(mark, env.spec.observation, is_leaf=is_space)
     return dataclasses.replace(env, spec=env.spec.replace(observation=observation))
+
+
+class Format1Spaces(Wrapper):
+    """Declares the spaces as release 0.1 read them, for the networks that were trained on that."""
+
+    def spec(self, env: Env) -> Spec:
+        def observation(space: Space) -> Space:
+            return space.replace(start=0) if isinstance(space, Discrete) else space
+
+        def action(space: Space) -> Space:
+            if isinstance(space, MultiBinary):
+                return Discrete(len(space.nvec), space.shape[:-1])
+            floats = np.dtype(np.float32)
+            return (
+                Box(space.low, space.high, space.shape, floats)
+                if isinstance(space, Box)
+                else observation(space)
+            )
+
+        return env.spec.replace(
+            observation=map_spaces(observation, env.spec.observation),
+            action=map_spaces(action, env.spec.action),
+        )
+
+
+def with_format_1_spaces(env: Env, stored: Description) -> Env:
+    """Return `env` with the spaces that a run of format 1 took it to have."""
+    if stored["observes"] is not None or stored["spaces"] == sizes_of(env.spec):
+        return env
+    misread = Format1Spaces()(env)
+    if stored["spaces"] != sizes_of(misread.spec):
+        return env
+    warnings.warn(
+        f"{env.name} has {sizes_of(env.spec)}, but this run was trained on a misreading of them, "
+        f"{stored['spaces']}, and goes on with that.",
+        stacklevel=5,
+    )
+    return misread
 
 
 def corrections(algo: Algorithm[Any], env: Env) -> Iterator[str]:

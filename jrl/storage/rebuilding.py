@@ -7,11 +7,10 @@ from typing import Any
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.core.inputs import match_name, unknown_name
 from jrl.core.settings import given_fields, restore
-from jrl.envs import Env
-from jrl.envs.declared import check_supported
+from jrl.envs import Env, make
 from jrl.envs.env import rewrapped, wrappers_of
-from jrl.envs.making import build
 from jrl.storage.description import Description, by_flag, describe
+from jrl.storage.migrations import with_format_1_spaces
 from jrl.storage.plain import (
     OWN,
     first_difference,
@@ -44,7 +43,7 @@ def rebuild(
     """
     needed = _needed(stored, own)
     algo, env = _algorithm(stored, own, needed), _env(stored, own)
-    given, env = env, _with_wrappers(env, stored["wrappers"])
+    given, env = env, with_format_1_spaces(_with_wrappers(env, stored["wrappers"]), stored)
     check_same_inputs(stored["spaces"], stored["observes"], env.spec)
     for found in _differences(stored, own, needed, algo, given, varied):
         warnings.warn(f"The run was saved with another {found}.", stacklevel=3)
@@ -89,12 +88,7 @@ def _env(stored: Description, own: dict[str, Any]) -> Env:
     source, arguments = (
         (own["env"], {}) if "env" in own else (stored["env"], stored["env_arguments"])
     )
-    env = build(source, None, arguments, any_space=True)
-    try:
-        check_supported(env.source, env.params)
-    except ValueError as error:
-        warnings.warn(f"{error} This run was trained on a misreading of them.", stacklevel=4)
-    return env
+    return make(source, **arguments)
 
 
 def _with_wrappers(env: Env, stored: list[Any]) -> Env:

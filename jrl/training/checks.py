@@ -11,7 +11,7 @@ from jrl.core.inputs import strong_types
 from jrl.core.memory import format_bytes, total_bytes, tree_bytes
 from jrl.envs import Env
 from jrl.spaces import Box, Spec, zeros
-from jrl.spaces.definitions import is_space
+from jrl.spaces.definitions import parts
 from jrl.spaces.readings import kinds_of, sizes_of
 from jrl.training.stages import driver
 from jrl.tree import by_path
@@ -69,8 +69,7 @@ def check_same_spaces(trained: Spec, spec: Spec) -> None:
 
 def check_same_bounds(trained: Spec, spec: Spec) -> None:
     """Warn if the actions of `spec` have other bounds than those that a policy scales to."""
-    boxes = (jax.tree.leaves(each.action, is_leaf=is_space) for each in (trained, spec))
-    for old, new in zip(*boxes, strict=True):
+    for old, new in zip(parts(trained.action), parts(spec.action), strict=True):
         bounds = jax.tree.leaves(old), jax.tree.leaves(new)
         if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(bounds)):
             continue
@@ -98,7 +97,7 @@ def check_same_inputs(sizes: str, kinds: list[str] | None, spec: Spec) -> None:
 def check_parts(held: dict[str, Any], needed: dict[str, Any]) -> None:
     """Refuse a run whose algorithm or env was replaced by one that its arrays do not fit."""
     for part in (part for part in held if held[part] is not None):
-        has, needs = (_outline(part, parts[part]) for parts in (held, needed))
+        has, needs = (_outline(part, each[part]) for each in (held, needed))
         for path in (path for path in has | needs if has.get(path) != needs.get(path)):
             way_out = (
                 "Drop the buffer with run.replace(replay=None)."

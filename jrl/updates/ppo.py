@@ -10,10 +10,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_shape
-from jrl.distributions import score_action
+from jrl.distributions import distribution
+from jrl.distributions.objects import plain_space, sample_space
 from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
-from jrl.spaces.conforming import check_indices
+from jrl.spaces.conforming import conform
 from jrl.transition import as_rows, weighted_mean
 from jrl.updates.learner import Learner, Metrics, Objective, plus
 
@@ -53,6 +54,7 @@ def ppo_update(
     normalize_advantage: bool = True,
     weight: Array | None = None,
     extra_loss: Objective | None = None,
+    space: Any = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on PPO's clipped loss, the value's squared error and the entropy.
 
@@ -69,6 +71,8 @@ def ppo_update(
             floor of at most 0.3, which shrinks with small targets, so that noise stays small.
         weight: Each row's weight in the loss, `[batch]`.
         extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
+        space: Any action space, in place of `continuous`. `apply` then gives the outputs that
+            `jrl.distributions.distribution` takes, and `batch.action` holds its samples.
 
     Returns:
         The learner, and the scalars `"loss"`, `"policy_loss"`, `"value_loss"`, `"entropy"`,
@@ -87,18 +91,15 @@ def ppo_update(
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         outputs, value = apply(params, obs)
-        if continuous:
-            action = as_shape(batch.action, (rows, outputs.shape[-1] // 2), jnp.float32, "action")
-        else:
-            check_indices(batch.action, outputs.shape[-1], "action")
-            action = as_shape(batch.action, (rows,), jnp.int32, "action")
-        log_prob, entropy = score_action(outputs, action, action_mask(obs))
+        actions = plain_space(outputs, continuous) if space is None else space
+        policy = distribution(actions, outputs, None if continuous else action_mask(obs))
+        log_prob = policy.log_prob(conform(batch.action, sample_space(actions), (rows,), "action"))
         log_ratio = log_prob - old_log_prob
         ratio = jnp.exp(log_ratio)
         metrics = {
             "policy_loss": mean(clipped_surrogate_loss(ratio, advantage, clip_range)),
             "value_loss": mean((target - as_shape(value, (rows,), jnp.float32, "value")) ** 2),
-            "entropy": mean(entropy),
+            "entropy": mean(policy.entropy()),
             "approx_kl": (ratio - 1 - log_ratio).mean(),
             "clip_fraction": (jnp.abs(ratio - 1) > clip_range).mean(),
         }

@@ -12,8 +12,17 @@ from jrl.envs import Env, Step
 from jrl.envs.env import Info
 from jrl.masks import action_mask, without_mask
 from jrl.settings import Size
-from jrl.spaces import Box, Spec, zeros
-from jrl.spaces.definitions import Space, is_per_agent, is_space, map_spaces, one_agent, with_agents
+from jrl.spaces import Box, MultiDiscrete, Spec, zeros
+from jrl.spaces.definitions import (
+    Space,
+    counts,
+    is_per_agent,
+    is_space,
+    map_spaces,
+    one_agent,
+    starts,
+    with_agents,
+)
 from jrl.spaces.readings import holds_pixels
 from jrl.wrappers.base import Wrapper, WrapperState, as_function, select
 
@@ -38,6 +47,10 @@ class StackFrames(Wrapper):
         def widen(space: Space, lead: int) -> Space:
             *rest, last = space.shape if len(space.shape) > lead else (*space.shape, 1)
             wide = space.replace(shape=(*rest, last * self.frames))
+            if isinstance(space, MultiDiscrete):
+                one = one_agent(space) if lead else space
+                nvec, start = (tuple(tile(x(one)).ravel().tolist()) for x in (counts, starts))
+                return wide.replace(nvec=nvec, start=start)
             # A bound with one entry holds for all. One for each entry is repeated with them.
             return jax.tree.map(lambda x: x if np.shape(x)[-1:] in ((), (1,)) else tile(x), wide)
 

@@ -13,6 +13,7 @@ import jrl
 from jrl.envs.env import recipe_of
 from jrl.experiments.planning.design import Design
 from jrl.spaces import Discrete, zeros
+from jrl.spaces.definitions import show
 from jrl.testing import Endless
 from tests.helpers import Counting, Forbidden
 
@@ -195,7 +196,10 @@ def test_the_time_limit_is_an_end_where_the_observation_tells_the_time(name, is_
 class Declared(Endless):
     def __init__(self, action=None, observation=None):
         super().__init__()
-        self.spaces = action or spaces.Discrete(2), observation or spaces.Box(0, 1, (1,))
+        self.spaces = (
+            spaces.Discrete(2) if action is None else action,
+            observation or spaces.Box(0, 1, (1,)),
+        )
 
     def action_space(self, params):
         return self.spaces[0]
@@ -205,18 +209,28 @@ class Declared(Endless):
 
 
 @pytest.mark.parametrize(
-    ("declared", "message"),
+    ("declared", "read"),
     [
-        ({"action": gym.Discrete(3, start=-1)}, r"actions in Discrete\(3, start=-1\)"),
-        ({"action": gym.MultiBinary(4)}, "actions in MultiBinary"),
-        ({"action": gym.MultiDiscrete([2, 3])}, "actions in MultiDiscrete"),
-        ({"action": spaces.Box(0, 5, (2,), jnp.int32)}, "actions in a Box of int32"),
-        ({"observation": spaces.Dict({"a": gym.Discrete(3, start=1)})}, "observations in Discrete"),
+        (gym.Discrete(3, start=-1), "Discrete(3, start=-1)"),
+        (gym.MultiBinary(4), "MultiBinary(4)"),
+        (gym.MultiBinary([2, 3]), "MultiBinary(6)"),
+        (gym.MultiDiscrete([2, 3]), "MultiDiscrete([2, 3])"),
+        (gym.MultiDiscrete([2, 3], start=[1, -1]), "MultiDiscrete([2, 3], start=[1, -1])"),
+        (spaces.Box(0, 5, (2,), jnp.int32), "Box(0, 5, (2,), int32)"),
+        (gym.Box(0, np.inf, (2,), np.int64), "Box(0, inf, (2,), int32)"),
+        (gym.Tuple([gym.Discrete(2), gym.Box(0, 1, (1,))]), "(Discrete(2), Box(0, 1, (1,)))"),
     ],
 )
-def test_a_space_that_would_be_misread_is_refused_by_name(declared, message):
+def test_an_action_space_is_read_as_declared(declared, read):
+    assert show(jrl.make(Declared(declared)).spec.action) == read
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"), [(gym.Text(3), "has a Text space"), (gym.Dict(), "nothing to choose")]
+)
+def test_a_space_that_nothing_can_play_is_refused_by_name(declared, message):
     with pytest.raises(ValueError, match=message):
-        jrl.make(Declared(**declared))
+        jrl.make(Declared(declared))
 
 
 def test_observed_bits_are_a_box():

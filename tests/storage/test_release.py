@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jrl
+from tests.storage import write_misread as misread
 from tests.storage.own_code import Flags
 from tests.storage.write_release import FOLDER, MORE, OWN, behaviour, sweep
 
@@ -61,3 +62,14 @@ def test_a_grid_with_a_stale_time_limit_opens_but_is_not_mixed_with_right_ones(t
     assert_behaves(jrl.load_results(directory).run(seed=1), VALUES["deep-sea-sweep"]["saved"])
     with pytest.raises(ValueError, match="env_max_steps_in_episode is 8 there and 3 here"):
         sweep("deep-sea-sweep", directory=directory)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=pytest.mark.long) for x in ("start", "bits")] + ["integers"]
+)
+def test_a_run_on_a_misread_action_space_goes_on_as_it_would_have(name, tmp_path):
+    with pytest.warns(UserWarning, match="misreading"):
+        jrl.save(tmp_path, jrl.load(misread.FOLDER / name, env=misread.Misread(name)))
+    run = jrl.resume(jrl.load(tmp_path, env=misread.Misread(name)), **misread.SHORT)
+    recorded = json.loads((misread.FOLDER / "values.json").read_text())[name]
+    np.testing.assert_allclose(misread.behaviour(run), recorded, rtol=1e-3)

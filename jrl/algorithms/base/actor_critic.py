@@ -12,15 +12,17 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OffPolicy
 from jrl.algorithms.base.state import Decision, Lesson, State
-from jrl.algorithms.parts.actors import DeterministicActor, DiscreteActor, GaussianActor
+from jrl.algorithms.parts.actors import Actor
 from jrl.algorithms.parts.team_view import TeamView
+from jrl.distributions import output_size
 from jrl.networks.actor_critic import ActorNetwork, build_critic
 from jrl.networks.config import Encoder
 from jrl.networks.encoders import build_encoder, init_params
 from jrl.schedules import Clock
 from jrl.settings import Finite, LearningRate, NonNegative, Positive, Size, setting
-from jrl.spaces import Box, Discrete, Spec, zeros
+from jrl.spaces import Box, Spec, zeros
 from jrl.spaces.conforming import conform, conform_batch
+from jrl.spaces.definitions import parts, width
 from jrl.transition import Transition
 from jrl.updates import Learner, Team, team_update, temperature_update
 from jrl.updates.actors import apply_group
@@ -84,28 +86,23 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         super().check_spec(spec)
         view = TeamView(spec)
         view.state_spaces()
-        for space in view.actions.values():
+        for space in parts(spec.action):
             if isinstance(space, Box) and not space.bounded:
                 raise ValueError(
                     f"{type(self).__name__} scales its actions to their bounds, but {spec.name} "
                     f"has the unbounded {space}. Give its action_space finite bounds."
                 )
 
-    def _actors(self, view: TeamView) -> dict[str, Any]:
+    def _actors(self, view: TeamView) -> dict[str, Actor]:
         """Return each group's actor, in the order of the groups."""
         return {group: self._actor(view, group) for group in view.groups}
 
-    def _actor(self, view: TeamView, group: str) -> Any:
+    def _actor(self, view: TeamView, group: str) -> Actor:
         space = view.agent_action(group)
-        network = partial(
-            ActorNetwork, build_encoder(self.actor_encoder, view.agent_observation(group))
-        )
-        if isinstance(space, Discrete):
-            return DiscreteActor(network(space.n), self.logit_penalty)
-        if self.soft:
-            return GaussianActor(network(2 * space.width), self.logit_penalty)
+        encoder = build_encoder(self.actor_encoder, view.agent_observation(group))
+        network = ActorNetwork(encoder, output_size(space) if self.soft else width(space))
         noise = self.exploration_noise, self.target_noise, self.target_noise_clip
-        return DeterministicActor(network(space.width), self.logit_penalty, *noise)
+        return Actor(network, space, self.soft, self.logit_penalty, *noise)
 
     def _q_function(self, view: TeamView) -> Critic:
         """Return one agent's or the whole team's critic, with a last axis of two if `twin`."""
@@ -145,7 +142,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         for (group, actor), group_key in zip(self._actors(view).items(), keys, strict=True):
             choose, params = partial(actor.choose, explore=explore), state.team.actors[group].params
             choices[group] = apply_group(choose, params, seen[group], group_key)
-        return Decision(view.decode(choices))
+        return Decision(view.ungrouped(choices))
 
     def q_values(self, state: ActorCriticState, obs: Any, action: Any) -> Any:
         """Return the critic's values `[batch]` of the environment's `action`, the lower if `twin`.

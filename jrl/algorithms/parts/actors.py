@@ -4,11 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl import distributions
-from jrl.masks import action_mask, masked_argmax
+from jrl.distributions import add_noise, squashed_gaussian
+from jrl.distributions.objects import Categorical, Gaussian, Product, deviations, product
+from jrl.masks import action_mask
+from jrl.spaces import Box
+from jrl.spaces.choices import by_entry, masks_by_part
+from jrl.spaces.definitions import counts, from_parts, parts, width
+from jrl.spaces.spec import keys_by_part
 from jrl.updates import Sample
 
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -17,82 +23,80 @@ TARGET_ENTROPY_SHARE = 0.2
 
 
 @dataclass
-class DiscreteActor:
-    """Logits, sampled through Gumbel-softmax."""
+class Actor:
+    """Discrete parts are drawn through Gumbel-softmax, and boxes are squashed by `tanh`.
+
+    If `soft`, a box's value is drawn from a Gaussian first. Otherwise it is deterministic, with
+    Gaussian noise for exploring and for smoothing targets.
+    """
 
     network: nn.Module
-    penalty: Any
-
-    def choose(self, params: Any, obs: Any, key: Array, explore: bool) -> Array:
-        logits, mask = self.network.apply(params, obs), action_mask(obs)
-        if explore:
-            return distributions.sample_categorical(key, logits, mask)
-        return masked_argmax(logits, mask)
-
-    def sample(self, params: Any, obs: Any, key: Array) -> Sample:
-        logits, mask = self.network.apply(params, obs), action_mask(obs)
-        return Sample(
-            distributions.gumbel_softmax(key, logits, mask),
-            # The expected log probability: exact, where a sampled one would add noise.
-            -distributions.categorical_entropy(logits, mask),
-            self.penalty * jnp.square(logits).mean(axis=-1),
-        )
-
-    sample_next = sample
-
-    def target_entropy(self, obs: Any) -> Any:
-        mask = action_mask(obs)
-        allowed = self.network.outputs if mask is None else jnp.maximum((mask != 0).sum(axis=-1), 1)
-        return TARGET_ENTROPY_SHARE * jnp.log(allowed).mean()
-
-
-@dataclass
-class DeterministicActor:
-    """`tanh` of the outputs, with Gaussian noise for exploring and for smoothing targets."""
-
-    network: nn.Module
+    space: Any
+    soft: bool
     penalty: Any
     exploration_noise: Any
     target_noise: Any
     target_noise_clip: Any
 
-    def choose(self, params: Any, obs: Any, key: Array, explore: bool) -> Array:
-        action = self.sample(params, obs, key).action
-        return distributions.add_noise(key, action, self.exploration_noise) if explore else action
+    def choose(self, params: Any, obs: Any, key: Array, explore: bool) -> Any:
+        """Return the environment's action."""
+
+        def part(factor: Categorical | Gaussian, key: Array) -> Array:
+            if isinstance(factor, Categorical):
+                return factor.sample(key) if explore else factor.mode()
+            action = self._draw(factor, key)[0] if explore else jnp.tanh(factor.mean)
+            noisy = explore and not self.soft
+            return factor.to_action(
+                add_noise(key, action, self.exploration_noise) if noisy else action
+            )
+
+        factors = self._policy(self.network.apply(params, obs), obs).factors
+        return from_parts(self.space, map(part, factors, keys_by_part(key, len(factors))))
 
     def sample(self, params: Any, obs: Any, key: Array) -> Sample:
-        raw = self.network.apply(params, obs)
-        return Sample(jnp.tanh(raw), penalty=self.penalty * jnp.square(raw).mean(axis=-1))
+        """Return a differentiable action, as the critic takes it."""
+        return self._sample(self.network.apply(params, obs), obs, key, None)
 
     def sample_next(self, params: Any, obs: Any, key: Array) -> Sample:
-        action = self.sample(params, obs, key).action
-        if self.target_noise is None:
-            return Sample(action)
-        return Sample(
-            distributions.add_noise(key, action, self.target_noise, self.target_noise_clip)
-        )
-
-
-@dataclass
-class GaussianActor:
-    """A mean and a log standard deviation, sampled and squashed by `tanh`."""
-
-    network: nn.Module
-    penalty: Any
-
-    def choose(self, params: Any, obs: Any, key: Array, explore: bool) -> Array:
-        if explore:
-            return self.sample(params, obs, key).action
-        return jnp.tanh(jnp.split(self.network.apply(params, obs), 2, axis=-1)[0])
-
-    def sample(self, params: Any, obs: Any, key: Array) -> Sample:
-        mean, log_std = jnp.split(self.network.apply(params, obs), 2, axis=-1)
-        action, log_prob = distributions.squashed_gaussian(
-            key, mean, jnp.clip(log_std, *LOG_STD_RANGE)
-        )
-        return Sample(action, log_prob, self.penalty * jnp.square(mean).mean(axis=-1))
-
-    sample_next = sample
+        """Like `sample`, with the noise that smooths targets."""
+        return self._sample(self.network.apply(params, obs), obs, key, self.target_noise)
 
     def target_entropy(self, obs: Any) -> Any:
-        return -self.network.outputs / 2
+        """Return the default, for a group's observations `[batch, agents, ...]`."""
+
+        def part(space: Any, mask: Array | None) -> Any:
+            if isinstance(space, Box):
+                return -space.width
+            allowed: Any = counts(space)
+            if mask is not None:
+                allowed = jnp.maximum((by_entry(space, 1.0 * (mask != 0), None)[0] > 0).sum(-1), 1)
+            return TARGET_ENTROPY_SHARE * jnp.log(allowed).mean() * counts(space).size
+
+        masks = masks_by_part(self.space, action_mask(obs), jax.tree.leaves(obs)[0].shape[:2])
+        return sum(map(part, parts(self.space), masks))
+
+    def _policy(self, outputs: Array, obs: Any) -> Product:
+        centres, log_std = jnp.split(outputs, [width(self.space)], axis=-1)
+        if not self.soft:
+            log_std = jnp.zeros((*outputs.shape[:-1], deviations(self.space)))
+        return product(self.space, centres, jnp.clip(log_std, *LOG_STD_RANGE), action_mask(obs))
+
+    def _sample(self, outputs: Array, obs: Any, key: Array, noise: Any) -> Sample:
+        def part(factor: Categorical | Gaussian, key: Array) -> tuple[Array, Any]:
+            if isinstance(factor, Categorical):
+                # The expected log probability: exact, where a sampled one would add noise.
+                return factor.relaxed(key), -factor.entropy()
+            action, log_prob = self._draw(factor, key)
+            if noise is not None:
+                action = add_noise(key, action, noise, self.target_noise_clip)
+            return action, log_prob
+
+        factors = self._policy(outputs, obs).factors
+        actions, log_probs = zip(*map(part, factors, keys_by_part(key, len(factors))), strict=True)
+        penalty = self.penalty * jnp.square(outputs[..., : width(self.space)]).mean(axis=-1)
+        return Sample(jnp.concatenate(actions, axis=-1), sum(log_probs), penalty)
+
+    def _draw(self, factor: Gaussian, key: Array) -> tuple[Array, Array]:
+        if self.soft:
+            return squashed_gaussian(key, factor.mean, factor.log_std)
+        return jnp.tanh(factor.mean), jnp.zeros_like(factor.mean[..., 0])

@@ -1,4 +1,4 @@
-"""Acting on a Q network's values."""
+"""Acting on a Q network's values, which it lists from the first action on."""
 
 from typing import Any
 
@@ -7,19 +7,37 @@ from jax.typing import ArrayLike
 
 from jrl.distributions import epsilon_greedy
 from jrl.masks import action_mask, masked_argmax
-from jrl.spaces import Discrete, Spec
+from jrl.spaces import Box, Discrete, Spec
+from jrl.spaces.choices import from_index, to_index
+from jrl.spaces.definitions import is_whole, show
+from jrl.transition import Transition
 
 
-def choose(key: Array, q: Array, obs: Any, epsilon: ArrayLike | None) -> Array:
+def choose(key: Array, q: Array, obs: Any, epsilon: ArrayLike | None, space: Discrete) -> Array:
     """Return the best allowed action `[batch]`, or with the chance `epsilon` any allowed one."""
     mask = action_mask(obs)
-    return masked_argmax(q, mask) if epsilon is None else epsilon_greedy(key, q, epsilon, mask)
+    index = masked_argmax(q, mask) if epsilon is None else epsilon_greedy(key, q, epsilon, mask)
+    return from_index(space, index)
+
+
+def indexed(batch: Transition, space: Discrete) -> Transition:
+    """Return `batch` with its actions counted from 0."""
+    return batch.replace(action=to_index(space, batch.action))
 
 
 def check_discrete(name: str, spec: Spec) -> None:
     """Refuse actions that a Q network cannot list."""
-    if not isinstance(spec.action, Discrete):
+    space = spec.action
+    if not isinstance(space, Discrete):
+        continuous = isinstance(space, Box) and not is_whole(space)
+        kind = (
+            "continuous "
+            if continuous
+            else "Dict "
+            if isinstance(space, dict)
+            else "Tuple " * isinstance(space, tuple)
+        )
         raise ValueError(
-            f"{name} needs discrete actions, but {spec.name} has the continuous {spec.action}. "
-            "Use TD3, SAC or PPO."
+            f"{name} needs discrete actions, as one Discrete, but {spec.name} has the "
+            f"{kind}{show(space)}. Use TD3, SAC or PPO."
         )

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jrl.distributions import from_unit, to_unit
+from jrl.distributions import to_unit
 from jrl.masks import without_mask
 from jrl.networks.features import flatten
-from jrl.spaces import Box, Discrete, Spec
+from jrl.spaces import Box, Spec
+from jrl.spaces.choices import one_hot
 from jrl.spaces.definitions import Space, is_per_agent, map_spaces, one_agent, width, with_agents
 from jrl.transition import Transition
 
@@ -36,7 +37,7 @@ class TeamView:
         """Return the spaces that one agent of `group` observes."""
         return one_agent(self.observations[group])
 
-    def agent_action(self, group: str) -> Space:
+    def agent_action(self, group: str) -> Any:
         """Return the action space of one agent of `group`."""
         return one_agent(self.actions[group])
 
@@ -75,23 +76,21 @@ class TeamView:
     def encode(self, action: Any) -> dict[str, Array]:
         """Convert the environment's actions `[batch, ...]`."""
 
-        def convert(space: Space, x: Array) -> Array:
-            if isinstance(space, Discrete):
-                return jax.nn.one_hot(x, space.n, dtype=jnp.float32)
-            return to_unit(x, space).reshape(*x.shape[:2], -1)
+        def part(space: Space, x: Array) -> Array:
+            if isinstance(space, Box):
+                return to_unit(x, space).reshape(*x.shape[:2], -1)
+            return one_hot(space, x)
 
-        return map_spaces(convert, self.actions, self._grouped(action))
-
-    def decode(self, choices: dict[str, Array]) -> Any:
-        """Return the environment's actions, from indices `[batch, agents]` or values in -1..1."""
-
-        def convert(space: Space, x: Array) -> Array:
-            return (
-                x if isinstance(space, Discrete) else from_unit(x.reshape(-1, *space.shape), space)
+        return {
+            group: jnp.concatenate(
+                jax.tree.leaves(map_spaces(part, self.agent_action(group), x)), -1
             )
+            for group, x in self._grouped(action).items()
+        }
 
-        actions = map_spaces(convert, self.actions, choices)
-        return actions if self.spec.team else actions[SOLO][:, 0]
+    def ungrouped(self, action: dict[str, Any]) -> Any:
+        """Return the environment's actions, from each group's `[batch, agents, ...]`."""
+        return action if self.spec.team else jax.tree.map(lambda x: x[:, 0], action[SOLO])
 
     def transition(self, batch: Transition) -> Transition:
         """Convert transitions `[batch]`."""

@@ -32,10 +32,6 @@ class FromJaxMARL(environment.Environment[State, environment.EnvParams]):
         obs, _ = jax.eval_shape(env.reset, jax.random.key(0))
         kinds: dict[str, Any] = {}
         for agent in env.agents:
-            if hasattr(env.action_space(agent), "num_categories"):
-                raise ValueError(
-                    f"{agent} has MultiDiscrete actions, but jrl needs Discrete or Box."
-                )
             kind = jax.tree.map(jnp.shape, obs[agent]), Static(env.action_space(agent))
             stem = re.sub(r"_?\d+$", "", str(agent)) or "agent"
             group = stem if kinds.setdefault(stem, kind) == kind else str(agent)

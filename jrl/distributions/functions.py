@@ -1,4 +1,4 @@
-"""Drawing actions. Continuous ones live in -1..1 here, and `from_unit` scales them to a box."""
+"""Drawing and scoring actions. Continuous ones live in -1..1 until `from_unit`."""
 
 import jax
 import jax.numpy as jnp
@@ -7,26 +7,17 @@ from jax.typing import ArrayLike
 
 from jrl.masks import mask_logits, masked_argmax
 from jrl.spaces import Box
-from jrl.spaces.definitions import UNBOUNDED
-
-__all__ = [
-    "add_noise",
-    "categorical_entropy",
-    "epsilon_greedy",
-    "from_unit",
-    "gaussian_log_prob",
-    "gumbel_softmax",
-    "sample_categorical",
-    "score_action",
-    "squashed_gaussian",
-    "to_unit",
-]
+from jrl.spaces.definitions import UNBOUNDED, is_whole
 
 
 def from_unit(action: Array, box: Box) -> Array:
-    """Map `[..., *box.shape]` from -1..1 to `box`, and clip. An unbounded entry is not scaled."""
+    """Map `[..., *box.shape]` from -1..1 to `box`, and clip. An unbounded entry is not scaled.
+
+    A box of integers gives each of them an equal share of the range.
+    """
     low, high, middle, radius = _extent(box, action.shape)
-    return jnp.clip(middle + action * radius, low, high)
+    action = jnp.clip(middle + action * radius, low, high)
+    return jnp.round(action).astype(box.dtype) if is_whole(box) else action
 
 
 def to_unit(action: Array, box: Box) -> Array:
@@ -38,12 +29,8 @@ def to_unit(action: Array, box: Box) -> Array:
 def _extent(box: Box, shape: tuple[int, ...]) -> tuple[Array, Array, Array, Array]:
     low, high = (jnp.broadcast_to(bound, shape) for bound in (box.low, box.high))
     bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
-    return (
-        low,
-        high,
-        jnp.where(bounded, (high + low) / 2, 0),
-        jnp.where(bounded, (high - low) / 2, 1),
-    )
+    span = high - low + 1 if is_whole(box) else high - low
+    return low, high, jnp.where(bounded, (high + low) / 2, 0), jnp.where(bounded, span / 2, 1)
 
 
 def add_noise(key: Array, action: Array, scale: ArrayLike, limit: ArrayLike = jnp.inf) -> Array:
@@ -91,18 +78,3 @@ def epsilon_greedy(key: Array, q: Array, epsilon: ArrayLike, mask: Array | None 
     # The best of random scores is a uniform choice among the allowed actions.
     noise = jax.random.uniform(key, (len(q), 1 + q.shape[1]), jnp.float32)
     return masked_argmax(jnp.where(noise[:, :1] < epsilon, noise[:, 1:], q), mask)
-
-
-def score_action(outputs: Array, action: Array, mask: Array | None = None) -> tuple[Array, Array]:
-    """Return the log probability of `action` and the policy's entropy, both `[...]`.
-
-    For indices `[...]`, `outputs` are logits. For actions `[..., width]`, they are a Gaussian's
-    means and then its log standard deviations.
-    """
-    if action.ndim < outputs.ndim:
-        chosen = jax.nn.one_hot(action, outputs.shape[-1], dtype=bool)
-        log_prob = jnp.where(chosen, jax.nn.log_softmax(mask_logits(outputs, mask)), 0).sum(axis=-1)
-        return log_prob, categorical_entropy(outputs, mask)
-    mean, log_std = jnp.split(outputs, 2, axis=-1)
-    entropy = jnp.sum(log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e), axis=-1)
-    return gaussian_log_prob(action, mean, log_std), entropy

@@ -1,0 +1,220 @@
+"""One distribution for each kind of action space, and their product."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jrl.distributions import functions
+from jrl.masks import mask_logits, masked_argmax
+from jrl.spaces import Box, Discrete
+from jrl.spaces.choices import as_flat, by_entry, from_index, masks_by_part, to_index
+from jrl.spaces.definitions import Choices, from_parts, map_spaces, parts, show, width
+from jrl.spaces.spec import keys_by_part
+
+
+class Distribution:
+    """A policy's choice, for each of a batch `[...]` of observations.
+
+    A sample has the containers of the action space. Its discrete parts are the action itself. A
+    box's part is `[..., width]`, neither clipped nor rounded, with the bounds at -1 and 1.
+    """
+
+    def sample(self, key: Array) -> Any:
+        """Draw a sample."""
+        raise NotImplementedError
+
+    def mode(self) -> Any:
+        """Return the likeliest sample."""
+        raise NotImplementedError
+
+    def log_prob(self, sample: Any) -> Array:
+        """Return the log probability `[...]` of `sample`, summed over its parts."""
+        raise NotImplementedError
+
+    def entropy(self) -> Array:
+        """Return the entropy `[...]`, summed over the parts."""
+        raise NotImplementedError
+
+    def to_action(self, sample: Any) -> Any:
+        """Return what the env is given for `sample`."""
+        return sample
+
+    def to_sample(self, action: Any) -> Any:
+        """Undo `to_action`, but for its clipping and rounding."""
+        return action
+
+
+@dataclass
+class Categorical(Distribution):
+    """Independent choices, from `logits` and their `mask`, both `[..., space.width]`."""
+
+    space: Choices
+    logits: Array
+    mask: Array | None
+
+    def sample(self, key: Array) -> Array:
+        return from_index(self.space, functions.sample_categorical(key, *self._entries))
+
+    def relaxed(self, key: Array) -> Array:
+        """Draw a one-hot sample `[..., width]`, with the gradient of Gumbel-softmax."""
+        return as_flat(self.space, functions.gumbel_softmax(key, *self._entries))
+
+    def mode(self) -> Array:
+        return from_index(self.space, masked_argmax(*self._entries))
+
+    def log_prob(self, sample: Array) -> Array:
+        log_probs = jax.nn.log_softmax(mask_logits(*self._entries))
+        chosen = jax.nn.one_hot(to_index(self.space, sample), log_probs.shape[-1], dtype=bool)
+        return self._total(jnp.where(chosen, log_probs, 0).sum(axis=-1))
+
+    def entropy(self) -> Array:
+        return self._total(functions.categorical_entropy(*self._entries))
+
+    @property
+    def _entries(self) -> tuple[Array, Array | None]:
+        return by_entry(self.space, self.logits, self.mask)
+
+    def _total(self, x: Array) -> Array:
+        return x.sum(axis=range(-len(self.space.shape), 0))
+
+
+@dataclass
+class Gaussian(Distribution):
+    """A diagonal Gaussian, from `mean` and `log_std`, both `[..., space.width]`."""
+
+    space: Box
+    mean: Array
+    log_std: Array
+
+    def sample(self, key: Array) -> Array:
+        noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
+        return self.mean + jnp.exp(self.log_std) * noise
+
+    def mode(self) -> Array:
+        return self.mean
+
+    def log_prob(self, sample: Array) -> Array:
+        return functions.gaussian_log_prob(sample, self.mean, self.log_std)
+
+    def entropy(self) -> Array:
+        return jnp.sum(self.log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e), axis=-1)
+
+    def to_action(self, sample: Array) -> Array:
+        return functions.from_unit(sample.reshape(sample.shape[:-1] + self.space.shape), self.space)
+
+    def to_sample(self, action: Array) -> Array:
+        return functions.to_unit(action, self.space).reshape(self.mean.shape)
+
+
+@dataclass
+class Product(Distribution):
+    """Independent distributions, one for each of `parts(space)`."""
+
+    space: Any
+    factors: list[Categorical | Gaussian]
+
+    def sample(self, key: Array) -> Any:
+        keys = keys_by_part(key, len(self.factors))
+        return from_parts(
+            self.space, (x.sample(k) for x, k in zip(self.factors, keys, strict=True))
+        )
+
+    def mode(self) -> Any:
+        return from_parts(self.space, (factor.mode() for factor in self.factors))
+
+    def log_prob(self, sample: Any) -> Array:
+        return reduce(jnp.add, (factor.log_prob(x) for factor, x in self._with(sample)))
+
+    def entropy(self) -> Array:
+        return reduce(jnp.add, (factor.entropy() for factor in self.factors))
+
+    def to_action(self, sample: Any) -> Any:
+        return from_parts(self.space, (factor.to_action(x) for factor, x in self._with(sample)))
+
+    def to_sample(self, action: Any) -> Any:
+        return from_parts(self.space, (factor.to_sample(x) for factor, x in self._with(action)))
+
+    def _with(self, value: Any) -> Any:
+        return zip(self.factors, jax.tree.leaves(value), strict=True)
+
+
+def distribution(space: Any, outputs: Array, mask: Any = None) -> Distribution:
+    """Return the distribution over one agent's action `space` that a network's outputs describe.
+
+    Args:
+        space: Such as `spec.action`: a space, or a dict or tuple of them.
+        outputs: `[..., output_size(space)]`. First come each part's logits or means, with a dict's
+            parts in the order of their sorted keys, and then the log standard deviations of all
+            boxes.
+        mask: An observation's `"action_mask"`.
+    """
+    if outputs.shape[-1] != output_size(space):
+        raise ValueError(
+            f"The actions {show(space)} need {output_size(space)} outputs, not {outputs.shape[-1]}."
+        )
+    return product(space, outputs[..., : width(space)], outputs[..., width(space) :], mask)
+
+
+def product(space: Any, centres: Array, log_std: Array, mask: Any) -> Product:
+    """Like `distribution`, from the logits and means apart from the log standard deviations."""
+    spaces = parts(space)
+    pieces = zip(
+        spaces,
+        _split(centres, [each.width for each in spaces]),
+        _split(log_std, [deviations(each) for each in spaces]),
+        masks_by_part(space, mask, centres.shape[:-1]),
+        strict=True,
+    )
+    factors = [
+        Gaussian(each, centre, spread)
+        if isinstance(each, Box)
+        else Categorical(each, centre, flags)
+        for each, centre, spread, flags in pieces
+    ]
+    return Product(space, factors)
+
+
+def output_size(space: Any) -> int:
+    """Return how many outputs `distribution` needs for `space`."""
+    return width(space) + deviations(space)
+
+
+def deviations(space: Any) -> int:
+    """Return how many of those are log standard deviations."""
+    return sum(each.width for each in parts(space) if isinstance(each, Box))
+
+
+def sample_space(space: Any) -> Any:
+    """Return the spaces of the samples for actions in `space`."""
+    return map_spaces(
+        lambda x: Box(-np.inf, np.inf, (x.width,)) if isinstance(x, Box) else x, space
+    )
+
+
+def plain_space(outputs: Array, continuous: bool) -> Box | Discrete:
+    """Return the one `Box` or `Discrete` that has so many outputs."""
+    return Box(-1, 1, (outputs.shape[-1] // 2,)) if continuous else Discrete(outputs.shape[-1])
+
+
+def score_action(outputs: Array, action: Array, mask: Array | None = None) -> tuple[Array, Array]:
+    """Return the log probability of `action` and the policy's entropy, both `[...]`.
+
+    For indices `[...]`, `outputs` are logits. For actions `[..., width]`, they are a Gaussian's
+    means and then its log standard deviations. `distribution` takes any space.
+    """
+    space = plain_space(outputs, continuous=action.ndim >= outputs.ndim)
+    policy = (
+        Categorical(space, outputs, mask)
+        if isinstance(space, Discrete)
+        else distribution(space, outputs)
+    )
+    return policy.log_prob(action), policy.entropy()
+
+
+def _split(x: Array, widths: list[int]) -> list[Array]:
+    return jnp.split(x, np.cumsum(widths)[:-1], axis=-1)

@@ -1,0 +1,76 @@
+"""An environment's `Spec`."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from jrl.masks import action_mask, masked_argmax
+from jrl.spaces.choices import by_entry, from_index, masks_by_part
+from jrl.spaces.definitions import Box, Space, from_parts, is_whole, one_agent, parts
+
+
+class Spec(struct.PyTreeNode):
+    """All that an algorithm needs to know of an environment.
+
+    Attributes:
+        observation: A space, or a pytree of spaces shaped like one observation.
+        action: The same for one action. A team has one for each group.
+        name: The environment's name, for messages.
+        team: Each group's name and number of agents, in order. Empty for a one-agent env. A
+            group's spaces have the agents as their first axis.
+        cooperative: Whether a team's agents all want the sum of their rewards to rise.
+    """
+
+    observation: Any
+    action: Any
+    name: str = struct.field(pytree_node=False, default="the environment")
+    team: tuple[tuple[str, int], ...] = struct.field(pytree_node=False, default=())
+    cooperative: bool = struct.field(pytree_node=False, default=False)
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """`team` as a dict. Use its order, since JAX sorts the keys of dicts that it handles."""
+        return dict(self.team)
+
+    @property
+    def reward(self) -> Any:
+        """The space of one step's reward, a scalar or `[agents]` for each group."""
+        by_group = {group: Box(-np.inf, np.inf, (size,)) for group, size in self.team}
+        return by_group or Box(-np.inf, np.inf, ())
+
+    def random_action(self, key: Array, obs: Any) -> Any:
+        """Draw a uniformly random allowed action for each of the `[batch]` observations."""
+        if not self.team:
+            return _random_action(key, self.action, obs, axes=1)
+        keys = dict(zip(self.groups, jax.random.split(key, len(self.team)), strict=True))
+        return {
+            g: _random_action(keys[g], one_agent(self.action[g]), obs["agents"][g], axes=2)
+            for g in self.groups
+        }
+
+
+def keys_by_part(key: Array, count: int) -> Any:
+    """Return a key for each part of an action. A lone part gets `key` itself."""
+    return [key] if count == 1 else jax.random.split(key, count)
+
+
+def _random_action(key: Array, spaces: Any, obs: Any, axes: int) -> Any:
+    leading = jax.tree.leaves(obs)[0].shape[:axes]
+
+    def draw(key: Array, space: Space, mask: Array | None) -> Array:
+        if not isinstance(space, Box):
+            scores = jax.random.uniform(key, (*leading, space.width))
+            return from_index(space, masked_argmax(*by_entry(space, scores, mask)))
+        shape = *leading, *space.shape
+        low, high = (jnp.broadcast_to(bound, shape) for bound in (space.low, space.high))
+        if not is_whole(space):
+            return jax.random.uniform(key, shape, jnp.float32, low, high)
+        drawn = jax.random.uniform(key, shape, jnp.float32, low, high + 1)
+        return jnp.minimum(jnp.floor(drawn), high).astype(space.dtype)
+
+    masks = masks_by_part(spaces, action_mask(obs), leading)
+    return from_parts(spaces, map(draw, keys_by_part(key, len(masks)), parts(spaces), masks))
