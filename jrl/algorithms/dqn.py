@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OffPolicy
-from jrl.algorithms.base.state import Decision, Lesson, QState
+from jrl.algorithms.base.state import Decision, Lesson, QState, inner, read
 from jrl.algorithms.parts.q_policy import check_discrete, choose, indexed
 from jrl.algorithms.parts.sequences import Sequences, remember
 from jrl.core.fields import known
@@ -18,11 +18,11 @@ from jrl.losses.td import Loss
 from jrl.networks.config import Dims, Encoder
 from jrl.networks.encoders import build_encoder, init_params
 from jrl.networks.memory import stepper
+from jrl.networks.modes import collections_of, for_acting, for_learning
 from jrl.networks.q_network import QNetwork
 from jrl.schedules import Clock, linear
 from jrl.settings import Count, Finite, Fraction, LearningRate, Plural, Rate, Size, setting
 from jrl.spaces import Spec
-from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Categorical, Learner, Quantiles, dqn_update
 from jrl.updates.discount import discounts
@@ -97,12 +97,11 @@ class DQN(OffPolicy[QState]):
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
         params = init_params(self.network(spec), key, spec.observation)
         optimizer = self.transform(self.learning_rate, clock)
-        return QState(spec, clock, Learner.create(params, optimizer))
+        return QState(spec, clock, Learner.create(params, optimizer, True, collections_of(params)))
 
     def q_values(self, state: QState, obs: Any, carry: Any = None) -> Array:
         """Return the online network's values `[batch, actions]`, with no mask and no noise."""
-        obs = conform_batch(obs, state.spec.observation, "obs")
-        return self._values(state, obs, carry, None)[0]
+        return self._values(inner(state), read(state, obs), carry, None, False)[0]
 
     def epsilon(self, state: QState) -> Array:
         """Return the chance of a random action at the state's clock."""
@@ -112,22 +111,26 @@ class DQN(OffPolicy[QState]):
         )
 
     def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
-        q, after = self._values(state, obs, carry, key if explore else None)
+        q, after = self._values(state, obs, carry, key, explore)
         action = choose(key, q, obs, self.epsilon(state) if explore else None, state.spec.action)
         return Decision(action, after, remember(carry, after) or None)
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
         network, batch = self.network(state.spec), indexed(batch, state.spec.action)
-        rngs, next_rngs = map(self._rngs, jax.random.split(key))
+        now, later = jax.random.split(key)
         gamma: Any
         if self.recurrent:
             sequences = Sequences(batch, self.burn_in, self.n_step, self.gamma)
             batch, gamma = sequences.batch, sequences.gamma
-            apply = sequences.at_obs(partial(stepper, network, rngs=rngs))
-            next_apply = sequences.at_next_obs(partial(stepper, network, rngs=next_rngs))
+            apply = sequences.at_obs(partial(stepper, network, key=now, **self._noise(now)))
+            next_apply = sequences.at_next_obs(
+                partial(stepper, network, key=later, **self._noise(later))
+            )
+            train_apply = sequences.training(network, now, **self._noise(now))
         else:
             batch, gamma = self.fold(batch)
-            apply, next_apply = (partial(network.apply, rngs=each) for each in (rngs, next_rngs))
+            apply, next_apply = (for_acting(network, k, **self._noise(k)) for k in (now, later))
+            train_apply = for_learning(network, now, **self._noise(now))
         lesson = Lesson(
             jax.random.fold_in(key, 2), state, batch, discounts(batch, gamma), apply, next_apply
         )
@@ -137,6 +140,7 @@ class DQN(OffPolicy[QState]):
             batch,
             apply=apply,
             next_apply=next_apply,
+            train_apply=train_apply,
             optimizer=self.transform(self.learning_rate, state.clock),
             gamma=gamma,
             double=self.double,
@@ -159,15 +163,16 @@ class DQN(OffPolicy[QState]):
         return 0.0, {}
 
     def _values(
-        self, state: QState, obs: Any, carry: Any, noise: Array | None
+        self, state: QState, obs: Any, carry: Any, key: Any, explore: bool
     ) -> tuple[Array, Any]:
         """Return the values `[batch, actions]` and the new carry."""
-        step = stepper(self.network(state.spec), state.learner.params, rngs=self._rngs(noise))
+        noise = self._noise(key) if explore else {}
+        step = stepper(self.network(state.spec), state.learner.params, key, **noise)
         (outputs, carry), distribution = step(obs, carry), self._distribution()
         return outputs if distribution is None else distribution.mean(outputs), carry
 
-    def _rngs(self, key: Array | None) -> dict[str, Array]:
-        return {"noise": key} if self.noisy and key is not None else {}
+    def _noise(self, key: Array) -> dict[str, Array]:
+        return {"noise": key} if self.noisy else {}
 
     def _distribution(self) -> Categorical | Quantiles | None:
         if self.distribution == "categorical":

@@ -4,14 +4,12 @@ from functools import partial
 from typing import Any, ClassVar
 
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OnPolicy
-from jrl.algorithms.base.state import Decision, Lesson, State
-from jrl.algorithms.parts.normalizers import ObservationNormalizer, RewardNormalizer
+from jrl.algorithms.base.state import Decision, Lesson, State, inner, read
+from jrl.algorithms.parts.normalizers import RewardNormalizer
 from jrl.algorithms.parts.rollouts import along, as_steps
 from jrl.algorithms.parts.sequences import remember
 from jrl.distributions import distribution
@@ -21,11 +19,11 @@ from jrl.networks import MLPEncoderConfig
 from jrl.networks.config import Encoder
 from jrl.networks.encoders import init_params
 from jrl.networks.memory import stepper
-from jrl.networks.policy_value import build_policy_value, reads_floats
+from jrl.networks.modes import collections_of
+from jrl.networks.policy_value import build_policy_value
 from jrl.schedules import Clock
 from jrl.settings import Fraction, LearningRate, Limit, NonNegative, setting
 from jrl.spaces import Spec
-from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner, PPOBatch, ppo_update
 from jrl.updates.discount import discounts
@@ -34,14 +32,10 @@ from jrl.updates.ppo import without_noise
 
 
 class PPOState(State):
-    """The policy-and-value network, and the normalisers that are switched on."""
+    """The policy-and-value network, and the rewards' normaliser if that is switched on."""
 
     learner: Learner
-    observations: ObservationNormalizer | None
     rewards: RewardNormalizer | None
-
-    def normalized(self, obs: Any) -> Any:
-        return obs if self.observations is None else self.observations(obs)
 
 
 class PPO(OnPolicy[PPOState]):
@@ -68,7 +62,6 @@ class PPO(OnPolicy[PPOState]):
     ent_coef: NonNegative = setting(0.0, "The weight of the entropy bonus.")
     free_log_std: bool = setting(True, "One learned deviation for all states, if continuous.")
     normalize_advantage: bool = setting(True, "Standardise each batch's advantages.")
-    normalize_observations: bool = setting(False, "Standardise by the running moments.")
     normalize_rewards: bool = setting(False, "Scale rewards by the deviation of the returns.")
 
     def network(self, spec: Spec) -> nn.Module:
@@ -77,57 +70,42 @@ class PPO(OnPolicy[PPOState]):
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> PPOState:
         params = init_params(self.network(spec), key, spec.observation)
-        floats = reads_floats(self.encoder)
-        observations = ObservationNormalizer.create(spec.observation, integers=floats)
-        return PPOState(
-            spec,
-            clock,
-            Learner.create(params, self.transform(self.learning_rate, clock), target=False),
-            observations if self.normalize_observations else None,
-            RewardNormalizer.create(self.num_envs) if self.normalize_rewards else None,
-        )
+        optimizer = self.transform(self.learning_rate, clock)
+        learner = Learner.create(params, optimizer, False, collections_of(params))
+        rewards = RewardNormalizer.create(self.num_envs) if self.normalize_rewards else None
+        return PPOState(spec, clock, learner, rewards)
 
     def values(self, state: PPOState, obs: Any, carry: Any = None) -> Array:
         """Return the critic's values `[batch]`, in the environment's units of reward."""
-        obs = state.normalized(conform_batch(obs, state.spec.observation, "obs"))
-        (_, value), _ = stepper(self.network(state.spec), state.learner.params)(obs, carry)
+        obs, network = read(state, obs), self.network(inner(state).spec)
+        (_, value), _ = stepper(network, state.learner.params)(obs, carry)
         return value if state.rewards is None else value * state.rewards.scale
 
     def policy(self, key: Array, state: PPOState, obs: Any, carry: Any, explore: bool) -> Decision:
-        step = stepper(self.network(state.spec), state.learner.params)
-        (outputs, _), after = step(state.normalized(obs), carry)
+        step = stepper(self.network(state.spec), state.learner.params, key)
+        (outputs, _), after = step(obs, carry)
         policy = distribution(state.spec.action, outputs, action_mask(obs))
         sample = policy.sample(key) if explore else policy.mode()
         extras = {"sample": sample, "log_prob": policy.log_prob(sample)}
         return Decision(policy.to_action(sample), after, extras | remember(carry, after))
 
     def with_targets(self, state: PPOState, rollout: Transition) -> tuple[PPOState, Transition]:
-        # The rollout is normalised as the policy saw it, and only the next one by the new moments.
-        seen = rollout.replace(
-            obs=state.normalized(rollout.obs), next_obs=state.normalized(rollout.next_obs)
-        )
-        if state.observations is not None:
-            state = state.replace(observations=state.observations.add(rollout.obs))
         if state.rewards is not None:
             rewards = state.rewards.add(rollout, self.gamma)
-            state, seen = state.replace(rewards=rewards), seen.replace(reward=rewards(seen.reward))
+            state = state.replace(rewards=rewards)
+            rollout = rollout.replace(reward=rewards(rollout.reward))
         network, params = self.network(state.spec), state.learner.params
-        (outputs, value), (_, next_value) = along(network, params, seen)
-        flags = seen.terminated, seen.truncated
+        (outputs, value), (_, next_value) = along(network, params, rollout)
+        flags = rollout.terminated, rollout.truncated
         advantage = gae(
-            seen.reward, value, next_value, *flags, gamma=self.gamma, gae_lambda=self.gae_lambda
+            rollout.reward, value, next_value, *flags, gamma=self.gamma, gae_lambda=self.gae_lambda
         )
-        extras = seen.extras or _as_if_acted(outputs, seen, state.spec.action)
+        extras = rollout.extras or _as_if_acted(outputs, rollout, state.spec.action)
         targets = {"advantage": advantage, "target": advantage + value}
-        if jax.tree.map(jnp.result_type, seen.obs) != jax.tree.map(jnp.result_type, rollout.obs):
-            # `update` gives `obs` the env's dtypes, which cannot hold standardised integers.
-            targets["standardized_obs"] = seen.obs
-            seen = seen.replace(obs=rollout.obs, next_obs=rollout.next_obs)
-        return state, seen.replace(extras=extras | targets)
+        return state, rollout.replace(extras=extras | targets)
 
     def learn(self, key: Array, state: PPOState, batch: Transition) -> tuple[PPOState, Metrics]:
-        batch = batch.replace(obs=batch.extras.get("standardized_obs", batch.obs))
-        steps, apply = as_steps(self.network(state.spec), batch)
+        steps, apply, train_apply = as_steps(self.network(state.spec), batch, key)
         extras = (steps.extras[name] for name in ("sample", "log_prob", "advantage", "target"))
         lesson = Lesson(key, state, steps, discounts(steps, self.gamma), apply, apply)
         rows = PPOBatch(steps.obs, *extras)
@@ -136,6 +114,7 @@ class PPO(OnPolicy[PPOState]):
             state.learner,
             without_noise(rows, steps.weight) if self.normalize_advantage else rows,
             apply=apply,
+            train_apply=train_apply,
             optimizer=self.transform(self.learning_rate, state.clock),
             space=state.spec.action,
             clip_range=self.clip_range,

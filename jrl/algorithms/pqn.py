@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OnPolicy
-from jrl.algorithms.base.state import Decision, Lesson, QState
+from jrl.algorithms.base.state import Decision, Lesson, QState, inner, read
 from jrl.algorithms.parts.q_policy import check_discrete, choose, indexed
 from jrl.algorithms.parts.rollouts import along, as_steps
 from jrl.algorithms.parts.sequences import remember
@@ -18,11 +18,11 @@ from jrl.masks import action_mask
 from jrl.networks import Encoder, MLPEncoderConfig
 from jrl.networks.encoders import build_encoder, init_params
 from jrl.networks.memory import stepper
+from jrl.networks.modes import collections_of
 from jrl.networks.q_network import QNetwork
 from jrl.schedules import Clock, linear
 from jrl.settings import Fraction, LearningRate, Size, setting
 from jrl.spaces import Spec
-from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner
 from jrl.updates.discount import discounts
@@ -60,12 +60,12 @@ class PQN(OnPolicy[QState]):
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
         params = init_params(self.network(spec), key, spec.observation)
         optimizer = self.transform(self.learning_rate, clock)
-        return QState(spec, clock, Learner.create(params, optimizer, target=False))
+        return QState(spec, clock, Learner.create(params, optimizer, False, collections_of(params)))
 
     def q_values(self, state: QState, obs: Any, carry: Any = None) -> Array:
         """Return the online network's values `[batch, actions]`, with no mask and no noise."""
-        obs = conform_batch(obs, state.spec.observation, "obs")
-        return stepper(self.network(state.spec), state.learner.params)(obs, carry)[0]
+        obs, network = read(state, obs), self.network(inner(state).spec)
+        return stepper(network, state.learner.params)(obs, carry)[0]
 
     def epsilon(self, state: QState) -> Array:
         """Return the chance of a random action at the state's clock."""
@@ -75,7 +75,7 @@ class PQN(OnPolicy[QState]):
         )
 
     def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
-        q, after = stepper(self.network(state.spec), state.learner.params)(obs, carry)
+        q, after = stepper(self.network(state.spec), state.learner.params, key)(obs, carry)
         action = choose(key, q, obs, self.epsilon(state) if explore else None, state.spec.action)
         return Decision(action, after, remember(carry, after) or None)
 
@@ -92,14 +92,17 @@ class PQN(OnPolicy[QState]):
         return state, rollout.replace(extras=(rollout.extras or {}) | {"target": target})
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
-        steps, apply = as_steps(self.network(state.spec), indexed(batch, state.spec.action))
+        batch = indexed(batch, state.spec.action)
+        steps, apply, train_apply = as_steps(self.network(state.spec), batch, key)
         lesson = Lesson(key, state, steps, discounts(steps, self.gamma), apply, apply)
         target = self.adjust_target(lesson, steps.extras["target"])
         target = as_shape(target, steps.done.shape, target.dtype, "The target")
 
         def objective(params: Any) -> tuple[Array, Metrics]:
-            q = pick(apply(params, steps.obs), steps.action)
-            return steps.mean(regression_loss(target - q, "mse")), {"q": q.mean()}
+            outputs, collections = train_apply(params, steps.obs)
+            q = pick(outputs, steps.action)
+            metrics = {"q": q.mean(), "collections": collections}
+            return steps.mean(regression_loss(target - q, "mse")), metrics
 
         optimizer = self.transform(self.learning_rate, state.clock)
         learner, metrics = state.learner.minimize(

@@ -5,6 +5,7 @@ from jrl.networks.config import Encoder, ModelConfig
 from jrl.networks.encoders import build_encoder
 from jrl.networks.fully_connected import FullyConnectedNetwork
 from jrl.networks.mlp import FreeLogStdMLPHeadConfig, MLPEncoderConfig, MLPHeadConfig
+from jrl.networks.modes import for_acting, for_learning
 from jrl.networks.multi_stream import MultiStreamEncoderConfig
 from jrl.networks.paired import ActorCriticEncoderConfig
 from jrl.networks.q_network import NoisyDense
@@ -24,4 +25,6 @@ __all__ = [
     "NoisyDense",
     "RecurrentEncoderConfig",
     "build_encoder",
+    "for_acting",
+    "for_learning",
 ]

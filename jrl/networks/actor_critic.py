@@ -12,6 +12,7 @@ from jrl.networks.defaults import DEFAULT_MLP, default_encoder
 from jrl.networks.encoders import build_encoder
 from jrl.networks.features import flatten
 from jrl.networks.linear import Linear
+from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPConfig
 
 
@@ -21,23 +22,39 @@ class ActorNetwork(nn.Module):
     encoder: nn.Module
     outputs: int
 
+    @property
+    def recurrent(self) -> bool:
+        return is_recurrent(self.encoder)
+
     @nn.compact
-    def __call__(self, obs: Any) -> Array:
-        return Linear(self.outputs, name="head")(self.encoder(obs))
+    def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
+        return then(self.encoder, Linear(self.outputs, name="head"), obs, carry, starts)
 
 
 class CriticNetwork(nn.Module):
-    """Q(state, action) as `[batch]`, for a flat joint action `[batch, width]`."""
+    """From `(state, action)` to Q `[batch]`, for a flat joint action `[batch, width]`.
 
-    encoder: Callable[[Any], Array]
+    Its memory, if the encoder has any, is of the states alone.
+    """
+
+    encoder: nn.Module | Callable[[Any], Array]
     body: MLPConfig
 
+    @property
+    def recurrent(self) -> bool:
+        return is_recurrent(self.encoder)
+
     @nn.compact
-    def __call__(self, state: Any, action: Array) -> Array:
-        features = self.encoder(state)
-        body = self.body._with_input((features.shape[1] + action.shape[1],))
-        hidden = body.build(name="body")(features, action)
-        return Linear(1, name="head")(hidden)[:, 0]
+    def __call__(self, inputs: tuple[Any, Array], carry: Any = None, starts: Any = None) -> Any:
+        state, action = inputs
+
+        def head(features: Array) -> Array:
+            body = self.body._with_input((features.shape[-1] + action.shape[-1],))
+            return Linear(1, name="head")(body.build(name="body")(features, action))[..., 0]
+
+        if not isinstance(self.encoder, nn.Module):
+            return head(self.encoder(state))
+        return then(self.encoder, head, state, carry, starts)
 
 
 def build_critic(encoder: Encoder | None, spaces: Any) -> CriticNetwork:

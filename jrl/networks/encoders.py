@@ -5,14 +5,17 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.traverse_util import flatten_dict
 from jax import Array
 
 from jrl.core.compile_keys import Static
 from jrl.masks import without_mask
-from jrl.networks.config import Encoder, as_input, build, fit
+from jrl.networks.config import Encoder, ModelConfig, as_input, build, fit
 from jrl.networks.defaults import DEFAULT_MLP, default_encoder
+from jrl.networks.fully_connected import FullyConnectedNetwork
 from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPEncoderConfig
+from jrl.networks.modes import call
 from jrl.networks.paired import ActorCriticEncoderConfig
 from jrl.spaces import zeros
 from jrl.spaces.definitions import Space, map_spaces
@@ -31,15 +34,23 @@ def build_encoder(
     return Features(Static(fit(encoder or default_encoder(spaces, mlp), spaces)), lambda: spaces)
 
 
-def init_params(network: nn.Module, key: Array, spaces: Any, *inputs: Any) -> Any:
-    """Return the variables of a network that reads `spaces`, which gradients must all train."""
-    variables = network.init(key, zeros(spaces, *[2] * (1 + is_recurrent(network))), *inputs)
-    for name in variables.keys() - {"params"}:
-        raise ValueError(
-            f"The encoder keeps state in {name!r}, but jrl trains params only. "
-            "Use LayerNorm in place of BatchNorm."
-        )
-    return variables
+def init_params(network: nn.Module, key: Array, spaces: Any) -> Any:
+    """Return the variables of a network that reads `spaces`: its params, and any other state."""
+    variables = network.init(key, zeros(spaces, *[2] * (1 + is_recurrent(network))), method=call)
+    # What `sow` collects is a tuple that grows with each call, and is no state.
+    return {
+        name: collection
+        for name, collection in variables.items()
+        if name == "params" or tuple not in map(type, flatten_dict(collection).values())
+    }
+
+
+def reads_floats(encoder: Encoder | None) -> bool:
+    """Whether observations reach the network as floats, and not a user's module as they are."""
+    for field in "base_encoder_config", "tokenizer_config":
+        if isinstance(encoder, ModelConfig) and hasattr(encoder, field):
+            return reads_floats(getattr(encoder, field))
+    return isinstance(encoder, ModelConfig | FullyConnectedNetwork | None)
 
 
 class Features(nn.Module):

@@ -6,12 +6,15 @@ A recurrent one is called as `module(x, carry, starts)` on `[batch, time, ...]`,
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jrl.networks.modes import call, for_acting
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 """`step(obs, carry) -> (outputs, carry)`, for one time step `[batch, ...]`."""
@@ -27,19 +30,22 @@ def is_recurrent(network: Any) -> bool:
 def then(encoder: nn.Module, head: Callable[[Any], Any], x: Any, carry: Any, starts: Any) -> Any:
     """Apply `head` to the outputs of `encoder`, and pass its carry on if it has one."""
     if not is_recurrent(encoder):
-        return head(encoder(x))
-    features, carry = encoder(x, carry, starts)
+        return head(call(encoder, x))
+    features, carry = call(encoder, x, carry, starts)
     return head(features), carry
 
 
-def stepper(network: nn.Module, params: Any, **options: Any) -> Step:
-    """Return the `Step` of any network. Without memory, its carry is None."""
+def stepper(network: nn.Module, params: Any, key: Array | None = None, **rngs: Array) -> Step:
+    """Return the `Step` with which any network acts. Without memory, its carry is None."""
+    apply = partial(for_acting(network, key, **rngs), params)
+    return one_step(apply) if is_recurrent(network) else lambda obs, _: (apply(obs), None)
+
+
+def one_step(apply: Callable[[Any, Any], tuple[Any, Any]]) -> Step:
+    """Return the `Step` of `apply(sequences, carry) -> (outputs, carry)`."""
 
     def step(obs: Any, carry: Any) -> tuple[Any, Any]:
-        if not is_recurrent(network):
-            return network.apply(params, obs, **options), None
-        obs = jax.tree.map(lambda x: x[:, None], obs)
-        outputs, carry = network.apply(params, obs, carry, **options)
+        outputs, carry = apply(jax.tree.map(lambda x: x[:, None], obs), carry)
         return jax.tree.map(lambda x: x[:, 0], outputs), carry
 
     return step

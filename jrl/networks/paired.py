@@ -6,6 +6,7 @@ import flax.linen as nn
 
 from jrl.networks.config import Encoder, ModelConfig, as_input, build, fit
 from jrl.networks.memory import is_recurrent
+from jrl.networks.modes import call
 from jrl.settings import REQUIRED, setting
 
 
@@ -61,7 +62,7 @@ class Pair(nn.Module):
     def __call__(self, x: Any, carry: Any = None, starts: Any = None) -> Any:
         def encode(name: str, carry: Any) -> tuple[Any, Any]:
             encoder = build(self.config._base, name)
-            return encoder(x, carry, starts) if self.recurrent else (encoder(x), None)
+            return call(encoder, x, carry, starts) if self.recurrent else (call(encoder, x), None)
 
         sides = ("actor",) if self.config.inference_only else ("actor", "critic")
         if self.config.shared:

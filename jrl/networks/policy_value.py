@@ -7,7 +7,7 @@ from jax import Array
 
 from jrl.distributions.objects import deviations, output_size
 from jrl.masks import without_mask
-from jrl.networks.config import Encoder, ModelConfig
+from jrl.networks.config import Encoder
 from jrl.networks.defaults import default_encoder
 from jrl.networks.dense import DenseLayer
 from jrl.networks.encoders import build_encoder
@@ -68,14 +68,6 @@ def build_policy_value(
     if encoder.inference_only:
         raise ValueError("inference_only leaves out the critic, which training needs.")
     return PolicyValueNetwork(build_encoder(encoder, spaces), outputs, free * free_log_std)
-
-
-def reads_floats(encoder: Encoder | None) -> bool:
-    """Whether observations reach the network as floats, and not a user's module as they are."""
-    for field in "base_encoder_config", "tokenizer_config":
-        if isinstance(encoder, ModelConfig) and hasattr(encoder, field):
-            return reads_floats(getattr(encoder, field))
-    return isinstance(encoder, ModelConfig | FullyConnectedNetwork | None)
 
 
 class _Flattened(nn.Module):

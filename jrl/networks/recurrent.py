@@ -14,6 +14,7 @@ from jrl.networks.config import Encoder, ModelConfig, as_input, build, fit
 from jrl.networks.defaults import DEFAULT_MLP, default_encoder
 from jrl.networks.initializers import InitializerArguments, InitializerName, initializer
 from jrl.networks.memory import is_recurrent
+from jrl.networks.modes import call
 from jrl.settings import Size, setting
 
 
@@ -78,6 +79,13 @@ class RecurrentEncoderConfig(ModelConfig):
         return (self.tokenizer_config or DEFAULT_MLP)._batch_shape(x)
 
 
+def memory_like(encoder: Encoder | None) -> RecurrentEncoderConfig | None:
+    """Return the memory of `encoder`, if it has any, as a config for other inputs."""
+    if isinstance(encoder, RecurrentEncoderConfig):
+        return encoder.replace(input_dims=None, tokenizer_config=None)
+    return RecurrentEncoderConfig() if is_recurrent(encoder) else None
+
+
 class Recurrent(nn.Module):
     """The module that `RecurrentEncoderConfig` builds."""
 
@@ -114,7 +122,7 @@ class Recurrent(nn.Module):
         if self.config.tokenizer_config is None:
             return x
         x = jax.tree.map(lambda x: x.reshape(math.prod(leading), *x.shape[len(leading) :]), x)
-        return build(self.config.tokenizer_config, "tokenizer")(x).reshape(*leading, -1)
+        return call(build(self.config.tokenizer_config, "tokenizer"), x).reshape(*leading, -1)
 
     @nn.nowrap
     def _carry(self, carry: Any, shape: tuple[int, ...]) -> Carry:

@@ -113,6 +113,7 @@ def _template(
 
 def _policy(state: Any) -> dict[str, Any]:
     def strip(node: Any) -> Any:
-        return Learner(node.params, None, None) if isinstance(node, Learner) else node
+        is_learner = isinstance(node, Learner)
+        return node.replace(target_params=None, opt_state=None) if is_learner else node
 
     return {"state": jax.tree.map(strip, state, is_leaf=lambda node: isinstance(node, Learner))}

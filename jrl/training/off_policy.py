@@ -51,7 +51,8 @@ def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: R
     def collect(keys: Array, loop: Loop, policy: Policy) -> Loop:
         def step(key: Array, loop: Loop) -> Loop:
             loop, transition = loop.collect(key, env, policy)
-            return loop.replace(replay=loop.replay.add(transition))
+            state = algo.observe(loop.state, transition.obs)
+            return loop.replace(state=state, replay=loop.replay.add(transition))
 
         loop = repeat(step, keys, loop)
         return loop.replace(state=algo.advance(loop.state, round_size(algo)))

@@ -1,8 +1,9 @@
 """One optimizer step at a time, for any apply function and any optax transform."""
 
-from jrl.updates.actors import Sample, sequential_actor_update, simultaneous_actor_update
+from jrl.updates.actors import sequential_actor_update, simultaneous_actor_update
 from jrl.updates.critic import critic_update
 from jrl.updates.dqn import dqn_update
+from jrl.updates.groups import Sample
 from jrl.updates.learner import Learner, stacked
 from jrl.updates.ppo import PPOBatch, ppo_update
 from jrl.updates.team import Team, team_update, temperature_update

@@ -7,7 +7,7 @@ It is created with `stacked(optimizer)`. Agents are numbered through the groups 
 import functools
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,47 +16,11 @@ from jax import Array
 
 from jrl.core.inputs import as_shape
 from jrl.transition import weighted_mean
-from jrl.updates.learner import Learner, Metrics, stacked
-
-
-class Sample(NamedTuple):
-    """An actor's differentiable choice.
-
-    Attributes:
-        action: `[batch, width]`, as the critic takes it.
-        log_prob: `[batch]`, which the temperature weighs in the actor's loss.
-        penalty: `[batch]`, which is added to that loss as it is.
-    """
-
-    action: Array
-    log_prob: Any = None
-    penalty: Any = None
-
-
-Actor = Callable[[Any, Any, Array], Sample | Array]
-"""`actor(params, obs, key)`, for one agent's params and observations `[batch, ...]`."""
+from jrl.updates.groups import Actor, filled, sample_group, train_group
+from jrl.updates.learner import Learner, Metrics, TrainApply, stacked, stateless
 
 Value = Callable[[dict[str, Array], Array], Array]
 """`value(joint_action, agent) -> [batch]`: what the agent with that number wants to raise."""
-
-
-def apply_group(
-    function: Callable[[Any, Any, Array], Any], params: Any, obs: Any, key: Array
-) -> Any:
-    """Apply `function(params, obs, key)` for each agent, with `[batch, agents, ...]` in and out."""
-    batch, agents = jax.tree.leaves(obs)[0].shape[:2]
-    if len(jax.tree.leaves(params)[0]) > 1:
-        return jax.vmap(function, (0, 1, 0), 1)(params, obs, jax.random.split(key, agents))
-    merged = jax.tree.map(lambda x: x.reshape(batch * agents, *x.shape[2:]), obs)
-    result = function(jax.tree.map(lambda x: x[0], params), merged, key)
-    return jax.tree.map(lambda x: x.reshape(batch, agents, *x.shape[1:]), result)
-
-
-def sample_group(actor: Actor, params: Any, obs: Any, key: Array) -> Sample:
-    """Return a group's `Sample`, with every field `[batch, agents, ...]`."""
-    result = apply_group(actor, params, obs, key)
-    action, *costs = result if isinstance(result, Sample) else Sample(result)
-    return Sample(action, *(jnp.zeros(action.shape[:2]) if x is None else x for x in costs))
 
 
 def simultaneous_actor_update(
@@ -70,6 +34,7 @@ def simultaneous_actor_update(
     optimizer: optax.GradientTransformation,
     temperature: Array | None = None,
     weight: Array | None = None,
+    train_actors: Mapping[str, TrainApply] | None = None,
 ) -> tuple[dict[str, Learner], Metrics]:
     """Move every actor up its value at once, as MADDPG does. Targets are left alone.
 
@@ -84,6 +49,8 @@ def simultaneous_actor_update(
         optimizer: The transform for one agent.
         temperature: Each agent's weight on entropy, `[agents]`.
         weight: Each row's weight in the loss and in the entropy, `[batch]`.
+        train_actors: Used in place of `actors` under the gradient. Each returns its `Sample`
+            and its new collections.
 
     Returns:
         The learners, and each agent's `"loss"` and `"entropy"`, both `[agents]`.
@@ -93,7 +60,8 @@ def simultaneous_actor_update(
     updated, metrics = {}, []
     for group, first in _first_agents(obs, actors).items():
         members = jnp.arange(joint[group].shape[1])
-        sample = functools.partial(sample_group, actors[group], obs=obs[group], key=keys[group])
+        actor = train_actors[group] if train_actors else stateless(actors[group])
+        sample = functools.partial(train_group, actor, obs=obs[group], key=keys[group])
         objective = _objective(sample, joint, group, first, members, value, temperature, weight)
         updated[group], results = learners[group].minimize(objective, stacked(optimizer))
         metrics.append({"loss": results["losses"], "entropy": results["entropy"]})
@@ -111,6 +79,7 @@ def sequential_actor_update(
     optimizer: optax.GradientTransformation,
     temperature: Array | None = None,
     weight: Array | None = None,
+    train_actors: Mapping[str, TrainApply] | None = None,
 ) -> tuple[dict[str, Learner], Metrics]:
     """Move the actors one by one, as HADDPG does. Each sees its forerunners' new policies.
 
@@ -121,19 +90,17 @@ def sequential_actor_update(
 
     def turn(group: str, learners: Any, joint: Any, agent: Array) -> tuple[Any, Metrics]:
         member = agent - firsts[group]
-        sample = functools.partial(
-            sample_group,
-            actors[group],
-            obs=_take(obs[group], member, axis=1),
-            key=jax.random.fold_in(keys[group], member),
-        )
+        seen, key = _take(obs[group], member, axis=1), jax.random.fold_in(keys[group], member)
+        actor = train_actors[group] if train_actors else stateless(actors[group])
+        sample = functools.partial(train_group, actor, obs=seen, key=key)
         objective = _objective(
             sample, joint, group, firsts[group], member[None], value, temperature, weight
         )
         # Slices clamp their index, so with shared params every member's turn moves the one copy.
         own, results = _take(learners[group], member).minimize(objective, stacked(optimizer))
         learners = learners | {group: _put(learners[group], own, member)}
-        joint = joint | {group: _put(joint[group], sample(own.params).action, member, axis=1)}
+        action = sample_group(actors[group], own.params, seen, key).action
+        joint = joint | {group: _put(joint[group], action, member, axis=1)}
         return (learners, joint), {"loss": results["losses"][0], "entropy": results["entropy"][0]}
 
     def step(carry: Any, agent: Array) -> tuple[Any, Metrics]:
@@ -146,7 +113,7 @@ def sequential_actor_update(
 
 
 def _objective(
-    sample: Callable[[Any], Sample],
+    sample: TrainApply,
     joint: dict[str, Array],
     group: str,
     first: int,
@@ -165,14 +132,16 @@ def _objective(
         return weighted_mean(value(joint | {group: tried}, first + member), weight).mean()
 
     def objective(params: Any) -> tuple[Array, Metrics]:
-        action, log_prob, penalty = sample(params)
+        result, collections = sample(params)
+        action, log_prob, penalty = filled(result)
         entropy = -weighted_mean(log_prob, weight)
         losses = weighted_mean(penalty, weight) - jax.vmap(value_of, (0, 1))(members, action)
         if temperature is not None:
             losses -= temperature[first + members] * entropy
         # Each copy of the params gets its own agent's gradient, and a shared one their mean.
         copies = len(jax.tree.leaves(params)[0])
-        return losses.mean() * copies, {"losses": losses, "entropy": entropy}
+        metrics = {"losses": losses, "entropy": entropy, "collections": collections}
+        return losses.mean() * copies, metrics
 
     return objective
 

@@ -13,7 +13,7 @@ from jrl.core.inputs import as_shape
 from jrl.losses.td import Loss, regression_loss, td_target
 from jrl.transition import Transition, as_batch, as_rows
 from jrl.updates.discount import discounts
-from jrl.updates.learner import Learner, Metrics, Objective, plus
+from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, plus, stateless
 
 
 def critic_update(
@@ -30,6 +30,7 @@ def critic_update(
     next_bonus: Array | None = None,
     adjust_target: Callable[[Array], Array] | None = None,
     extra_loss: Objective | None = None,
+    train_apply: TrainApply | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on the TD error. `target_params` is left alone.
 
@@ -48,6 +49,8 @@ def critic_update(
         next_bonus: Added to the next value, as SAC adds entropy. It has the rewards' shape.
         adjust_target: Given the usual target `[batch, agents]`, returns the one to use.
         extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
+        train_apply: Used in place of `apply` under the gradient, as from
+            `jrl.networks.for_learning`. It returns `(outputs, collections)`.
 
     Returns:
         The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`, which is the
@@ -56,15 +59,14 @@ def critic_update(
     batch = as_batch(batch)
     rows = len(batch.terminated)
 
-    def values(params: Any, obs: Any, action: Any) -> Array:
+    def values(q: Array) -> Array:
         """Return `[batch, agents, critics]`."""
-        q = apply(params, obs, action)
         if q.shape[:1] != (rows,):
             raise ValueError(f"apply must return {rows} rows of values, but gave shape {q.shape}.")
         return q.reshape(rows, -1, q.shape[-1] if twin else 1)
 
     next_action = as_rows(next_action, rows, "next_action")
-    next_value = values(learner.target_params, batch.next_obs, next_action).min(axis=-1)
+    next_value = values(apply(learner.target_params, batch.next_obs, next_action)).min(axis=-1)
     shape = next_value.shape
     if next_bonus is not None:
         next_value += as_shape(next_bonus, shape, jnp.float32, "next_bonus")
@@ -76,9 +78,13 @@ def critic_update(
         )
 
     def objective(params: Any) -> tuple[Array, Metrics]:
-        q = values(params, batch.obs, batch.action)
-        error = target[..., None] - q
-        metrics = {"q": q.mean(), "td_error": jnp.abs(error).mean(axis=(1, 2))}
+        q, collections = (train_apply or stateless(apply))(params, batch.obs, batch.action)
+        error = target[..., None] - values(q)
+        metrics = {
+            "q": q.mean(),
+            "td_error": jnp.abs(error).mean(axis=(1, 2)),
+            "collections": collections,
+        }
         return batch.mean(regression_loss(error, loss).sum(axis=(1, 2))), metrics
 
     return learner.minimize(plus(objective, extra_loss), optimizer)

@@ -15,7 +15,7 @@ from jrl.masks import action_mask, masked_argmax
 from jrl.spaces.conforming import check_indices
 from jrl.transition import Transition, as_batch
 from jrl.updates.discount import discounts
-from jrl.updates.learner import Learner, Metrics, Objective, plus
+from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, plus, stateless
 from jrl.updates.value_forms import Categorical, Expected, Quantiles
 
 
@@ -32,6 +32,7 @@ def dqn_update(
     next_apply: Callable[[Any, Any], Array] | None = None,
     adjust_target: Callable[[Array], Array] | None = None,
     extra_loss: Objective | None = None,
+    train_apply: TrainApply | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on the TD error. `target_params` is left alone.
 
@@ -48,6 +49,8 @@ def dqn_update(
         next_apply: Used in place of `apply` at `next_obs`, to give it other noise or memory.
         adjust_target: Given the usual target `[batch]`, returns the one to use.
         extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
+        train_apply: Used in place of `apply` under the gradient, as from
+            `jrl.networks.for_learning`. It returns `(outputs, collections)`.
 
     Returns:
         The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`. For a
@@ -74,8 +77,10 @@ def dqn_update(
         reward, discount = as_shape(target, rows, jnp.float32, "The target"), jnp.zeros(rows)
 
     def objective(params: Any) -> tuple[Array, Metrics]:
-        q = take(apply(params, batch.obs), action)
+        outputs, collections = (train_apply or stateless(apply))(params, batch.obs)
+        q = take(outputs, action)
         losses, error = form._errors(q, reward, discount, next_q)
-        return batch.mean(losses), {"q": form.mean(q).mean(), "td_error": error}
+        metrics = {"q": form.mean(q).mean(), "td_error": error, "collections": collections}
+        return batch.mean(losses), metrics
 
     return learner.minimize(plus(objective, extra_loss), optimizer)

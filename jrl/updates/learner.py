@@ -1,6 +1,6 @@
 """A network's parameters together with what training keeps beside them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import jax
@@ -10,42 +10,72 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+from jrl.core.identity import LATER_FIELD
 from jrl.tree import polyak_update
 
 Metrics = dict[str, Array]
 Objective = Callable[[Any], tuple[Any, Metrics]]
 """`objective(params) -> (scalar, metrics)`."""
+TrainApply = Callable[..., tuple[Any, Any]]
+"""Like an `apply`, in training mode: `train_apply(params, *inputs) -> (outputs, collections)`."""
 
 
 class Learner(struct.PyTreeNode):
     """Parameters, their slowly moving target copy, and the optimizer's state.
 
-    It holds arrays only. The optimizer itself is a pair of functions, which each update is given.
+    The optimizer itself is a pair of functions, which each update is given.
+
+    Attributes:
+        collections: The keys of `params` that hold a network's state, such as `"batch_stats"`.
+            The optimizer never sees them, and the target follows them as it does the rest.
     """
 
     params: Any
     target_params: Any
     opt_state: optax.OptState
+    collections: tuple[str, ...] = struct.field(
+        pytree_node=False, default=(), metadata={**LATER_FIELD}
+    )
 
     @classmethod
     def create(
-        cls, params: Any, optimizer: optax.GradientTransformation, target: bool = True
+        cls,
+        params: Any,
+        optimizer: optax.GradientTransformation,
+        target: bool = True,
+        collections: str | Iterable[str] = (),
     ) -> Self:
         """Start with the target equal to `params`, or with None in its place."""
         # A copy, because one buffer cannot be donated to a jitted function twice.
         target_params = jax.tree.map(jnp.copy, params) if target else None
-        return cls(params, target_params, _built(optimizer).init(params))
+        names = [collections] if isinstance(collections, str) else collections
+        held = tuple(sorted(name for name in names if name in params))
+        return cls(params, target_params, _built(optimizer).init(_without(params, held)), held)
 
     def minimize(
         self, loss: Callable[[Any], tuple[Array, Metrics]], optimizer: optax.GradientTransformation
     ) -> tuple[Self, Metrics]:
-        """Take one step down `loss(params) -> (scalar, metrics)`, which gain `"loss"`."""
+        """Take one step down `loss(params) -> (scalar, metrics)`, which gain `"loss"`.
+
+        A dict under `"collections"` in the metrics is taken out, as the network's new state.
+        """
         if self.opt_state is None:
             raise ValueError("This state was saved with policy_only=True, so it cannot learn on.")
-        (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(self.params)
-        updates, opt_state = _built(optimizer).update(grads, self.opt_state, self.params)
-        params = optax.apply_updates(self.params, updates)
-        return self.replace(params=params, opt_state=opt_state), {"loss": value, **metrics}
+        trained = _without(self.params, self.collections)
+        kept = {name: self.params[name] for name in self.collections}
+        gradient = jax.value_and_grad(lambda trained: loss(_with(trained, kept)), has_aux=True)
+        (value, metrics), grads = gradient(trained)
+        updates, opt_state = _built(optimizer).update(grads, self.opt_state, trained)
+        metrics = {"loss": value, **metrics}
+        if isinstance(metrics.get("collections"), Mapping):
+            kept |= metrics.pop("collections")
+        for name in kept.keys() - self.collections:
+            raise ValueError(
+                f"The network keeps state in {name!r}, which the optimizer must not train. "
+                f"Pass collections=[{name!r}] where the learner is created."
+            )
+        params = _with(optax.apply_updates(trained, updates), kept)
+        return self.replace(params=params, opt_state=opt_state), metrics
 
     def move_target(self, tau: ArrayLike) -> Self:
         """Move the target a fraction `tau` of the way to `params`."""
@@ -68,9 +98,22 @@ def plus(objective: Objective, extra: Objective | None) -> Objective:
     return both
 
 
+def stateless(apply: Callable[..., Any]) -> TrainApply:
+    """Return the `TrainApply` of a network that learns as it acts."""
+    return lambda *inputs: (apply(*inputs), {})
+
+
 def stacked(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
     """Return `optimizer` for params `[agents, ...]`, with a state and a clip for each agent."""
     return optax.GradientTransformation(*map(jax.vmap, _built(optimizer)))
+
+
+def _without(params: Any, names: tuple[str, ...]) -> Any:
+    return {name: x for name, x in params.items() if name not in names} if names else params
+
+
+def _with(params: Any, collections: dict[str, Any]) -> Any:
+    return params | collections if collections else params
 
 
 def _built(optimizer: Any) -> optax.GradientTransformation:

@@ -16,7 +16,7 @@ from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
 from jrl.spaces.conforming import conform
 from jrl.transition import as_rows, weighted_mean
-from jrl.updates.learner import Learner, Metrics, Objective, plus
+from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, plus, stateless
 
 # The least divisor of advantages, as a share of the targets' size or of 1, whichever is less. It
 # rises to the second share as the targets all become equal, when one rare miss would dominate.
@@ -55,6 +55,7 @@ def ppo_update(
     weight: Array | None = None,
     extra_loss: Objective | None = None,
     space: Any = None,
+    train_apply: TrainApply | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on PPO's clipped loss, the value's squared error and the entropy.
 
@@ -73,6 +74,8 @@ def ppo_update(
         extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
         space: Any action space, in place of `continuous`. `apply` then gives the outputs that
             `jrl.distributions.distribution` takes, and `batch.action` holds its samples.
+        train_apply: Used in place of `apply` under the gradient, as from
+            `jrl.networks.for_learning`. It returns `(outputs, collections)`.
 
     Returns:
         The learner, and the scalars `"loss"`, `"policy_loss"`, `"value_loss"`, `"entropy"`,
@@ -90,7 +93,7 @@ def ppo_update(
         advantage = _standardized(advantage, target, weight)
 
     def objective(params: Any) -> tuple[Array, Metrics]:
-        outputs, value = apply(params, obs)
+        (outputs, value), collections = (train_apply or stateless(apply))(params, obs)
         actions = plain_space(outputs, continuous) if space is None else space
         policy = distribution(actions, outputs, None if continuous else action_mask(obs))
         log_prob = policy.log_prob(conform(batch.action, sample_space(actions), (rows,), "action"))
@@ -102,6 +105,7 @@ def ppo_update(
             "entropy": mean(policy.entropy()),
             "approx_kl": (ratio - 1 - log_ratio).mean(),
             "clip_fraction": (jnp.abs(ratio - 1) > clip_range).mean(),
+            "collections": collections,
         }
         rest = vf_coef * metrics["value_loss"] - ent_coef * metrics["entropy"]
         return metrics["policy_loss"] + rest, metrics

@@ -1,7 +1,7 @@
 """The whole update of a team: the critic, then the actors, then the targets."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, Self
 
 import jax
@@ -12,19 +12,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_shape, match_name
-from jrl.spaces.definitions import is_per_agent
 from jrl.transition import Transition, as_batch
-from jrl.updates.actors import (
-    Actor,
-    sample_group,
-    sequential_actor_update,
-    simultaneous_actor_update,
-)
+from jrl.updates.actors import sequential_actor_update, simultaneous_actor_update
 from jrl.updates.critic import critic_update
-from jrl.updates.learner import Learner, Metrics, Objective, stacked
-
-Critic = Callable[[Any, Any, dict[str, Array]], Array]
-"""`critic(params, world_state, {group: [batch, agents, width]}) -> [batch]`, for one critic."""
+from jrl.updates.groups import Actor, sample_group
+from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, stacked
+from jrl.updates.team_critics import Critic, for_each_agent, training_each_agent, world_state
 
 
 class Team(struct.PyTreeNode):
@@ -50,34 +43,20 @@ class Team(struct.PyTreeNode):
         critic_optimizer: optax.GradientTransformation,
         per_agent: bool = False,
         actor_targets: bool = True,
+        collections: str | Collection[str] = (),
     ) -> Self:
         """Start every learner. Each optimizer is the transform for one network."""
         actors = {
-            group: Learner.create(params, stacked(actor_optimizer), actor_targets)
+            group: Learner.create(params, stacked(actor_optimizer), actor_targets, collections)
             for group, params in actor_params.items()
         }
         optimizer = stacked(critic_optimizer) if per_agent else critic_optimizer
-        return cls(actors, Learner.create(critic_params, optimizer), per_agent)
+        return cls(actors, Learner.create(critic_params, optimizer, True, collections), per_agent)
 
     def move_targets(self, tau: ArrayLike) -> Self:
         """Move every target a fraction `tau` of the way to its network."""
         actors = {group: actor.move_target(tau) for group, actor in self.actors.items()}
         return self.replace(actors=actors, critic=self.critic.move_target(tau))
-
-
-def world_state(obs: dict[str, Any], groups: Mapping[str, Any]) -> tuple[Any, bool]:
-    """Return the critic's view of `obs`, and whether it has an axis of agents after the batch."""
-    state = obs.get("state")
-    if not is_per_agent(state, groups):
-        return obs["agents"] if state is None else state, False
-    return jax.tree.map(lambda *x: jnp.concatenate(x, axis=1), *map(obs["state"].get, groups)), True
-
-
-def for_each_agent(critic: Critic, own_params: bool, own_state: bool) -> Critic:
-    """Return `critic` with values `[batch, agents]` if agents differ in their params or state."""
-    if not (own_params or own_state):
-        return critic
-    return jax.vmap(critic, (0 if own_params else None, 1 if own_state else None, None), 1)
 
 
 def team_update(
@@ -101,6 +80,8 @@ def team_update(
     adjust_target: Callable[[Array], Array] | None = None,
     extra_loss: Objective | None = None,
     extra_actor_loss: Callable[[dict[str, Array]], Any] | None = None,
+    train_actors: Mapping[str, TrainApply] | None = None,
+    train_critic: TrainApply | None = None,
 ) -> tuple[Team, Metrics]:
     """Step the critic, then the actors against the new critic, then move the targets.
 
@@ -122,6 +103,8 @@ def team_update(
         actors_due: If false, which may be traced, only the critic moves.
         adjust_target, extra_loss: For the critic, as in `critic_update`.
         extra_actor_loss: From the joint action that an actor tries, `[batch]` more of its loss.
+        train_actors, train_critic: Used in place of `actors` and `critic` under their own
+            gradients. Each takes a key last, and also returns its new collections.
 
     Returns:
         The team, and the metrics of `critic_update` with `"actor_loss"` and `"entropy"`, both
@@ -155,6 +138,10 @@ def team_update(
         next_bonus=None if temperature is None else credit(-temperature[None] * log_prob),
         adjust_target=adjust_target,
         extra_loss=extra_loss,
+        train_apply=train_critic
+        and training_each_agent(
+            train_critic, jax.random.fold_in(key, 2), log_prob.shape[1], team.per_agent, own_state
+        ),
     )
 
     def value(joint: dict[str, Array], agent: Array) -> Array:
@@ -175,9 +162,13 @@ def team_update(
         step = functools.partial(simultaneous_actor_update, teammate_actions=recorded)
 
     def move_actors(team: Team) -> tuple[Team, Metrics]:
-        options = {"actors": actors, "optimizer": actor_optimizer, "temperature": temperature}
-        obs, weight = batch.obs["agents"], batch.weight
-        moved, results = step(actor_key, team.actors, obs, value=value, weight=weight, **options)
+        options: dict[str, Any] = {
+            "actors": actors,
+            "optimizer": actor_optimizer,
+            "temperature": temperature,
+        }
+        options |= {"weight": batch.weight, "train_actors": train_actors}
+        moved, results = step(actor_key, team.actors, batch.obs["agents"], value=value, **options)
         results = {"actor_loss": results["loss"], "entropy": results["entropy"]}
         return team.replace(actors=moved).move_targets(tau), results
 

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.algorithms.base import compiled
-from jrl.algorithms.base.state import Decision, State, spec_of
+from jrl.algorithms.base.state import Decision, State, inner, normalizer_of, outer, spec_of
 from jrl.algorithms.parts import optimizers
 from jrl.algorithms.parts.optimizers import Optimizer, is_built
 from jrl.algorithms.parts.rollouts import as_rollout
@@ -24,6 +24,7 @@ from jrl.core.traced_settings import TracedSettings
 from jrl.losses import n_step_transition
 from jrl.networks import ActorCriticEncoderConfig, FullyConnectedNetwork, MLPEncoderConfig
 from jrl.networks.defaults import DEFAULT_MLP
+from jrl.networks.encoders import reads_floats
 from jrl.networks.memory import is_recurrent
 from jrl.schedules import Clock, linear, linear_decay
 from jrl.settings import Count, Fraction, Limit, NonNegative, Plural, Rate, Size, setting
@@ -56,6 +57,7 @@ class Algorithm(TracedSettings, Generic[S]):
     compute_dtype: Literal["float32", "bfloat16"] = setting(
         "float32", "For the products of hidden layers. Params and jrl's heads stay float32."
     )
+    normalize_observations: bool = setting(False, "Standardise by the running moments.")
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
@@ -66,7 +68,7 @@ class Algorithm(TracedSettings, Generic[S]):
             if is_recurrent(encoder) and not self.takes_memory:
                 raise ValueError(
                     f"{name} is recurrent, but {type(self).__name__} cannot use memory. "
-                    "DQN, Rainbow, PPO and PQN can."
+                    "An algorithm that can sets takes_memory."
                 )
             if isinstance(encoder, _PAIRS) and not self._takes_pairs:
                 raise ValueError(
@@ -86,7 +88,8 @@ class Algorithm(TracedSettings, Generic[S]):
         self.check_spec(spec)
         if not isinstance(steps, jax.core.Tracer):
             steps = float(as_int(steps, "steps", minimum=1))
-        return compiled.init(self, as_key(key), spec, steps)
+        integers = all(map(reads_floats, encoders_of(self).values()))
+        return compiled.init(self, as_key(key), spec, steps, integers)
 
     def act(
         self, key: Array, state: S, obs: Any, explore: bool = False, carry: Any = None
@@ -219,6 +222,12 @@ class OffPolicy(Optimizing[S]):
         """The number of windows in one batch."""
         return self.batch_size
 
+    def observe(self, state: S, obs: Any) -> S:
+        """Add fresh observations `[batch, ...]` to the moments of `normalize_observations`."""
+        if normalizer_of(state) is None:
+            return state
+        return compiled.observe(state, conform_batch(obs, state.spec.observation, "obs"))
+
     def importance_exponent(self, clock: Clock) -> Array:
         """Return how fully the weights undo the bias of prioritised sampling at `clock`."""
         return linear(self.priority_beta, 1.0, clock.length, clock.now)
@@ -281,9 +290,12 @@ class OnPolicy(Optimizing[S]):
 
     def update(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
         """Take one gradient step, on rows from `prepare` or on a whole rollout `[envs, time]`."""
+        spec_of(state)
         if "target" not in (getattr(batch, "extras", None) or {}):
             state, batch = self.prepare(state, batch)
-        return super().update(key, state, batch)
+        # The rows are standardised already.
+        learned, metrics = super().update(key, inner(state), batch)
+        return outer(learned, state), metrics
 
     def with_targets(self, state: S, rollout: Transition) -> tuple[S, Transition]:
         """Return the rollout `[envs, time]` with a dict of extras that holds a `"target"`."""

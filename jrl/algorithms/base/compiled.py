@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base.state import Decision
+from jrl.algorithms.base.state import Decision, State, inner, normalizer_of, outer
+from jrl.algorithms.parts.normalizers import ObservationNormalizer
 from jrl.algorithms.parts.rollouts import as_rows
 from jrl.core.inputs import strong_types
 from jrl.networks.precision import computing_in
@@ -31,22 +32,41 @@ def _compiled(method: Callable[..., T], **options: Any) -> Callable[..., T]:
     return jax.jit(call, **options)
 
 
-@_compiled
-def init(algo: Any, key: Array, spec: Spec, steps: Array) -> Any:
-    return strong_types(algo.initial_state(key, spec, Clock.create(steps)))
+@functools.partial(_compiled, static_argnums=4)
+def init(algo: Any, key: Array, spec: Spec, steps: Array, integers: bool) -> Any:
+    wanted = algo.normalize_observations
+    normalizer = ObservationNormalizer.create(spec, integers) if wanted else None
+    bare = State(spec, Clock.create(steps), observations=normalizer)
+    return strong_types(outer(algo.initial_state(key, inner(bare).spec, bare.clock), bare))
 
 
 @functools.partial(_compiled, static_argnums=5)
 def act(algo: Any, key: Array, state: Any, obs: Any, carry: Any, explore: bool) -> Decision:
-    return algo.policy(key, state, obs, carry, explore)
+    return algo.policy(key, inner(state), State.normalized(state, obs), carry, explore)
 
 
 @_compiled
 def update(algo: Any, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
-    return algo.learn(key, state, batch)
+    if (normalizer := normalizer_of(state)) is not None:
+        state = state.replace(observations=normalizer.started(batch.obs))
+    learned, metrics = algo.learn(key, inner(state), _standardized(state, batch))
+    return outer(learned, state), metrics
 
 
 @_compiled
 def prepare(algo: Any, state: Any, rollout: Transition) -> tuple[Any, Transition]:
-    state, rollout = algo.with_targets(state, rollout)
-    return state, as_rows(rollout, algo.sequence_length if algo.recurrent else None)
+    # The rollout is standardised as the policy saw it, and only the next one by the new moments.
+    prepared, seen = algo.with_targets(inner(state), _standardized(state, rollout))
+    if normalizer_of(state) is not None:
+        state = observe(state, rollout.obs)
+    return outer(prepared, state), as_rows(seen, algo.sequence_length if algo.recurrent else None)
+
+
+@jax.jit
+def observe(state: Any, obs: Any) -> Any:
+    return state.replace(observations=state.observations.add(obs))
+
+
+def _standardized(state: State, batch: Transition) -> Transition:
+    obs, next_obs = (State.normalized(state, x) for x in (batch.obs, batch.next_obs))
+    return batch.replace(obs=obs, next_obs=next_obs)

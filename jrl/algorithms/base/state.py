@@ -6,17 +6,29 @@ from typing import Any, NamedTuple
 from flax import struct
 from jax import Array
 
+from jrl.algorithms.parts.normalizers import ObservationNormalizer
 from jrl.schedules import Clock
 from jrl.spaces import Spec
+from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner
 
 
 class State(struct.PyTreeNode):
-    """What an algorithm has learned. Each algorithm adds a `Learner` for each of its networks."""
+    """What an algorithm has learned. Each algorithm adds a `Learner` for each of its networks.
+
+    Attributes:
+        observations: The running moments of `normalize_observations`, or None.
+    """
 
     spec: Spec
     clock: Clock
+    observations: ObservationNormalizer | None = struct.field(default=None, kw_only=True)
+
+    def normalized(self, obs: Any) -> Any:
+        """Return the env's observations as the networks read them."""
+        normalizer = normalizer_of(self)
+        return obs if normalizer is None else normalizer(obs)
 
 
 class QState(State):
@@ -50,6 +62,7 @@ class Lesson(NamedTuple):
             `"agent"`.
         discount: `[batch]`, on what follows each step, and 0 after a termination.
         apply: The network: `apply(params, batch.obs)`, or a critic's `apply(params, obs, action)`.
+            It runs as in acting, so it changes no statistic.
         next_apply: The same, for `batch.next_obs`.
     """
 
@@ -68,3 +81,28 @@ def spec_of(state: Any) -> Spec:
             f"state must come from algo.init or be run.state, not a {type(state).__name__}."
         )
     return state.spec
+
+
+def read(state: State, obs: Any) -> Any:
+    """Return a user's batch of observations, checked and as the networks read it."""
+    return state.normalized(conform_batch(obs, spec_of(state).observation, "obs"))
+
+
+def normalizer_of(state: State) -> ObservationNormalizer | None:
+    """Return the state's normaliser. A subclass may have a field of that name for its own ends."""
+    return state.observations if isinstance(state.observations, ObservationNormalizer) else None
+
+
+def inner(state: Any) -> Any:
+    """Return the state as the hooks get it, as if the env gave standardised observations."""
+    if (normalizer := normalizer_of(state)) is None:
+        return state
+    spec = state.spec.replace(observation=normalizer.spaces(state.spec.observation))
+    return state.replace(spec=spec, observations=None)
+
+
+def outer(state: Any, before: State) -> Any:
+    """Undo `inner(before)` on the state that a hook returned."""
+    if normalizer_of(before) is None:
+        return state
+    return state.replace(spec=before.spec, observations=before.observations)

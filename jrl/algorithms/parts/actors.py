@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.algorithms.parts.recall import bare, forward
 from jrl.distributions import add_noise, squashed_gaussian
 from jrl.distributions.objects import Categorical, Gaussian, Product, deviations, product
 from jrl.masks import action_mask
@@ -38,8 +39,8 @@ class Actor:
     target_noise: Any
     target_noise_clip: Any
 
-    def choose(self, params: Any, obs: Any, key: Array, explore: bool) -> Any:
-        """Return the environment's action."""
+    def choose(self, params: Any, obs: Any, key: Array, explore: bool) -> tuple[Any, Any]:
+        """Return the environment's action, and the new carry."""
 
         def part(factor: Categorical | Gaussian, key: Array) -> Array:
             if isinstance(factor, Categorical):
@@ -50,16 +51,23 @@ class Actor:
                 add_noise(key, action, self.exploration_noise) if noisy else action
             )
 
-        factors = self._policy(self.network.apply(params, obs), obs).factors
-        return from_parts(self.space, map(part, factors, keys_by_part(key, len(factors))))
+        outputs, carry, _ = forward(self.network, params, obs, key)
+        factors = self._policy(outputs, obs).factors
+        return from_parts(self.space, map(part, factors, keys_by_part(key, len(factors)))), carry
 
     def sample(self, params: Any, obs: Any, key: Array) -> Sample:
         """Return a differentiable action, as the critic takes it."""
-        return self._sample(self.network.apply(params, obs), obs, key, None)
+        return self._sample(forward(self.network, params, obs, key).outputs, obs, key, None)
+
+    def train(self, params: Any, obs: Any, key: Array) -> tuple[Sample, Any]:
+        """Like `sample`, in training mode and with the new collections."""
+        outputs, _, collections = forward(self.network, params, obs, key, learning=True)
+        return self._sample(outputs, obs, key, None), collections
 
     def sample_next(self, params: Any, obs: Any, key: Array) -> Sample:
         """Like `sample`, with the noise that smooths targets."""
-        return self._sample(self.network.apply(params, obs), obs, key, self.target_noise)
+        outputs = forward(self.network, params, obs, key).outputs
+        return self._sample(outputs, obs, key, self.target_noise)
 
     def target_entropy(self, obs: Any) -> Any:
         """Return the default, for a group's observations `[batch, agents, ...]`."""
@@ -72,14 +80,15 @@ class Actor:
                 allowed = jnp.maximum((by_entry(space, 1.0 * (mask != 0), None)[0] > 0).sum(-1), 1)
             return TARGET_ENTROPY_SHARE * jnp.log(allowed).mean() * counts(space).size
 
-        masks = masks_by_part(self.space, action_mask(obs), jax.tree.leaves(obs)[0].shape[:2])
+        masks = masks_by_part(self.space, action_mask(bare(obs)), jax.tree.leaves(obs)[0].shape[:2])
         return sum(map(part, parts(self.space), masks))
 
     def _policy(self, outputs: Array, obs: Any) -> Product:
         centres, log_std = jnp.split(outputs, [width(self.space)], axis=-1)
         if not self.soft:
             log_std = jnp.zeros((*outputs.shape[:-1], deviations(self.space)))
-        return product(self.space, centres, jnp.clip(log_std, *LOG_STD_RANGE), action_mask(obs))
+        log_std = jnp.clip(log_std, *LOG_STD_RANGE)
+        return product(self.space, centres, log_std, action_mask(bare(obs)))
 
     def _sample(self, outputs: Array, obs: Any, key: Array, noise: Any) -> Sample:
         def part(factor: Categorical | Gaussian, key: Array) -> tuple[Array, Any]:

@@ -1,16 +1,18 @@
 """Running normalisation of observations and rewards."""
 
+from functools import partial
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.masks import action_mask
-from jrl.spaces import Box
-from jrl.spaces.definitions import Space, map_spaces
+from jrl.spaces import Box, Spec
+from jrl.spaces.definitions import Space, is_per_agent, map_spaces, one_agent
 from jrl.spaces.readings import holds_pixels, reads_as_format_1
 from jrl.transition import Transition
 
@@ -47,12 +49,15 @@ class Moments(struct.PyTreeNode):
 
 
 class ObservationNormalizer(struct.PyTreeNode):
-    """`Moments` for each box. Indices, masks and pixels are left as they are."""
+    """`Moments` for each box. Indices, masks and pixels are left as they are.
+
+    The agents of a group pool their moments.
+    """
 
     moments: Any
 
     @classmethod
-    def create(cls, spaces: Any, integers: bool) -> Self:
+    def create(cls, spec: Spec, integers: bool) -> Self:
         """Without `integers`, boxes of whole numbers are left as they are too."""
 
         def moments(space: Space) -> Moments | None:
@@ -60,8 +65,38 @@ class ObservationNormalizer(struct.PyTreeNode):
             wanted = isinstance(space, Box) and (whole or jnp.issubdtype(space.dtype, jnp.floating))
             return Moments.create(space.shape) if wanted else None
 
-        tree = map_spaces(moments, spaces)
-        return cls(tree if action_mask(spaces) is None else tree | {"action_mask": None})
+        def of(spaces: Any) -> Any:
+            tree = map_spaces(moments, spaces)
+            return tree if action_mask(spaces) is None else tree | {"action_mask": None}
+
+        def pooled(spaces: Any) -> Any:
+            if not is_per_agent(spaces, spec.groups):
+                return of(spaces)
+            return {group: of(one_agent(each)) for group, each in spaces.items()}
+
+        if not spec.team:
+            return cls(of(spec.observation))
+        parts = spec.observation.items()
+        return cls({name: pooled(x) if name in ("agents", "state") else None for name, x in parts})
+
+    def spaces(self, spaces: Any) -> Any:
+        """Return the spaces of the standardised observations."""
+
+        def floats(moments: Moments | None, space: Any) -> Any:
+            is_whole = moments is not None and not jnp.issubdtype(space.dtype, jnp.floating)
+            return space.replace(dtype=np.dtype(np.float32)) if is_whole else space
+
+        return self._map(floats, spaces)
+
+    def started(self, obs: Any) -> Self:
+        """Take in `obs` only if nothing has been seen yet."""
+
+        def start(moments: Moments | None, x: Any) -> Any:
+            return moments and jax.tree.map(
+                partial(jnp.where, moments.count == 0), moments.add(x), moments
+            )
+
+        return type(self)(self._map(start, obs))
 
     def add(self, obs: Any) -> Self:
         return type(self)(self._map(lambda moments, x: moments and moments.add(x), obs))

@@ -5,12 +5,15 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from jrl.algorithms.parts.sequences import stored_carry
 from jrl.core.inputs import as_shape
 from jrl.networks.memory import is_recurrent, merge_time, stepper
+from jrl.networks.modes import for_acting, for_learning
 from jrl.spaces import Spec
 from jrl.transition import Transition, as_batch
+from jrl.updates.learner import TrainApply
 
 
 def as_rollout(rollout: Any, spec: Spec, sequence_length: int | None) -> Transition:
@@ -53,14 +56,22 @@ def as_rows(rollout: Transition, sequence_length: int | None) -> Transition:
     return rows.replace(weight=weight.reshape(-1).repeat(len(rows.terminated) // weight.size))
 
 
-def as_steps(network: nn.Module, rows: Transition) -> tuple[Transition, Any]:
-    """Return `rows` as single steps, and the `apply(params, obs)` that goes with them."""
+def as_steps(
+    network: nn.Module, rows: Transition, key: Array
+) -> tuple[Transition, Any, TrainApply]:
+    """Return `rows` as single steps, and the `apply` and the `train_apply` that go with them."""
+    acting, learning = for_acting(network, key), for_learning(network, key)
     if not is_recurrent(network):
-        return rows, network.apply
+        return rows, acting, learning
     carry = jax.tree.map(lambda x: x[:, 0], stored_carry(rows))
-    starts = jnp.pad(rows.done[:, :-1], ((0, 0), (1, 0)))
+    inputs = rows.obs, carry, jnp.pad(rows.done[:, :-1], ((0, 0), (1, 0)))
 
-    def apply(params: Any, _: Any) -> Any:
-        return merge_time(network.apply(params, rows.obs, carry, starts)[0])
+    def train_apply(params: Any, _: Any) -> tuple[Any, Any]:
+        (outputs, _), collections = learning(params, *inputs)
+        return merge_time(outputs), collections
 
-    return as_rows(rows, None), apply
+    return (
+        as_rows(rows, None),
+        lambda params, _: merge_time(acting(params, *inputs)[0]),
+        train_apply,
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +11,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.losses import n_step_transition
-from jrl.networks.memory import Step, merge_time, unroll, zero_where
+from jrl.networks.memory import Step, merge_time, one_step, stepper, unroll, zero_where
+from jrl.networks.modes import collections_of, for_learning
 from jrl.transition import Transition
+from jrl.updates.learner import TrainApply
 
 # A sequence's error leans this much on its largest and the rest on its mean, as in R2D2.
 _LARGEST_SHARE = 0.9
@@ -36,7 +39,7 @@ def stored_carry(batch: Transition) -> Any:
 
 
 class Sequences:
-    """Windows from replay, as the single transitions that a Q-learning step takes.
+    """Windows from replay, as the single transitions that an update takes.
 
     The first `burn_in` steps only refresh the stored carry (Kapturowski et al., 2019). Each later
     step whose n-step window fits becomes a row of `batch`, with its discount in `gamma`.
@@ -65,16 +68,49 @@ class Sequences:
         weight = None if windows.weight is None else windows.weight.repeat(self.length)
         self.batch = folded.replace(next_obs=next_obs, weight=weight)
 
+    @property
+    def starts(self) -> Array:
+        """Whether each row of `batch` begins an episode, as `[windows, length]`."""
+        return jnp.pad(self.steps.done[:, : self.length - 1], ((0, 0), (1, 0)))
+
+    def first_carry(self, step: Step) -> Any:
+        """Return the carry before each window's first row. No gradient flows through it."""
+        if self.warmup is None:
+            return self.carry
+        carries = unroll(step, self.warmup.obs, self.carry, self.warmup.done)[1]
+        carry = jax.lax.stop_gradient(jax.tree.map(lambda x: x[:, -1], carries))
+        return zero_where(self.warmup.done[:, -1], carry)
+
+    def next_carry(self, step: Step) -> Any:
+        """Return the carry before each row's `next_obs`, which is that of its own episode."""
+        return jax.tree.map(lambda x: x[self.ends], merge_time(self._unroll(step)[1]))
+
     def at_obs(self, network: Callable[[Any], Step]) -> Callable[[Any, Any], Array]:
         """Return the `apply` for `batch.obs`, from `network(params) -> Step`."""
-        return lambda params, _: merge_time(self._unroll(network(params))[0][:, : self.length])
+        return lambda params, _: merge_time(self._rows(self._unroll(network(params))[0]))
 
     def at_next_obs(self, network: Callable[[Any], Step]) -> Callable[[Any, Any], Array]:
-        """Return the `apply` for `batch.next_obs`, whose memory is that of its own episode."""
+        """Return the `apply` for `batch.next_obs`."""
+        return lambda params, obs: network(params)(obs, self.next_carry(network(params)))[0]
 
-        def apply(params: Any, next_obs: Any) -> Array:
-            carries = merge_time(self._unroll(network(params))[1])
-            return network(params)(next_obs, jax.tree.map(lambda x: x[self.ends], carries))[0]
+    def training(self, network: nn.Module, key: Array, **rngs: Array) -> TrainApply:
+        """Return the `train_apply` for `batch.obs`."""
+
+        def apply(params: Any, _: Any) -> tuple[Any, Any]:
+            carry = self.first_carry(stepper(network, params, key, **rngs))
+            obs, done = self._rows((self.steps.obs, self.steps.done))
+            if collections_of(params):
+                # Statistics move once in a gradient step, over all its rows.
+                whole = for_learning(network, key, **rngs)
+                (outputs, _), collections = whole(params, obs, carry, self.starts)
+                return merge_time(outputs), collections
+
+            def step(inputs: tuple[Any, Array], carry: Any) -> tuple[Any, Any]:
+                now = for_learning(network, jax.random.fold_in(key, inputs[1][0]), **rngs)
+                return one_step(lambda *given: now(params, *given)[0])(inputs[0], carry)
+
+            times = jnp.arange(self.length)[None]
+            return merge_time(unroll(step, (obs, times), carry, done)[0]), {}
 
         return apply
 
@@ -83,10 +119,8 @@ class Sequences:
         error = jnp.abs(error).reshape(-1, self.length)
         return _LARGEST_SHARE * error.max(axis=1) + (1 - _LARGEST_SHARE) * error.mean(axis=1)
 
+    def _rows(self, tree: Any) -> Any:
+        return jax.tree.map(lambda x: x[:, : self.length], tree)
+
     def _unroll(self, step: Step) -> tuple[Any, Any]:
-        carry = self.carry
-        if self.warmup is not None:
-            carries = unroll(step, self.warmup.obs, carry, self.warmup.done)[1]
-            carry = jax.lax.stop_gradient(jax.tree.map(lambda x: x[:, -1], carries))
-            carry = zero_where(self.warmup.done[:, -1], carry)
-        return unroll(step, self.steps.obs, carry, self.steps.done)
+        return unroll(step, self.steps.obs, self.first_carry(step), self.steps.done)

@@ -1,5 +1,7 @@
 """An environment as the team updates see it. One agent is a team of one."""
 
+import itertools
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -18,6 +20,13 @@ from jrl.transition import Transition
 SOLO = "agent"
 
 
+def for_all(tree: Any, agents: int) -> Any:
+    """Give leaves `[batch, ...]` to every agent, as `[batch, agents, ...]`."""
+    return jax.tree.map(
+        lambda x: jnp.broadcast_to(x[:, None], (len(x), agents, *x.shape[1:])), tree
+    )
+
+
 class TeamView:
     """Converts to and from the updates' terms.
 
@@ -28,6 +37,7 @@ class TeamView:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.groups = spec.groups or {SOLO: 1}
+        self.agents = sum(self.groups.values())
         self.observations = (
             spec.observation["agents"] if spec.team else {SOLO: with_agents(spec.observation, 1)}
         )
@@ -105,10 +115,13 @@ class TeamView:
         """Return the joint action as `[batch, width]`, in the order of the agents."""
         return jnp.concatenate([action[g].reshape(len(action[g]), -1) for g in self.groups], axis=1)
 
-    def split(self, values: Array) -> dict[str, Array]:
-        """Cut `[batch, agents]` into its groups."""
-        parts = jnp.split(values, np.cumsum(list(self.groups.values()))[:-1], axis=1)
-        return dict(zip(self.groups, parts, strict=True))
+    def split(self, values: Any) -> dict[str, Any]:
+        """Cut leaves `[batch, agents, ...]` into their groups."""
+        ends = itertools.accumulate(self.groups.values())
+        return {
+            group: jax.tree.map(itemgetter(np.s_[:, end - size : end]), values)
+            for (group, size), end in zip(self.groups.items(), ends, strict=True)
+        }
 
     def _grouped(self, value: Any) -> Any:
         return value if self.spec.team else {SOLO: jax.tree.map(lambda x: x[:, None], value)}
