@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -95,3 +96,17 @@ class Recall(Choice):
 def sweep(algo=None, env="CartPole-v1", **options):
     options = {"steps": 400, "seeds": 3, "evaluations": 4, "progress": False} | options
     return jrl.sweep(algo or small_dqn(), env, **options)
+
+
+class Regularised(nn.Module):
+    """Its statistics are those of the last batch's observations, and `calls` counts the batches."""
+
+    rate: float = 0.1
+
+    @nn.compact
+    def __call__(self, x, train):
+        calls = self.variable("counts", "calls", lambda: jnp.int32(0))
+        if train:
+            calls.value += 1
+        x = nn.BatchNorm(use_running_average=not train, momentum=0.0, name="norm")(x)
+        return nn.Dropout(self.rate, deterministic=not train)(nn.relu(nn.Dense(16)(x)))

@@ -41,3 +41,15 @@ class Mimic(Choice):
         return spaces.Dict(
             {"agents": agents} | ({"state": states[self.state]} if self.state else {})
         )
+
+
+class TeamRecall(Mimic):
+    """As `Mimic`, but the side is shown two steps before the actions that are paid."""
+
+    def get_obs(self, state, params=None, key=None):
+        return super().get_obs(state.replace(side=jnp.where(state.time == 0, state.side, 0)))
+
+    def step_env(self, key, state, action, params):
+        _, after, reward, _, info = super().step_env(key, state, action, params)
+        last = jnp.asarray(state.time == 2)
+        return self.get_obs(after), after, jax.tree.map(lambda x: last * x, reward), last, info

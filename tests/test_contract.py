@@ -5,9 +5,18 @@ import pytest
 
 import jrl
 from jrl.testing import Choice, check_contract
-from tests.helpers import MEMORY, TINY, Forbidden, Recall, small, small_dqn, small_on_policy
+from tests.helpers import (
+    MEMORY,
+    TINY,
+    Forbidden,
+    Recall,
+    Regularised,
+    small,
+    small_dqn,
+    small_on_policy,
+)
 from tests.space_envs import MaskedAim, TeamAim
-from tests.team_envs import Mimic
+from tests.team_envs import Mimic, TeamRecall
 
 SIZES = {"encoder": TINY, "num_envs": 4, "batch_size": 32, "buffer_size": 40, "learning_starts": 32}
 QUICK = {
@@ -28,6 +37,16 @@ QUICK = {
 }
 LONG = {
     "dqn": (small_dqn(), "CartPole-v1"),
+    "dqn-regularised": (small_dqn(encoder=Regularised(), normalize_observations=True), Choice()),
+    "ppo-regularised": (small_on_policy(encoder=Regularised()), Choice()),
+    "sac-regularised": (
+        small(jrl.SAC, actor_encoder=Regularised(), critic_encoder=Regularised()),
+        Choice(True),
+    ),
+    "matd3-remembering": (
+        small(jrl.MATD3, actor_encoder=MEMORY, critic_encoder=None, normalize_observations=True),
+        TeamRecall(),
+    ),
     "ppo-mixed": (small_on_policy(), MaskedAim()),
     "sac-mixed": (small(jrl.SAC), MaskedAim()),
     "matd3-mixed": (small(jrl.MATD3), TeamAim("dict")),

@@ -76,8 +76,8 @@ def test_target_noise_differs_by_row_and_dimension_and_scales_with_the_range(key
     algo, spec = small(jrl.TD3), jrl.make(Wide(100)).spec
     view, params = TeamView(spec), algo.init(key, spec, steps=1).team.actors["agent"].params
     params = jax.tree.map(lambda x: 0 * x[0], params)
-    sample = algo._actors(view)["agent"].sample_next(params, np.ones((2000, 1)), key)
-    action = view.decode({"agent": sample.action[:, None]})
+    sample = algo._actor(view, "agent").sample_next(params, np.ones((2000, 1)), key)
+    action = jrl.distributions.from_unit(sample.action, spec.action)
     np.testing.assert_allclose(action.std(axis=0), 20, rtol=0.06)
     assert abs(np.corrcoef(action.T)[0, 1]) < 0.1
     assert np.abs(action).max() == 50

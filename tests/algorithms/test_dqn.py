@@ -135,12 +135,6 @@ def test_a_wrong_observation_shape_is_refused(key, shape):
         algo.act(key, state, np.zeros(shape))
 
 
-def test_an_encoder_with_batch_statistics_is_refused(key):
-    algo = small_dqn(encoder=nn.BatchNorm(use_running_average=False))
-    with pytest.raises(ValueError, match="batch_stats"):
-        algo.init(key, jrl.make(Choice()).spec, steps=100)
-
-
 def test_bfloat16_rounds_the_hidden_products_and_keeps_the_state_in_float32(key):
     exact, rounded = small_dqn(), small_dqn(compute_dtype="bfloat16")
     state = exact.init(key, jrl.make(Choice()).spec, steps=100)

@@ -91,12 +91,16 @@ def test_update_takes_a_plain_batch_as_the_present_policys(key):
     assert metrics["policy_loss"] == pytest.approx(algo.values(state, [[1.0]])[0] - 3)
 
 
+class Forgetful(jrl.algorithms.OnPolicy):
+    encoder: jrl.networks.Encoder | None = None
+
+
 @pytest.mark.parametrize(
     ("cls", "settings", "message"),
     [
         (jrl.PPO, {"batch_size": 4096}, "larger than a rollout"),
         (jrl.PPO, {"encoder": MEMORY, "n_steps": 100}, "n_steps must be a multiple"),
-        (jrl.SAC, {"actor_encoder": MEMORY}, "actor_encoder is recurrent.*DQN.*PPO"),
+        (Forgetful, {"encoder": MEMORY}, "encoder is recurrent, but Forgetful cannot"),
         (jrl.DQN, {"encoder": FullyConnectedNetwork()}, "serves PPO"),
     ],
 )

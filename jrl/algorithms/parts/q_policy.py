@@ -30,14 +30,9 @@ def check_discrete(name: str, spec: Spec) -> None:
     space = spec.action
     if not isinstance(space, Discrete):
         continuous = isinstance(space, Box) and not is_whole(space)
-        kind = (
-            "continuous "
-            if continuous
-            else "Dict "
-            if isinstance(space, dict)
-            else "Tuple " * isinstance(space, tuple)
-        )
+        containers: dict[type, str] = {dict: "Dict ", tuple: "Tuple "}
+        kind = "continuous " if continuous else containers.get(type(space), "")
         raise ValueError(
-            f"{name} needs discrete actions, as one Discrete, but {spec.name} has the "
-            f"{kind}{show(space)}. Use TD3, SAC or PPO."
+            f"{name} needs discrete actions, but {spec.name} has the "
+            f"{kind}{show(space)}, and not one Discrete. Use TD3, SAC or PPO."
         )
