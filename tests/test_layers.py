@@ -23,7 +23,14 @@ LAYERS = {
         {"experiments"},
         {"cli", "testing"},
     ],
-    "jrl.algorithms": [{"parts"}, {"base"}, {"ddpg", "dqn", "maddpg", "ppo", "pqn"}, {"presets"}],
+    "jrl.algorithms": [
+        {"parts"},
+        {"base"},
+        {"ddpg", "dqn", "maddpg", "ppo", "pqn"},
+        {"ippo", "pqnvdn", "qmix"},
+        {"mappo"},
+        {"presets"},
+    ],
     "jrl.experiments": [
         {"planning", "statistics"},
         {"stores"},

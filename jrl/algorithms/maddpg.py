@@ -3,6 +3,7 @@
 from typing import ClassVar, Literal
 
 from jrl.algorithms.base.actor_critic import ActorCritic, Teamwork
+from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.settings import Count, Fraction, NonNegative, Size, setting
 from jrl.spaces import Spec
 
@@ -40,11 +41,8 @@ class MADDPG(ActorCritic):
 
     def check_spec(self, spec: Spec) -> None:
         super().check_spec(spec)
-        if self.critic == "shared" and not spec.cooperative:
-            raise ValueError(
-                f'critic="shared" sums all rewards, but {spec.name} is competitive, not '
-                'cooperative. Use critic="per_agent".'
-            )
+        if self.critic == "shared":
+            check_cooperative('critic="shared"', spec, 'critic="per_agent"')
 
 
 class MATD3(MADDPG):

@@ -26,7 +26,7 @@ from jrl.spaces import Spec
 from jrl.transition import Transition
 from jrl.updates import Learner
 from jrl.updates.discount import discounts
-from jrl.updates.learner import Metrics, plus
+from jrl.updates.learner import Metrics, TrainApply, plus
 
 
 class PQN(OnPolicy[QState]):
@@ -81,34 +81,19 @@ class PQN(OnPolicy[QState]):
 
     def with_targets(self, state: QState, rollout: Transition) -> tuple[QState, Transition]:
         _, next_q = along(self.network(state.spec), state.learner.params, rollout)
-        target = q_lambda_targets(
-            rollout.reward,
-            greedy_value(next_q, action_mask(rollout.next_obs)),
-            rollout.terminated,
-            rollout.truncated,
-            gamma=self.gamma,
-            q_lambda=self.q_lambda,
-        )
-        return state, rollout.replace(extras=(rollout.extras or {}) | {"target": target})
+        best = greedy_value(next_q, action_mask(rollout.next_obs))
+        return state, self._with_target(rollout, rollout.reward, best)
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
         batch = indexed(batch, state.spec.action)
         steps, apply, train_apply = as_steps(self.network(state.spec), batch, key)
+
+        def chosen(params: Any) -> tuple[Array, Any]:
+            q, collections = train_apply(params, steps.obs)
+            return pick(q, steps.action), collections
+
         lesson = Lesson(key, state, steps, discounts(steps, self.gamma), apply, apply)
-        target = self.adjust_target(lesson, steps.extras["target"])
-        target = as_shape(target, steps.done.shape, target.dtype, "The target")
-
-        def objective(params: Any) -> tuple[Array, Metrics]:
-            outputs, collections = train_apply(params, steps.obs)
-            q = pick(outputs, steps.action)
-            metrics = {"q": q.mean(), "collections": collections}
-            return steps.mean(regression_loss(target - q, "mse")), metrics
-
-        optimizer = self.transform(self.learning_rate, state.clock)
-        learner, metrics = state.learner.minimize(
-            plus(objective, partial(self.extra_loss, lesson)), optimizer
-        )
-        return state.replace(learner=learner), metrics
+        return self._regress(lesson, chosen)
 
     def adjust_target(self, lesson: Lesson, target: Array) -> Array:
         """Return what Q regresses on, given the usual `target` `[batch]`."""
@@ -117,3 +102,27 @@ class PQN(OnPolicy[QState]):
     def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
         """Return a scalar to add to the loss of `params`, and metrics for the history."""
         return 0.0, {}
+
+    def _with_target(self, rollout: Transition, reward: Array, next_value: Array) -> Transition:
+        flags = rollout.terminated, rollout.truncated
+        target = q_lambda_targets(
+            reward, next_value, *flags, gamma=self.gamma, q_lambda=self.q_lambda
+        )
+        return rollout.replace(extras=(rollout.extras or {}) | {"target": target})
+
+    def _regress(self, lesson: Lesson, chosen: TrainApply) -> tuple[QState, Metrics]:
+        """Move the values that `chosen(params)` gives toward the batch's targets."""
+        state, steps = lesson.state, lesson.batch
+        target = self.adjust_target(lesson, steps.extras["target"])
+        target = as_shape(target, steps.done.shape, target.dtype, "The target")
+
+        def objective(params: Any) -> tuple[Array, Metrics]:
+            q, collections = chosen(params)
+            metrics = {"q": q.mean(), "collections": collections}
+            return steps.mean(regression_loss(target - q, "mse")), metrics
+
+        optimizer = self.transform(self.learning_rate, state.clock)
+        learner, metrics = state.learner.minimize(
+            plus(objective, partial(self.extra_loss, lesson)), optimizer
+        )
+        return state.replace(learner=learner), metrics

@@ -30,15 +30,18 @@ _CODE_FLAGS = {
     name: Flag(None, f"If the run's {name} is your own: module:Name.")
     for name in ("algorithm", "env", "encoder", "actor_encoder", "critic_encoder", "optimizer")
 }
-_KEY_FLAG = {"key": Flag(0, "The seed of the episodes.", int)}
+_PLAY_FLAGS = {
+    "key": Flag(0, "The seed of the episodes.", int),
+    "sample": Flag(False, "Draw actions as in training, and not greedily.", bool),
+}
 
 
 def evaluate(args: list[str]) -> None:
     """Score a saved run's greedy policy. Flags such as --env-gravity change the environment."""
-    flags = _KEY_FLAG | {"episodes": Flag(100, "Episodes to play.", int)}
+    flags = _PLAY_FLAGS | {"episodes": Flag(100, "Episodes to play.", int)}
     run, options = _open_run(evaluate, args, flags)
     played = {"key": _key(options), "env": options["played"], "episodes": options["episodes"]}
-    metrics = jrl.training.evaluate(run, **played, metrics=True)
+    metrics = jrl.training.evaluate(run, **played, metrics=True, sample=options["sample"])
     returns = metrics.pop("return")
     print(f"Mean return {returns.mean():.4g} (deviation {returns.std():.3g}, n={len(returns)})")
     for name, values in metrics.items():
@@ -47,7 +50,7 @@ def evaluate(args: list[str]) -> None:
 
 def render(args: list[str]) -> None:
     """Draw one episode of a saved run as a GIF. Flags such as --env-gravity change the env."""
-    flags = _KEY_FLAG | {
+    flags = _PLAY_FLAGS | {
         "output": Flag("episode.gif", "The file to write."),
         "max_steps": Flag(500, "Cut the episode here.", int),
     }
@@ -55,7 +58,11 @@ def render(args: list[str]) -> None:
     match_name(as_path(options["output"]).suffix, [".gif"], "image type")
     check_writable(options["output"])
     episode = jrl.experiments.render(
-        run, key=_key(options), env=options["played"], max_steps=options["max_steps"]
+        run,
+        key=_key(options),
+        env=options["played"],
+        max_steps=options["max_steps"],
+        sample=options["sample"],
     )
     episode.save(options["output"])
     print(f"Wrote {options['output']}")

@@ -10,7 +10,7 @@ import numpy as np
 
 from jrl.core.compile_keys import Static
 from jrl.envs.declared import convert, name_of_env
-from jrl.envs.teams import team_spec
+from jrl.envs.teams import alive_spaces, team_spec
 from jrl.masks import action_mask
 from jrl.spaces import Spec, zeros
 from jrl.spaces.choices import masks_by_part
@@ -38,6 +38,8 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
     arguments = jax.eval_shape(lambda params: (params, as_env_action(zeros(spec.action))), params)
     leaves, structure = jax.tree.flatten(arguments)
     obs, outcome = _trace(source, tuple(leaves), structure, name)
+    if spec.team and isinstance(obs, Mapping) and "alive" in obs:
+        spec = spec.replace(observation=spec.observation | {"alive": alive_spaces(spec.groups)})
     spec = spec.replace(observation=_reconcile(spec.observation, obs, name))
     jax.eval_shape(functools.partial(_check_outcome, spec), *outcome)
     for group in spec.groups:

@@ -25,6 +25,8 @@ Recipe = tuple[str, dict[str, Any]]
 Info = dict[str, Any]
 # Under this key, `info` has what `wrappers.track` has gathered in the episode so far.
 TRACKED = "tracked_in_episode"
+# Under this one, it may have a further reward that only training sees.
+SHAPED = "shaped_reward"
 _GYMNAX_INFO = "final_observation", "terminated", "truncated"
 
 

@@ -1,6 +1,8 @@
 """Environments by name, and the recipes that make them again."""
 
 import inspect
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -92,16 +94,23 @@ def _call(name: str, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return from_gymnax.construct(name, given) if cls is None else (cls(**given), given)
 
 
-def _builtin() -> dict[str, type]:
+def _builtin() -> dict[str, Callable[..., Any]]:
     with jax.ensure_compile_time_eval():
+        from jrl.envs.adapters.overcooked import LAYOUTS, Overcooked
+        from jrl.envs.adapters.smax import MAPS, Smax
         from jrl.envs.builtin.kuhn_poker import KuhnPoker
         from jrl.envs.builtin.mpe import SCENARIOS
 
-    return {**SCENARIOS, "kuhn_poker": KuhnPoker}
+    return {
+        **SCENARIOS,
+        "kuhn_poker": KuhnPoker,
+        **{f"smax/{name}": partial(Smax, name) for name in MAPS},
+        **{f"overcooked/{name}": partial(Overcooked, name) for name in LAYOUTS},
+    }
 
 
 def _defaults(cls: type) -> dict[str, Any]:
     parameters = inspect.signature(cls).parameters.values()
     return {
-        p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        p.name: p.default for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
     }

@@ -4,6 +4,7 @@ from jrl.networks.cnn import CNNEncoderConfig, CNNTransposeHeadConfig
 from jrl.networks.config import Encoder, ModelConfig
 from jrl.networks.encoders import build_encoder
 from jrl.networks.fully_connected import FullyConnectedNetwork
+from jrl.networks.mixer import MonotonicMixer
 from jrl.networks.mlp import FreeLogStdMLPHeadConfig, MLPEncoderConfig, MLPHeadConfig
 from jrl.networks.modes import for_acting, for_learning
 from jrl.networks.multi_stream import MultiStreamEncoderConfig
@@ -21,6 +22,7 @@ __all__ = [
     "MLPEncoderConfig",
     "MLPHeadConfig",
     "ModelConfig",
+    "MonotonicMixer",
     "MultiStreamEncoderConfig",
     "NoisyDense",
     "RecurrentEncoderConfig",

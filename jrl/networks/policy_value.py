@@ -1,5 +1,6 @@
 """The network of the on-policy actor-critics."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -35,12 +36,41 @@ class PolicyValueNetwork(nn.Module):
     @nn.compact
     def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
         def heads(features: dict[str, Array]) -> tuple[Array, Array]:
-            width = self.outputs - self.free
-            policy = DenseLayer("policy", width, kernel_init=SMALL_KERNEL)(features["actor"])
-            value = DenseLayer("value", 1)(features["critic"])[..., 0]
-            return with_free_log_std(self, policy, self.free) if self.free else policy, value
+            return _policy(self, features["actor"]), _value(features["critic"])
 
         return then(self.encoder, heads, obs, carry, starts)
+
+
+class PolicyNetwork(PolicyValueNetwork):
+    """The policy's side alone, on a plain encoder."""
+
+    @nn.compact
+    def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
+        return then(self.encoder, partial(_policy, self), obs, carry, starts)
+
+
+class ValueNetwork(nn.Module):
+    """The value's side alone, on a plain encoder."""
+
+    encoder: nn.Module
+
+    @property
+    def recurrent(self) -> bool:
+        return is_recurrent(self.encoder)
+
+    @nn.compact
+    def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
+        return then(self.encoder, _value, obs, carry, starts)
+
+
+def _policy(network: PolicyValueNetwork, features: Array) -> Array:
+    free = network.free
+    outputs = DenseLayer("policy", network.outputs - free, kernel_init=SMALL_KERNEL)(features)
+    return with_free_log_std(network, outputs, free) if free else outputs
+
+
+def _value(features: Array) -> Array:
+    return DenseLayer("value", 1)(features)[..., 0]
 
 
 def build_policy_value(

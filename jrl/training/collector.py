@@ -10,10 +10,10 @@ from jax import Array
 
 from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
-from jrl.envs.env import TRACKED
+from jrl.envs.env import SHAPED, TRACKED, Info
 from jrl.networks.memory import zero_where
 from jrl.spaces import zeros
-from jrl.spaces.conforming import clip
+from jrl.spaces.conforming import clip, conform
 from jrl.transition import Transition
 
 Policy = Callable[[Array, Any, Any], Decision]
@@ -41,8 +41,12 @@ class Collector(struct.PyTreeNode):
         carry = jax.tree.map(jnp.zeros_like, jax.eval_shape(policy, key, obs, None).carry)
         return cls(env_state, obs, carry, zeros(env.spec.reward, envs), jnp.zeros(envs, jnp.int32))
 
-    def step(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition, dict[str, Any]]:
+    def step(
+        self, key: Array, env: Env, policy: Policy, shaping: Any = None
+    ) -> tuple[Self, Transition, dict[str, Any]]:
         """Take one step everywhere.
+
+        `shaping` weighs the env's shaped reward, which enters the transitions and no return.
 
         Returns:
             The collector, the transitions `[envs]`, and the episodes' `"return"`, `"length"`
@@ -53,8 +57,9 @@ class Collector(struct.PyTreeNode):
         # A policy may have been trained within wider bounds than this env's.
         taken = clip(action, env.spec.action)
         step, info = jax.vmap(env.step_with_info)(keys[1:], self.env_state, taken)
+        reward = step.reward if shaping is None else _shaped(step.reward, info, shaping, env)
         transition = Transition(
-            self.obs, action, step.reward, step.next_obs, step.terminated, step.truncated, extras
+            self.obs, action, reward, step.next_obs, step.terminated, step.truncated, extras
         )
         returns = jax.tree.map(jnp.add, self.episode_return, step.reward)
         length = self.episode_length + 1
@@ -67,3 +72,10 @@ class Collector(struct.PyTreeNode):
         """Return zeros in the shape of the metrics that `step` gives."""
         shapes = jax.eval_shape(lambda: self.step(key, env, policy)[2])
         return jax.tree.map(jnp.zeros_like, shapes)
+
+
+def _shaped(reward: Any, info: Info, weight: Array, env: Env) -> Any:
+    if SHAPED not in info:
+        raise ValueError(f"shaping_steps is set, but the info of {env.name} has no {SHAPED!r}.")
+    shaped = conform(info[SHAPED], env.spec.reward, jax.tree.leaves(reward)[0].shape[:1], SHAPED)
+    return jax.tree.map(lambda plain, more: plain + weight * more, reward, shaped)

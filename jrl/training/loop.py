@@ -25,9 +25,11 @@ class Loop(struct.PyTreeNode):
     replay: Any
     tally: Tally
 
-    def collect(self, key: Array, env: Env, policy: Policy) -> tuple[Self, Transition]:
+    def collect(
+        self, key: Array, env: Env, policy: Policy, shaping: Any
+    ) -> tuple[Self, Transition]:
         """Step every environment once, and tally the episodes that end."""
-        collector, transition, metrics = self.collector.step(key, env, policy)
+        collector, transition, metrics = self.collector.step(key, env, policy, shaping)
         ended = zero_where(~transition.done, totals(metrics))
         sums = {f"train_{name}": x.sum() for name, x in ended.items()}
         tally = self.tally.add(sums, transition.done.sum())

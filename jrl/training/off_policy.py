@@ -50,7 +50,7 @@ def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: R
 
     def collect(keys: Array, loop: Loop, policy: Policy) -> Loop:
         def step(key: Array, loop: Loop) -> Loop:
-            loop, transition = loop.collect(key, env, policy)
+            loop, transition = loop.collect(key, env, policy, algo.shaping(loop.state))
             state = algo.observe(loop.state, transition.obs)
             return loop.replace(state=state, replay=loop.replay.add(transition))
 

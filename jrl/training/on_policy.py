@@ -9,9 +9,9 @@ from jrl.algorithms import OnPolicy, State
 from jrl.envs import Env
 from jrl.training.collector import Collector, policy_of
 from jrl.training.loop import Loop, Rounds, repeat
-from jrl.training.shuffle import shuffled
 from jrl.training.tally import Tally
 from jrl.transition import Transition
+from jrl.updates.shuffle import shuffled
 
 
 def round_size(algo: OnPolicy[Any]) -> int:
@@ -42,7 +42,7 @@ def run_rounds(algo: OnPolicy[Any], env: Env, key: Array, loop: Loop, rounds: Ro
     """Run `rounds`, all of which learn."""
 
     def one_round(index: Array, loop: Loop) -> Loop:
-        keys = jax.random.split(jax.random.fold_in(key, index), 1 + algo.n_epochs)
+        keys = jax.random.split(jax.random.fold_in(key, index), 1 + algo.passes)
         loop, rollout = _collect(algo, env, keys[0], loop)
         state, rows = algo.prepare(loop.state, rollout)
         count = len(rows.terminated)
@@ -69,5 +69,8 @@ def _collect(algo: OnPolicy[Any], env: Env, key: Array, loop: Loop) -> tuple[Loo
     """Return a rollout `[envs, time]`."""
     policy = policy_of(algo, loop.state, explore=True)
     keys = jax.random.split(key, algo.n_steps)
-    loop, steps = jax.lax.scan(lambda loop, key: loop.collect(key, env, policy), loop, keys)
+    shaping = algo.shaping(loop.state)
+    loop, steps = jax.lax.scan(
+        lambda loop, key: loop.collect(key, env, policy, shaping), loop, keys
+    )
     return loop, jax.tree.map(lambda x: x.swapaxes(0, 1), steps)

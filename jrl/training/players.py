@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import jax
+from flax import struct
 from jax import Array
 from jax.tree_util import Partial
 
 from jrl.algorithms import Decision
-from jrl.core.inputs import match_name, strong_types
+from jrl.core.inputs import as_switch, match_name, strong_types
 from jrl.envs import Env, make
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform
@@ -21,8 +22,17 @@ Player = Run | Callable[[Array, Any], Any] | Literal["random"]
 """A function is `player(key, obs) -> action`, for one observation of one agent."""
 
 
-def seat(players: Player | Mapping[str, Player], env: Any) -> tuple[Any, Env]:
+class Trained(struct.PyTreeNode):
+    """A run's policy, which is greedy unless it is to `sample` as in training."""
+
+    algo: Any
+    state: Any
+    sample: bool = struct.field(pytree_node=False)
+
+
+def seat(players: Player | Mapping[str, Player], env: Any, sample: bool) -> tuple[Any, Env]:
     """Return the players as a pytree for `policy_of_seats`, and the env that they fit."""
+    sample = as_switch(sample, "sample")
     listed = list(players.values()) if isinstance(players, Mapping) else [players]
     for each in (each for each in listed if not isinstance(each, str) and not callable(each)):
         check_single(each)
@@ -31,18 +41,19 @@ def seat(players: Player | Mapping[str, Player], env: Any) -> tuple[Any, Env]:
         raise ValueError("No player is a run, so pass the environment as env=.")
     env = runs[0].env if env is None else make(env)
     if not isinstance(players, Mapping):
-        return _seat(players, env.spec), strong_types(env)
+        return _seat(players, env.spec, sample), strong_types(env)
     if not env.spec.team or set(players) != set(env.spec.groups):
         raise ValueError(
             f"players has {list(players)}, but {env.name} has the groups {env.spec.groups}."
         )
-    return {group: _seat(each, env.spec) for group, each in players.items()}, strong_types(env)
+    seats = {group: _seat(each, env.spec, sample) for group, each in players.items()}
+    return seats, strong_types(env)
 
 
 def policy_of_seats(seats: Any, spec: Spec) -> Policy:
-    """Return the policy of what `seat` gave. Runs play greedily."""
-    if isinstance(seats, tuple):
-        return policy_of(seats[0], seats[1], explore=False)
+    """Return the policy of what `seat` gave."""
+    if isinstance(seats, Trained):
+        return policy_of(seats.algo, seats.state, seats.sample)
     if seats is None:
         return lambda key, obs, carry: Decision(spec.random_action(key, obs))
     if not spec.team:
@@ -64,10 +75,10 @@ def policy_of_seats(seats: Any, spec: Spec) -> Policy:
     return policy
 
 
-def _seat(player: Any, spec: Spec) -> Any:
+def _seat(player: Any, spec: Spec, sample: bool) -> Any:
     if isinstance(player, Run):
         check_same_spaces(player.state.spec, spec)
-        return strong_types(player.algo), player.state
+        return Trained(strong_types(player.algo), player.state, sample)
     if isinstance(player, str):
         match_name(player, ["random"], "player")
         return None

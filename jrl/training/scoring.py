@@ -16,20 +16,32 @@ from jrl.training.players import Player, policy_of_seats, seat
 
 
 def evaluate(
-    run: Player, *, key: Array, episodes: int = 100, env: Any = None, metrics: bool = False
+    run: Player,
+    *,
+    key: Array,
+    episodes: int = 100,
+    env: Any = None,
+    metrics: bool = False,
+    sample: bool = False,
 ) -> Any:
     """Return the returns `[episodes]` of the run's greedy policy, on its own env or on `env`.
 
     A team's return is summed over its agents. `cross_play` gives each group's. With `metrics`,
     the result is a dict: `"return"`, `"length"`, and what `wrappers.track` gathers. In place of a
-    run, `"random"` or a function may play `env`, as in `cross_play`.
+    run, `"random"` or a function may play `env`, as in `cross_play`. With `sample`, a run draws its
+    actions as it does in training.
     """
-    scores = totals(_metrics(*seat(run, env), key, episodes))
+    scores = totals(_metrics(*seat(run, env, sample), key, episodes))
     return scores if as_switch(metrics, "metrics") else scores["return"]
 
 
 def cross_play(
-    players: Mapping[str, Player], *, key: Array, episodes: int = 100, env: Any = None
+    players: Mapping[str, Player],
+    *,
+    key: Array,
+    episodes: int = 100,
+    env: Any = None,
+    sample: bool = False,
 ) -> dict[str, Array]:
     """Play each group of a team with a player of its own.
 
@@ -39,13 +51,14 @@ def cross_play(
         key: The source of all randomness.
         episodes: The number of episodes.
         env: The environment. Left out, it is that of the first run.
+        sample: Runs draw their actions as they do in training, and are not greedy.
 
     Returns:
         Each group's returns `[episodes]`, summed over its agents.
     """
     if not isinstance(players, Mapping):
         raise ValueError(f"players must be a dict with a player for each group, not {players!r}.")
-    return by_group(_metrics(*seat(players, env), key, episodes)["return"])
+    return by_group(_metrics(*seat(players, env, sample), key, episodes)["return"])
 
 
 def _metrics(seats: Any, env: Env, key: Array, episodes: int) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from jrl.updates.critic import critic_update
 from jrl.updates.dqn import dqn_update
 from jrl.updates.groups import Sample
 from jrl.updates.learner import Learner, stacked
+from jrl.updates.mixed_q import mixed_q_update
 from jrl.updates.ppo import PPOBatch, ppo_update
+from jrl.updates.sequential_ppo import sequential_ppo_update
 from jrl.updates.team import Team, team_update, temperature_update
 from jrl.updates.value_forms import Categorical, Quantiles
 
@@ -18,8 +20,10 @@ __all__ = [
     "Team",
     "critic_update",
     "dqn_update",
+    "mixed_q_update",
     "ppo_update",
     "sequential_actor_update",
+    "sequential_ppo_update",
     "simultaneous_actor_update",
     "stacked",
     "team_update",

@@ -5,7 +5,6 @@ It is created with `stacked(optimizer)`. Agents are numbered through the groups 
 """
 
 import functools
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,7 +15,16 @@ from jax import Array
 
 from jrl.core.inputs import as_shape
 from jrl.transition import weighted_mean
-from jrl.updates.groups import Actor, filled, sample_group, train_group
+from jrl.updates.groups import (
+    Actor,
+    filled,
+    first_agents,
+    in_turns,
+    put,
+    sample_group,
+    take,
+    train_group,
+)
 from jrl.updates.learner import Learner, Metrics, TrainApply, stacked, stateless
 
 Value = Callable[[dict[str, Array], Array], Array]
@@ -58,7 +66,7 @@ def simultaneous_actor_update(
     keys = _keys(key, actors)
     joint = teammate_actions or _joint_action(keys, learners, obs, actors)
     updated, metrics = {}, []
-    for group, first in _first_agents(obs, actors).items():
+    for group, first in first_agents(obs, actors).items():
         members = jnp.arange(joint[group].shape[1])
         actor = train_actors[group] if train_actors else stateless(actors[group])
         sample = functools.partial(train_group, actor, obs=obs[group], key=keys[group])
@@ -86,30 +94,26 @@ def sequential_actor_update(
     `order` `[agents]` is a permutation of the agents' numbers. The other arguments and the result
     are those of `simultaneous_actor_update`.
     """
-    keys, firsts, order = _keys(key, actors), _first_agents(obs, actors), jnp.asarray(order)
+    keys, firsts = _keys(key, actors), first_agents(obs, actors)
 
-    def turn(group: str, learners: Any, joint: Any, agent: Array) -> tuple[Any, Metrics]:
-        member = agent - firsts[group]
-        seen, key = _take(obs[group], member, axis=1), jax.random.fold_in(keys[group], member)
+    def turn(group: str, member: Array, before: Any) -> tuple[Any, Metrics]:
+        learners, joint = before
+        seen, key = take(obs[group], member, axis=1), jax.random.fold_in(keys[group], member)
         actor = train_actors[group] if train_actors else stateless(actors[group])
         sample = functools.partial(train_group, actor, obs=seen, key=key)
         objective = _objective(
             sample, joint, group, firsts[group], member[None], value, temperature, weight
         )
         # Slices clamp their index, so with shared params every member's turn moves the one copy.
-        own, results = _take(learners[group], member).minimize(objective, stacked(optimizer))
-        learners = learners | {group: _put(learners[group], own, member)}
+        own, results = take(learners[group], member).minimize(objective, stacked(optimizer))
+        learners = learners | {group: put(learners[group], own, member)}
         action = sample_group(actors[group], own.params, seen, key).action
-        joint = joint | {group: _put(joint[group], action, member, axis=1)}
+        joint = joint | {group: put(joint[group], action, member, axis=1)}
         return (learners, joint), {"loss": results["losses"][0], "entropy": results["entropy"][0]}
 
-    def step(carry: Any, agent: Array) -> tuple[Any, Metrics]:
-        index = jnp.sum(agent >= jnp.array(list(firsts.values()))) - 1
-        return jax.lax.switch(index, [functools.partial(turn, g) for g in actors], *carry, agent)
-
     start = dict(learners), _joint_action(keys, learners, obs, actors)
-    (learners, _), metrics = jax.lax.scan(step, start, order)
-    return learners, jax.tree.map(lambda x: jnp.zeros_like(x).at[order].set(x), metrics)
+    (learners, _), metrics = in_turns(turn, start, order, firsts)
+    return learners, metrics
 
 
 def _objective(
@@ -150,20 +154,5 @@ def _keys(key: Array, actors: Mapping[str, Actor]) -> dict[str, Array]:
     return dict(zip(actors, jax.random.split(key, len(actors)), strict=True))
 
 
-def _first_agents(obs: dict[str, Any], actors: Mapping[str, Actor]) -> dict[str, int]:
-    sizes = [jax.tree.leaves(obs[group])[0].shape[1] for group in actors]
-    return dict(zip(actors, itertools.accumulate(sizes, initial=0), strict=False))
-
-
 def _joint_action(keys: Any, learners: Any, obs: Any, actors: Any) -> dict[str, Array]:
     return {g: sample_group(actors[g], learners[g].params, obs[g], keys[g]).action for g in actors}
-
-
-def _take(tree: Any, index: Array, axis: int = 0) -> Any:
-    return jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, index, 1, axis), tree)
-
-
-def _put(tree: Any, part: Any, index: Array, axis: int = 0) -> Any:
-    return jax.tree.map(
-        lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, index, axis), tree, part
-    )

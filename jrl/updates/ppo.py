@@ -45,7 +45,7 @@ def ppo_update(
     learner: Learner,
     batch: PPOBatch,
     *,
-    apply: Callable[[Any, Any], tuple[Array, Array]],
+    apply: Callable[[Any, Any], tuple[Array, Array | None]],
     optimizer: optax.GradientTransformation,
     continuous: bool = False,
     clip_range: ArrayLike = 0.2,
@@ -62,7 +62,8 @@ def ppo_update(
     Args:
         learner: The network's params and optimizer state. It needs no target.
         batch: One minibatch.
-        apply: `apply(params, obs) -> (logits [batch, actions], value [batch])`.
+        apply: `apply(params, obs) -> (logits [batch, actions], value [batch])`. An actor alone
+            gives None for the value.
         optimizer: The transform that `learner` was created with.
         continuous: In place of logits, `apply` gives means and then log standard deviations,
             `[batch, 2 * width]`.
@@ -90,7 +91,7 @@ def ppo_update(
     weight = None if weight is None else as_shape(weight, (rows,), jnp.float32, "weight")
     mean = functools.partial(weighted_mean, weight=weight)
     if normalize_advantage and rows > 1:
-        advantage = _standardized(advantage, target, weight)
+        advantage = standardized(advantage, target, weight)
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         (outputs, value), collections = (train_apply or stateless(apply))(params, obs)
@@ -101,13 +102,16 @@ def ppo_update(
         ratio = jnp.exp(log_ratio)
         metrics = {
             "policy_loss": mean(clipped_surrogate_loss(ratio, advantage, clip_range)),
-            "value_loss": mean((target - as_shape(value, (rows,), jnp.float32, "value")) ** 2),
             "entropy": mean(policy.entropy()),
             "approx_kl": (ratio - 1 - log_ratio).mean(),
             "clip_fraction": (jnp.abs(ratio - 1) > clip_range).mean(),
             "collections": collections,
         }
-        rest = vf_coef * metrics["value_loss"] - ent_coef * metrics["entropy"]
+        rest = -(ent_coef * metrics["entropy"])
+        if value is not None:
+            error = target - as_shape(value, (rows,), jnp.float32, "value")
+            metrics["value_loss"] = mean(error**2)
+            rest += vf_coef * metrics["value_loss"]
         return metrics["policy_loss"] + rest, metrics
 
     return learner.minimize(plus(objective, extra_loss), optimizer)
@@ -123,7 +127,8 @@ def without_noise(batch: PPOBatch, weight: Array | None) -> PPOBatch:
     return batch._replace(advantage=batch.advantage * jnp.minimum(signal / (spread + 1e-30), 1))
 
 
-def _standardized(advantage: Array, target: Array, weight: Array | None) -> Array:
+def standardized(advantage: Array, target: Array, weight: Array | None) -> Array:
+    """Return advantages of mean 0 and, unless they are only noise, deviation 1."""
     size = jnp.minimum(jnp.sqrt(_average(target**2, weight)), 1)
     floor = jnp.maximum(_FLOOR * size, _FLOOR_IF_EQUAL * size - _deviation(target, weight))
     divisor = jnp.maximum(_deviation(advantage, weight), floor) + 1e-8

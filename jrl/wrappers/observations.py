@@ -81,13 +81,13 @@ class StackFrames(Wrapper):
 
 
 def _each_frame(spec: Spec, function: Callable[..., Any], obs: Any, *others: Any) -> Any:
-    """Apply `function(leaf, axes of agents, *other leaves)` to all of `obs` but its masks."""
+    """Apply `function(leaf, axes of agents, *other leaves)` to all but masks and `alive`."""
     own_state = bool(spec.team) and is_per_agent(spec.observation.get("state"), spec.groups)
 
     def apply(path: Any, leaf: Any, *rest: Any) -> Any:
         names = [getattr(key, "key", None) for key in path]
         lead = int(bool(spec.team) and (names[0] == "agents" or own_state))
-        is_mask = names[2 * lead :] == ["action_mask"]
+        is_mask = names[2 * lead :] == ["action_mask"] or (spec.team and names[0] == "alive")
         return leaf if is_mask else function(leaf, lead, *rest)
 
     return jax.tree.map_with_path(apply, obs, *others, is_leaf=is_space)

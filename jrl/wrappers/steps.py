@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.envs import Env, Step
-from jrl.envs.env import Info
+from jrl.envs.env import SHAPED, Info
 from jrl.settings import Size
 from jrl.wrappers.base import Wrapper, as_function, select
 
@@ -16,7 +16,8 @@ from jrl.wrappers.base import Wrapper, as_function, select
 def repeat_action(env: Any, times: int) -> Env:
     """Take each action `times` times, or until the episode ends, and sum the rewards.
 
-    The repeats count as one transition, and have the `info` of the last.
+    The repeats count as one transition, and have the `info` of the last, with a
+    shaped reward summed.
     """
     return RepeatAction(times=times)(env)
 
@@ -38,6 +39,8 @@ class RepeatAction(Wrapper):
         def again(before: tuple[Step, Info], key: Array) -> tuple[Any, None]:
             step, info = env.step_with_info(key, before[0].state, action)
             step = step._replace(reward=jax.tree.map(jnp.add, before[0].reward, step.reward))
+            if SHAPED in info:
+                info = info | {SHAPED: jax.tree.map(jnp.add, before[1][SHAPED], info[SHAPED])}
             return select(before[0].done, before, (step, info)), None
 
         keys = jax.random.split(key, self.times)

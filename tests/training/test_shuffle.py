@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jrl.training.shuffle import shuffled
+from jrl.updates.shuffle import shuffled
 
 
 @pytest.mark.parametrize("count", [1, 2, 65, 256])

@@ -27,7 +27,7 @@ from jrl.networks.defaults import DEFAULT_MLP
 from jrl.networks.encoders import reads_floats
 from jrl.networks.memory import is_recurrent
 from jrl.schedules import Clock, linear, linear_decay
-from jrl.settings import Count, Fraction, Limit, NonNegative, Plural, Rate, Size, setting
+from jrl.settings import Count, Fraction, Limit, NonNegative, Plural, Positive, Rate, Size, setting
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition, as_batch
@@ -58,6 +58,9 @@ class Algorithm(TracedSettings, Generic[S]):
         "float32", "For the products of hidden layers. Params and jrl's heads stay float32."
     )
     normalize_observations: bool = setting(False, "Standardise by the running moments.")
+    shaping_steps: Positive | None = setting(
+        None, "Learn from the env's shaped_reward too, fading to 0 over this many transitions."
+    )
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
@@ -106,13 +109,19 @@ class Algorithm(TracedSettings, Generic[S]):
         """Take one gradient step on `batch`, and move the targets if they are due."""
         return compiled.update(self, as_key(key), state, as_batch(batch, spec_of(state)))
 
+    def shaping(self, state: S) -> Array | None:
+        """Return the present weight of the env's shaped reward, or None if that is not used."""
+        if self.shaping_steps is None:
+            return None
+        return linear(1.0, 0.0, self.shaping_steps, state.clock.now)
+
     def check_spec(self, spec: Spec) -> None:
         """Raise `ValueError` if the algorithm cannot work with `spec`."""
         name = type(self).__name__
         if spec.team and not self.for_teams:
             raise ValueError(
                 f"{name} trains one agent, but {spec.name} has the team {spec.groups}. "
-                "Use MADDPG, MATD3, HADDPG, HATD3 or HASAC."
+                "Use an algorithm for teams, such as MAPPO, QMIX or MADDPG."
             )
         if self.for_teams and not spec.team:
             raise ValueError(
@@ -279,6 +288,11 @@ class OnPolicy(Optimizing[S]):
     def samples(self) -> int:
         """The number of rows of `prepare` in one batch."""
         return self.batch_size // self.sequence_length if self.recurrent else self.batch_size
+
+    @property
+    def passes(self) -> int:
+        """The number of times that the loop hands each row to `update`."""
+        return self.n_epochs
 
     def prepare(self, state: S, rollout: Transition) -> tuple[S, Transition]:
         """Turn a rollout `[envs, time]` into rows with their targets, to shuffle and `update` on.

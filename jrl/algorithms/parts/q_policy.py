@@ -9,7 +9,7 @@ from jrl.distributions import epsilon_greedy
 from jrl.masks import action_mask, masked_argmax
 from jrl.spaces import Box, Discrete, Spec
 from jrl.spaces.choices import from_index, to_index
-from jrl.spaces.definitions import is_whole, show
+from jrl.spaces.definitions import is_whole, one_agent, show
 from jrl.transition import Transition
 
 
@@ -27,12 +27,13 @@ def indexed(batch: Transition, space: Discrete) -> Transition:
 
 def check_discrete(name: str, spec: Spec) -> None:
     """Refuse actions that a Q network cannot list."""
-    space = spec.action
-    if not isinstance(space, Discrete):
+    spaces = [one_agent(spec.action[g]) for g in spec.groups] or [spec.action]
+    for space in (space for space in spaces if not isinstance(space, Discrete)):
         continuous = isinstance(space, Box) and not is_whole(space)
         containers: dict[type, str] = {dict: "Dict ", tuple: "Tuple "}
         kind = "continuous " if continuous else containers.get(type(space), "")
+        others = "MAPPO or MADDPG" if spec.team else "TD3, SAC or PPO"
         raise ValueError(
             f"{name} needs discrete actions, but {spec.name} has the "
-            f"{kind}{show(space)}, and not one Discrete. Use TD3, SAC or PPO."
+            f"{kind}{show(space)}, and not one Discrete. Use {others}."
         )

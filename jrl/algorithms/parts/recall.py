@@ -39,9 +39,15 @@ def bare(obs: Any) -> Any:
     return obs.obs if isinstance(obs, Recalled) else obs
 
 
-def forward(network: nn.Module, params: Any, obs: Any, key: Any, learning: bool = False) -> Pass:
+def forward(
+    network: nn.Module, params: Any, obs: Any, key: Any, learning: bool = False, **rngs: Array
+) -> Pass:
     """Apply `network` to plain rows, or if it is recurrent to `Recalled` ones."""
-    apply = for_learning(network, key) if learning else stateless(for_acting(network, key))
+    apply = (
+        for_learning(network, key, **rngs)
+        if learning
+        else stateless(for_acting(network, key, **rngs))
+    )
     if not isinstance(obs, Recalled):
         outputs, collections = apply(params, obs)
         return Pass(outputs, None, collections)

@@ -56,6 +56,13 @@ def as_rows(rollout: Transition, sequence_length: int | None) -> Transition:
     return rows.replace(weight=weight.reshape(-1).repeat(len(rows.terminated) // weight.size))
 
 
+def single_steps(rows: Transition, recurrent: bool) -> tuple[Transition, Any, Array | None]:
+    """Return `rows` as single steps, with the carry and the `starts` that `Agents.inputs` takes."""
+    if not recurrent:
+        return rows, None, None
+    return as_rows(rows, None), merge_time(stored_carry(rows)), _starts(rows)
+
+
 def as_steps(
     network: nn.Module, rows: Transition, key: Array
 ) -> tuple[Transition, Any, TrainApply]:
@@ -64,7 +71,7 @@ def as_steps(
     if not is_recurrent(network):
         return rows, acting, learning
     carry = jax.tree.map(lambda x: x[:, 0], stored_carry(rows))
-    inputs = rows.obs, carry, jnp.pad(rows.done[:, :-1], ((0, 0), (1, 0)))
+    inputs = rows.obs, carry, _starts(rows)
 
     def train_apply(params: Any, _: Any) -> tuple[Any, Any]:
         (outputs, _), collections = learning(params, *inputs)
@@ -75,3 +82,7 @@ def as_steps(
         lambda params, _: merge_time(acting(params, *inputs)[0]),
         train_apply,
     )
+
+
+def _starts(rows: Transition) -> Array:
+    return jnp.pad(rows.done[:, :-1], ((0, 0), (1, 0)))

@@ -81,6 +81,10 @@ class Sequences:
         carry = jax.lax.stop_gradient(jax.tree.map(lambda x: x[:, -1], carries))
         return zero_where(self.warmup.done[:, -1], carry)
 
+    def row_carry(self, step: Step) -> Any:
+        """Return `first_carry` for each row of `batch`, as `Recalled` holds it."""
+        return jax.tree.map(lambda x: x.repeat(self.length, axis=0), self.first_carry(step))
+
     def next_carry(self, step: Step) -> Any:
         """Return the carry before each row's `next_obs`, which is that of its own episode."""
         return jax.tree.map(lambda x: x[self.ends], merge_time(self._unroll(step)[1]))

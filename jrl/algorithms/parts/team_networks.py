@@ -4,17 +4,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 from jax import Array
 
 from jrl.algorithms.parts.actors import Actor
+from jrl.algorithms.parts.agents import init_copies
 from jrl.algorithms.parts.critics import Critics
 from jrl.algorithms.parts.recall import Recalled
 from jrl.algorithms.parts.sequences import Sequences
 from jrl.algorithms.parts.team_view import TeamView, for_all
-from jrl.networks.encoders import init_params
 from jrl.networks.memory import Step, is_recurrent
 from jrl.spaces import Box
 from jrl.spaces.definitions import width
@@ -75,19 +74,10 @@ class TeamNetworks:
         online: Step = partial(self.act, key, team, True)
         target: Step = partial(self.act, key, _as_targets(team), True)
         batch, starts = self.view.transition(sequences.batch), sequences.starts
-        first = jax.tree.map(lambda x: x.repeat(sequences.length, 0), sequences.first_carry(online))
         return batch.replace(
-            obs=self.recalled(batch.obs, first, starts.reshape(-1), starts.shape),
+            obs=self.recalled(batch.obs, sequences.row_carry(online), starts.ravel(), starts.shape),
             next_obs=self.recalled(batch.next_obs, sequences.next_carry(target)),
         )
-
-
-def init_copies(network: nn.Module, key: Array, copies: list[int], spaces: Any) -> Any:
-    """Return variables with the leading axes `copies`, each copy from a key of its own."""
-    if not copies:
-        return init_params(network, key, spaces)
-    keys = jax.random.split(key, copies[0])
-    return jax.vmap(lambda key: init_copies(network, key, copies[1:], spaces))(keys)
 
 
 def _as_targets(team: Team) -> Team:

@@ -27,6 +27,15 @@ def for_all(tree: Any, agents: int) -> Any:
     )
 
 
+def check_cooperative(what: str, spec: Spec, instead: str) -> None:
+    """Refuse an env whose agents do not all want the sum of their rewards to rise."""
+    if not spec.cooperative:
+        raise ValueError(
+            f"{what} sums all rewards, but {spec.name} is competitive, not cooperative. "
+            f"Use {instead}."
+        )
+
+
 class TeamView:
     """Converts to and from the updates' terms.
 
@@ -78,6 +87,22 @@ class TeamView:
         return obs | {
             "state": flatten(self._unmasked(self.observations), self._unmasked(obs["agents"]))
         }
+
+    def whole_state(self, obs: Any) -> tuple[Any, Any]:
+        """Return the spaces and the value of one world state for all: the agents' own, joined."""
+        spaces, state = self.spec.observation.get("state"), self.observe(obs)["state"]
+        if not is_per_agent(spaces, self.groups):
+            return self.state_spaces(), state
+        return Box(-np.inf, np.inf, (width(spaces),)), flatten(spaces, state)
+
+    def rewards(self, reward: dict[str, Array]) -> Array:
+        """Return what each agent learns from, `[..., agents]`: if cooperative, the team's sum."""
+        own = jnp.concatenate([reward[group] for group in self.groups], axis=-1)
+        return (
+            jnp.broadcast_to(own.sum(-1, keepdims=True), own.shape)
+            if self.spec.cooperative
+            else own
+        )
 
     def unwrap(self, state: Any) -> Any:
         """Return the world state of `observe` as an element of `state_spaces`."""

@@ -1,6 +1,7 @@
 """A JaxMARL environment as a team env. JaxMARL itself is never imported."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,6 +12,18 @@ from gymnax.environments import environment, spaces
 from jax import Array
 
 from jrl.core.compile_keys import Static
+from jrl.envs.env import SHAPED
+from jrl.envs.lazy_reset import ResetsLazily
+
+# By class, whether an episode that has just ended did so by the game's rules, and not by a limit.
+_BY_THE_RULES: dict[str, Callable[[Any, Any], Any]] = {
+    "SMAX": lambda env, state: _wiped_out(env, state),
+    "EnemySMAX": lambda env, state: _wiped_out(env, state.state),
+    "SwitchRiddle": lambda env, state: True,
+    "JaxNav": lambda env, state: state.goal_reached.all() | (state.step < env.max_steps),
+    **dict.fromkeys(("CoinGame", "InTheGrid_2p", "InTheMatrix"), lambda env, state: False),
+}
+_LOGGERS = "LogWrapper", "MPELogWrapper", "SMAXLogWrapper", "OvercookedV2LogWrapper"
 
 
 @struct.dataclass
@@ -19,17 +32,18 @@ class State(environment.EnvState):
     timed_out: Array
 
 
-class FromJaxMARL(environment.Environment[State, environment.EnvParams]):
+class FromJaxMARL(ResetsLazily, environment.Environment[State, environment.EnvParams]):
     """Agents named alike, such as `adversary_0` and `adversary_1`, form a group.
 
-    JaxMARL has one flag for all ends. An end at or after the env's `max_steps` counts as a
-    truncation, and an earlier one as a termination.
+    JaxMARL has one flag for all ends. For an env whose rule is not known, an end at or after its
+    `max_steps` counts as a truncation, and an earlier one as a termination.
     """
 
     def __init__(self, env: Any, cooperative: bool) -> None:
+        env = _playable(env)
         self.env, self.cooperative = env, cooperative
         self.members: dict[str, list[str]] = {}
-        obs, _ = jax.eval_shape(env.reset, jax.random.key(0))
+        obs = jax.eval_shape(lambda key: _by_agent(env, env.reset(key)[0]), jax.random.key(0))
         kinds: dict[str, Any] = {}
         for agent in env.agents:
             kind = jax.tree.map(jnp.shape, obs[agent]), Static(env.action_space(agent))
@@ -58,16 +72,16 @@ class FromJaxMARL(environment.Environment[State, environment.EnvParams]):
             for group, agents in self.members.items()
             for index, agent in enumerate(agents)
         }
-        obs, inner, reward, done, _ = self.env.step_env(key, state.inner, actions)
-        timed_out = done["__all__"] & (state.time + 1 >= self.time_limit)
+        # The storm envs number their agents, and one of them unpacks its actions.
+        numbered = list(self.env.agents) == list(range(len(actions)))
+        given = tuple(actions[i] for i in self.env.agents) if numbered else actions
+        obs, inner, reward, done, info = self.env.step_env(key, state.inner, given)
+        timed_out = done["__all__"] & ~jnp.asarray(self._by_the_rules(inner, state.time + 1))
+        if SHAPED in info:
+            info = info | {SHAPED: self._stack(info[SHAPED])}
         state = State(time=state.time + 1, inner=inner, timed_out=timed_out)
-        return (
-            self._observe(obs, inner),
-            state,
-            self._stack(reward),
-            done["__all__"] & ~timed_out,
-            {},
-        )
+        terminated = done["__all__"] & ~timed_out
+        return self._observe(obs, inner), state, self._stack(reward), terminated, info
 
     def is_truncated(self, state: State, params: Any) -> Array:
         return state.timed_out | super().is_truncated(state, params)
@@ -87,6 +101,12 @@ class FromJaxMARL(environment.Environment[State, environment.EnvParams]):
         obs, _ = jax.eval_shape(self.reset, jax.eval_shape(jax.random.key, 0), params)
         return spaces.Dict({key: space(node, int(key == "agents")) for key, node in obs.items()})
 
+    def _by_the_rules(self, inner: Any, time: Array) -> Any:
+        for name in (cls.__name__ for cls in type(self.env).__mro__):
+            if name in _BY_THE_RULES:
+                return _BY_THE_RULES[name](self.env, inner)
+        return time < getattr(self.env, "episode_length", self.time_limit)
+
     def _observe(self, obs: dict[str, Any], inner: Any) -> Any:
         masks = self._masks(inner)
         views = {
@@ -95,7 +115,9 @@ class FromJaxMARL(environment.Environment[State, environment.EnvParams]):
             else {"observation": obs[agent], "action_mask": masks[agent]}
             for agent in self.env.agents
         }
-        world = {"state": obs["world_state"]} if "world_state" in obs else {}
+        world = (
+            {"state": obs["world_state"]} if isinstance(obs, dict) and "world_state" in obs else {}
+        )
         return {"agents": self._stack(views), **world}
 
     def _masks(self, inner: Any) -> Any:
@@ -111,3 +133,32 @@ class FromJaxMARL(environment.Environment[State, environment.EnvParams]):
             group: jax.tree.map(lambda *x: jnp.stack(x), *(by_agent[agent] for agent in agents))
             for group, agents in self.members.items()
         }
+
+
+def _playable(env: Any) -> Any:
+    """Return `env` without JaxMARL's log wrappers, once its `step_env` is known to be its step."""
+    while type(env).__name__ in _LOGGERS and type(env).__module__.startswith("jaxmarl."):
+        env = env._env
+    name = type(env).__name__
+    if name == "GymnaxToJaxMARL":
+        raise ValueError(f"jrl runs gymnax envs as they are. Pass the name {env.env_name!r}.")
+    if hasattr(type(env), "step") and not hasattr(type(env), "step_env"):
+        raise ValueError(
+            f"{name} changes `step`, which resets and so loses an episode's last observation. "
+            "Let it change `step_env`, or use jrl.wrappers on the env inside."
+        )
+    return env
+
+
+def _by_agent(env: Any, obs: Any) -> dict[Any, Any]:
+    if isinstance(obs, dict) and not obs.keys() >= set(env.agents):
+        raise ValueError(
+            f"{type(env).__name__} has the agents {env.agents}, but its observations have the keys "
+            f"{list(obs)}. jrl needs one for each agent, as storm_2p and storm_np give."
+        )
+    return {agent: obs[agent] for agent in env.agents}
+
+
+def _wiped_out(env: Any, state: Any) -> Array:
+    allies, enemies = jnp.split(state.unit_alive, [env.num_allies])
+    return ~allies.any() | ~enemies.any()

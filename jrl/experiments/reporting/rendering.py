@@ -52,13 +52,19 @@ class Episode:
 
 
 def render(
-    run: Player | Mapping[str, Player], *, key: Array, env: Any = None, max_steps: int = 500
+    run: Player | Mapping[str, Player],
+    *,
+    key: Array,
+    env: Any = None,
+    max_steps: int = 500,
+    sample: bool = False,
 ) -> Episode:
     """Play one episode for at most `max_steps`, and draw it.
 
     The player is a run's greedy policy, or any player or line-up of them that `cross_play` takes.
+    With `sample`, runs draw their actions as they do in training.
     """
-    seats, env = seat(run, env)
+    seats, env = seat(run, env, sample)
     length = min(as_int(max_steps, "max_steps", minimum=1), FALLBACK_TIME_LIMIT)
     steps, done = jax.device_get(_roll(seats, env, as_key(key), length))
     frames = []
