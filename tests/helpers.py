@@ -18,11 +18,11 @@ TINY = MLPEncoderConfig(hidden_layer_dims=[16])
 MEMORY = RecurrentEncoderConfig(recurrent_layer_type="gru", hidden_dim=12)
 
 
-def small_dqn(**changes):
+def small_dqn(cls=jrl.DQN, **changes):
     settings = {"num_envs": 4, "batch_size": 32, "buffer_size": 512, "learning_starts": 64}
-    return jrl.DQN(
-        encoder=TINY, learning_rate=3e-3, gamma=0.9, tau=0.1, n_step=1, **settings
-    ).replace(**changes)
+    return cls(encoder=TINY, learning_rate=3e-3, gamma=0.9, tau=0.1, n_step=1, **settings).replace(
+        **changes
+    )
 
 
 def small(cls, **changes):
@@ -35,6 +35,12 @@ def small(cls, **changes):
 def small_on_policy(cls=jrl.PPO, **changes):
     settings = {"num_envs": 4, "n_steps": 16, "batch_size": 32, "n_epochs": 2, "sequence_length": 8}
     return cls(encoder=TINY, learning_rate=1e-2, gamma=0.9, **settings).replace(**changes)
+
+
+def small_team(cls, **changes):
+    """Any algorithm for teams but the MADDPG family."""
+    is_off_policy = issubclass(cls, jrl.algorithms.OffPolicy)
+    return (small_dqn if is_off_policy else small_on_policy)(cls, **changes)
 
 
 def reference(name):

@@ -16,7 +16,7 @@ from tests.helpers import (
     small_on_policy,
 )
 from tests.space_envs import MaskedAim, TeamAim
-from tests.team_envs import Mimic, TeamRecall
+from tests.team_envs import Mimic, Roles, TeamRecall
 
 SIZES = {"encoder": TINY, "num_envs": 4, "batch_size": 32, "buffer_size": 40, "learning_starts": 32}
 QUICK = {
@@ -47,6 +47,11 @@ LONG = {
         small(jrl.MATD3, actor_encoder=MEMORY, critic_encoder=None, normalize_observations=True),
         TeamRecall(),
     ),
+    **{cls.__name__: (small_team(cls), Roles()) for cls in (jrl.IPPO, jrl.IQL, jrl.VDN)},
+    **{
+        cls.__name__: (small_team(cls, encoder=MEMORY), Roles())
+        for cls in (jrl.MAPPO, jrl.HAPPO, jrl.QMIX, jrl.PQNVDN)
+    },
     "ppo-mixed": (small_on_policy(), MaskedAim()),
     "sac-mixed": (small(jrl.SAC), MaskedAim()),
     "matd3-mixed": (small(jrl.MATD3), TeamAim("dict")),

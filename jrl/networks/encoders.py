@@ -96,4 +96,13 @@ class Features(nn.Module):
         obs = without_mask(obs)
         map_spaces(check, self.spaces(), obs)
         x = as_input(encoder, self.spaces(), obs)
-        return then(self.network, head, x, carry, starts)
+        if not self.recurrent:
+            return then(self.network, head, x, None, None)
+        starts = jnp.zeros(leading, bool) if starts is None else starts
+        features, carry = then(self.network, head, x, carry, starts)
+        if any(jnp.shape(leaf)[:1] != leading[:1] for leaf in jax.tree.leaves(carry)):
+            raise ValueError(
+                f"The encoder's carry must have the batch as its first axis, but for a batch of "
+                f"{leading[0]} it is {jax.tree.map(jnp.shape, carry)}."
+            )
+        return features, carry

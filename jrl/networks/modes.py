@@ -7,6 +7,7 @@ modules with no argument, and `call` turns it into the flag that a user's module
 import inspect
 import warnings
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import flax.linen as nn
@@ -15,7 +16,7 @@ from flax.errors import ModifyScopeVariableError
 from jax import Array
 
 # The usual names of the flag, and what each is while learning.
-_FLAGS = dict.fromkeys(("train", "training", "is_training", "update_stats"), True)
+_FLAGS = dict.fromkeys(("train", "training", "is_train", "is_training", "update_stats"), True)
 _FLAGS |= dict.fromkeys(("deterministic", "use_running_average"), False)
 
 
@@ -62,44 +63,65 @@ def call(module: nn.Module, *inputs: Any) -> Any:
     """Call a bound module. A user's gets its flag, and so do the layers in it that lack theirs."""
     if type(module).__module__.startswith("jrl."):
         return module(*inputs)
-    with nn.intercept_methods(_Flagger(module.has_rng("dropout"))):
-        return module(*inputs)
+    flagger = _Flagger(module.has_rng("dropout"))
+    # Directly too, since a transform such as `nn.remat` takes the arguments before an interceptor.
+    with nn.intercept_methods(flagger):
+        return flagger(module, inputs, {}, SimpleNamespace(module=module, method_name="__call__"))
 
 
 class _Flagger:
-    """Fills in the flags that a call leaves open."""
+    """Fills in the flags that a call leaves open, and sets those that are fields of a module.
+
+    Inside a module that has the flag, a field or a default is that module's own choice.
+    """
 
     def __init__(self, learning: bool) -> None:
         self.learning, self.handed_over = learning, False
 
     def __call__(self, method: Any, args: Any, kwargs: dict[str, Any], context: Any) -> Any:
-        if context.method_name != "__call__":
-            return method(*args, **kwargs)
         module, outside = context.module, self.handed_over
+        if context.method_name not in ("setup", "__call__"):
+            return method(*args, **kwargs)
+        fields = [name for name in _FLAGS if isinstance(vars(module).get(name), bool)]
+        is_layer = type(module).__module__.startswith("flax.")
+        for name in () if outside or is_layer else fields:
+            # A bound module is a copy that lives for one `apply`.
+            object.__setattr__(module, name, self.learning == _FLAGS[name])
+        if context.method_name == "setup":
+            return method(*args, **kwargs)
         _, *parameters = inspect.signature(type(module).__call__).parameters.values()
         given = {each.name: x for each, x in zip(parameters, args, strict=False)} | kwargs
         flags = [each for each in parameters if each.name in _FLAGS]
-        # Inside a module that has been given the flag, a default is that module's own choice.
-        filled = {
-            each.name: self.learning == _FLAGS[each.name]
-            for each in flags
-            if each.name not in given
-            and not isinstance(getattr(module, each.name, None), bool)
-            and not (outside and isinstance(each.default, bool))
-        }
-        if self.learning and isinstance(module, nn.Dropout) and module.rate:
-            _warn_if_off(module, given.get("deterministic", module.deterministic))
-        self.handed_over = outside or bool(flags)
+        for each in flags:
+            if each.name in (*given, *fields) or (outside and isinstance(each.default, bool)):
+                continue
+            given[each.name] = value = self.learning == _FLAGS[each.name]
+            # By position where that is possible, as `nn.remat` needs for a static argument.
+            is_next = parameters.index(each) == len(args) and each.kind != each.KEYWORD_ONLY
+            args, kwargs = (
+                ((*args, value), kwargs) if is_next else (args, kwargs | {each.name: value})
+            )
+        self._warn_if_stuck(
+            module, vars(module) | {k: x for k, x in given.items() if x is not None}
+        )
+        self.handed_over = outside or bool(flags or fields)
         try:
-            return method(*args, **kwargs, **filled)
+            return method(*args, **kwargs)
         finally:
             self.handed_over = outside
 
-
-def _warn_if_off(dropout: nn.Dropout, deterministic: Any) -> None:
-    if deterministic is True:
-        warnings.warn(
-            f"The dropout {'/'.join(dropout.path)} is off while the network learns. Let the "
-            "network's __call__ take `train`, and pass deterministic=not train.",
-            stacklevel=1,
-        )
+    def _warn_if_stuck(self, layer: nn.Module, settings: dict[str, Any]) -> None:
+        if isinstance(layer, nn.BatchNorm):
+            is_stuck = self.learning and not self.handed_over and settings["use_running_average"]
+        elif isinstance(layer, nn.Dropout | nn.MultiHeadDotProductAttention):
+            rate = settings.get("rate", settings.get("dropout_rate"))
+            is_stuck = rate and settings["deterministic"] is self.learning
+        else:
+            return
+        if is_stuck:
+            when = "off while the network learns" if self.learning else "on while the network acts"
+            warnings.warn(
+                f"Training mode of the {type(layer).__name__} {'/'.join(layer.path)} is {when}. "
+                "Let the network's __call__ take `train`, and pass that on to the layer.",
+                stacklevel=1,
+            )

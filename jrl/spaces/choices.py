@@ -57,8 +57,8 @@ def masks_by_part(
 ) -> list[Any]:
     """Return a mask `[*leading, width]`, or None, for each of `parts(spaces)`.
 
-    `mask` has the containers of `spaces`, with any key left out, or holds the flags of all
-    discrete parts one after another.
+    `mask` has the containers of `spaces`, with any key left out, or holds the flags of
+    discrete parts that have an order, one after another.
     """
     if mask is None:
         return [None] * len(parts(spaces))
@@ -73,6 +73,11 @@ def masks_by_part(
             for m in masks_by_part(*pair, leading, owner)
         ]
     widths = [0 if isinstance(space, Box) else space.width for space in parts(spaces)]
+    if sum(map(bool, widths)) > 1 and _has_keys(spaces) and not isinstance(mask, Mapping):
+        raise ValueError(
+            f"{owner} has one action_mask for the actions {show(spaces)}, whose keys have no "
+            "order. Give a dict with a mask for each key."
+        )
     pieces = jax.tree.leaves(mask)
     shapes = jax.tree.map(lambda x: x.shape[len(leading) :], mask)
     fits = sum(x.size for x in pieces) == math.prod(leading) * sum(widths)
@@ -85,6 +90,12 @@ def masks_by_part(
         )
     flat = jnp.concatenate([x.reshape(*leading, -1) for x in pieces], axis=-1)
     return [x if x.shape[-1] else None for x in jnp.split(flat, np.cumsum(widths)[:-1], axis=-1)]
+
+
+def _has_keys(spaces: Any) -> bool:
+    return isinstance(spaces, Mapping) or (
+        isinstance(spaces, tuple) and any(map(_has_keys, spaces))
+    )
 
 
 def _real(space: Choices) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A network's parameters together with what training keeps beside them."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
@@ -50,6 +51,12 @@ class Learner(struct.PyTreeNode):
         target_params = jax.tree.map(jnp.copy, params) if target else None
         names = [collections] if isinstance(collections, str) else collections
         held = tuple(sorted(name for name in names if name in params))
+        if isinstance(params, Mapping) and "batch_stats" in params.keys() - held:
+            warnings.warn(
+                'The optimizer will train "batch_stats" as if they were weights. Pass '
+                'collections=["batch_stats"], and learn through jrl.networks.for_learning.',
+                stacklevel=2,
+            )
         return cls(params, target_params, _built(optimizer).init(_without(params, held)), held)
 
     def minimize(
@@ -90,7 +97,10 @@ def plus(objective: Objective, extra: Objective | None) -> Objective:
         return objective
 
     def both(params: Any) -> tuple[Array, Metrics]:
-        (loss, metrics), (more, further) = objective(params), extra(params)
+        (loss, metrics), result = objective(params), extra(params)
+        if not isinstance(result, tuple | list):
+            raise ValueError("extra_loss must return a pair: a scalar, and a dict of metrics.")
+        more, further = result
         if jnp.shape(more):
             raise ValueError(f"extra_loss must give a scalar, not shape {jnp.shape(more)}.")
         return loss + more, metrics | further

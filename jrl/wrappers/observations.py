@@ -87,7 +87,7 @@ def _each_frame(spec: Spec, function: Callable[..., Any], obs: Any, *others: Any
     def apply(path: Any, leaf: Any, *rest: Any) -> Any:
         names = [getattr(key, "key", None) for key in path]
         lead = int(bool(spec.team) and (names[0] == "agents" or own_state))
-        is_mask = names[2 * lead :] == ["action_mask"] or (spec.team and names[0] == "alive")
+        is_mask = names[2 * lead :][:1] == ["action_mask"] or (spec.team and names[0] == "alive")
         return leaf if is_mask else function(leaf, lead, *rest)
 
     return jax.tree.map_with_path(apply, obs, *others, is_leaf=is_space)

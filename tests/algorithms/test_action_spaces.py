@@ -117,3 +117,14 @@ def test_observed_choices_are_one_hot_from_their_start_in_each_frame(key):
     assert_same(obs, (np.array([0, 7, 1, 7]), np.array([3, 4])))
     wanted = [1, 0, 0, 0, 1, 0, 1, 0, 0, 1, 1, 0, 0, 1]
     assert list(flatten(env.spec.observation, obs)) == wanted
+
+
+def test_a_joined_mask_for_keys_that_have_no_order_is_refused():
+    spaces = {"z": jrl.spaces.Discrete(3), "a": jrl.spaces.Discrete(3)}
+    with pytest.raises(ValueError, match="a mask for each key"):
+        jrl.distributions.distribution(spaces, np.zeros((1, 6)), np.ones((1, 6)))
+
+
+def test_a_frame_stack_leaves_masks_by_part_alone():
+    mask = jrl.wrappers.stack_frames(MaskedAim(), 2).spec.observation["action_mask"]
+    assert mask["multi"].shape == (9,)

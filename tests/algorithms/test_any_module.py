@@ -120,18 +120,54 @@ class Named(nn.Module):
         return nn.Dropout(0.5, deterministic=not training, rng_collection="mine")(x)
 
 
-@pytest.mark.parametrize(
-    "module", [Inverted(), Nested(), Named(), nn.Dropout(0.5), nn.Sequential([nn.Dropout(0.5)])]
-)
+class Field(nn.Module):
+    train: bool
+
+    def setup(self):
+        self.dropout = nn.Dropout(0.5, deterministic=not self.train)
+
+    def __call__(self, x):
+        return self.dropout(x)
+
+
+FLAGGED = Inverted(), Nested(), Named(), Field(True), Field(False), nn.Dropout(0.5)
+FLAGGED += (nn.remat(Field)(True),)
+STATIC = nn.remat(Inverted, static_argnums=(2,))()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("module", [STATIC, *FLAGGED, *(nn.Sequential([each]) for each in FLAGGED)])
 def test_each_usual_way_to_write_the_flag_is_served(module, key):
     ones = jnp.ones(100)
     assert (for_acting(module)({}, ones) == 1).all()
     assert set(for_learning(module, key)({}, ones)[0].tolist()) == {0, 2}
 
 
-def test_a_dropout_that_can_never_be_active_earns_a_warning(key):
-    with pytest.warns(UserWarning, match="is off while the network learns"):
-        for_learning(nn.Sequential([nn.Dropout(0.5, deterministic=True)]), key)({}, jnp.ones(2))
+@pytest.mark.parametrize(
+    ("layer", "stuck"),
+    [
+        (nn.Dropout(0.5, deterministic=True), "off while the network learns"),
+        (nn.Dropout(0.5, deterministic=False), "on while the network acts"),
+        (nn.BatchNorm(use_running_average=True), "off while the network learns"),
+        (nn.MultiHeadAttention(1, dropout_rate=0.1, deterministic=True), "off while"),
+    ],
+)
+def test_a_layer_that_is_stuck_in_one_mode_earns_a_warning(layer, stuck, key):
+    module, x = nn.Sequential([layer]), jnp.ones((2, 2))
+    with jax.numpy_rank_promotion("allow"):
+        apply = for_acting(module) if "acts" in stuck else for_learning(module, key)
+        variables = module.init(key, x)
+        with pytest.warns(UserWarning, match=stuck):
+            apply(variables, x)
+
+
+def test_a_carry_without_the_batch_first_is_refused(key):
+    class Layered(nn.Module):
+        def __call__(self, x, carry, starts):
+            return x * starts[..., None], jnp.zeros((7, len(x)))
+
+    with pytest.raises(ValueError, match="batch as its first axis"):
+        small_dqn(encoder=Layered()).init(key, jrl.make(Choice()).spec, steps=100)
 
 
 def test_a_module_that_changes_its_state_in_acting_is_refused(key):
@@ -162,5 +198,6 @@ def test_the_pure_update_says_which_collection_was_not_declared(key):
         return dqn_update(learner, batch, **modes, optimizer=optimizer, gamma=0.9)[0]
 
     assert_close(step(collections="batch_stats").params["batch_stats"]["mean"], 0.01 * 0.5)
-    with pytest.raises(ValueError, match=r"collections=\['batch_stats'\]"):
+    warned = pytest.warns(UserWarning, match="as if they were weights")
+    with warned, pytest.raises(ValueError, match=r"collections=\['batch_stats'\]"):
         step()

@@ -2,6 +2,8 @@ import jax
 import jaxmarl
 import numpy as np
 import pytest
+from jaxmarl.wrappers import baselines
+from jaxmarl.wrappers.gymnax import GymnaxToJaxMARL
 
 import jrl
 from jrl.networks.features import as_floats
@@ -53,3 +55,76 @@ def test_maddpg_learns_to_reach_the_landmark(key):
     run = jrl.train(small(jrl.MADDPG, buffer_size=8_000), env, key=key, steps=16_000, evaluations=1)
     chance = jrl.cross_play({"agent": "random"}, env=env, key=key)["agent"].mean()
     assert run.history["eval_return"][-1] > chance / 3
+
+
+def ends(env, key, action, steps):
+    def step(state, key):
+        result = env.step(key, state, action)
+        return result.state, (result.terminated, result.truncated)
+
+    flags = jax.lax.scan(step, env.reset(key)[1], jax.random.split(key, steps))[1]
+    return [np.flatnonzero(x).tolist() for x in flags]
+
+
+def test_the_riddles_deadline_is_a_termination(key):
+    env = jrl.make(jaxmarl.make("switch_riddle"))
+    assert ends(env, key, jrl.spaces.zeros(env.spec.action), 7) == [[5], []]
+
+
+def test_the_coin_games_limit_is_a_truncation(key):
+    env = jrl.make(jaxmarl.make("coin_game", num_inner_steps=2, num_outer_steps=3))
+    assert ends(env, key, jrl.spaces.zeros(env.spec.action), 7) == [[], [5]]
+
+
+@pytest.mark.long
+def test_the_actions_of_numbered_agents_reach_the_env(key):
+    env = jrl.make(jaxmarl.make("storm_2p"))
+    state, step = env.reset(key)[1], jax.jit(env.step)
+    turned = [
+        step(key, state, {"agent": np.array(x)}).state.inner.red_pos for x in ([0, 0], [1, 0])
+    ]
+    assert (turned[0] != turned[1]).any()
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:OvercookedV2")
+@pytest.mark.parametrize("name", jaxmarl.registered_envs)
+def test_every_registered_env_runs_or_is_refused_by_name(name, key):
+    try:
+        source = jaxmarl.make(name)
+    except (ImportError, TypeError, ValueError) as error:
+        pytest.skip(f"JaxMARL cannot make it here: {error}")
+    if name == "storm":
+        with pytest.raises(ValueError, match="needs one for each agent"):
+            jrl.make(source)
+        return
+    history = jax.eval_shape(lambda: jrl.train(jrl.IPPO(), source, key=key, steps=1).history)
+    assert history["eval_return"].shape == (1,)
+
+
+@pytest.mark.parametrize("wrapper", ["LogWrapper", "MPELogWrapper", "CTRolloutManager"])
+def test_jaxmarls_wrappers_that_only_log_or_batch_are_looked_through(wrapper):
+    source = jaxmarl.make("MPE_simple_v3")
+    wrapped = getattr(baselines, wrapper)(source, *[4] * wrapper.startswith("CT"))
+    assert jrl.make(wrapped).spec.groups == {"agent": 1}
+
+
+def test_a_wrapper_whose_step_would_be_bypassed_is_refused():
+    class Doubled(baselines.JaxMARLWrapper):
+        def step(self, key, state, action):
+            return self._env.step(key, state, action)
+
+    with pytest.raises(ValueError, match="Doubled changes `step`"):
+        jrl.make(Doubled(jaxmarl.make("MPE_simple_v3")))
+    with pytest.raises(ValueError, match="Pass the name 'CartPole-v1'"):
+        jrl.make(GymnaxToJaxMARL("CartPole-v1"))
+
+
+def test_multi_discrete_actions_come_through():
+    source = jaxmarl.make("MPE_simple_v3")
+    source.action_spaces = {"agent_0": jaxmarl.environments.spaces.MultiDiscrete([5, 2])}
+    inner = source.step_env
+    source.step_env = lambda key, state, action: inner(
+        key, state, {"agent_0": action["agent_0"][0]}
+    )
+    assert jrl.make(source).spec.action["agent"].nvec == (5, 2)

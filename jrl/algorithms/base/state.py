@@ -57,9 +57,10 @@ class Lesson(NamedTuple):
     Attributes:
         key: For any randomness of the hook's own.
         state: The state before the step.
-        batch: Single steps `[batch]`, with n-step windows folded. An actor-critic's actions are
-            `{group: [batch, agents, width]}`, one-hot or in -1..1, and one agent is the group
-            `"agent"`.
+        batch: Single steps `[batch]`, with n-step windows folded, and a Q network's actions
+            counted from 0. To DDPG and its kin, one agent is the group `"agent"` of a team: `obs`
+            has `"agents"` and `"state"`, rewards are `{group: [batch, agents]}`, and actions are
+            `{group: [batch, agents, width]}`, one-hot or in -1..1.
         discount: `[batch]`, on what follows each step, and 0 after a termination.
         apply: The network: `apply(params, batch.obs)`, or a critic's `apply(params, obs, action)`.
             It runs as in acting, so it changes no statistic.
