@@ -14,6 +14,7 @@ from tests.helpers import (
     small,
     small_dqn,
     small_on_policy,
+    small_team,
 )
 from tests.space_envs import MaskedAim, TeamAim
 from tests.team_envs import Mimic, Roles, TeamRecall

@@ -27,7 +27,7 @@ def reset_where(done: Array, reset: Callable[..., Any], inputs: Any, otherwise: 
     @choose.def_vmap
     def choose_many(envs: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
         def full(is_batched: bool, x: Array) -> Array:
-            return x if is_batched else jnp.broadcast_to(x, (envs, *x.shape))
+            return x if is_batched else jnp.broadcast_to(x, (envs, *jnp.shape(x)))
 
         done, inputs, otherwise = jax.tree.map(full, tuple(batched), arguments)
         size = -(-envs // _SHARE)

@@ -83,7 +83,8 @@ class _Flagger:
         if context.method_name not in ("setup", "__call__"):
             return method(*args, **kwargs)
         fields = [name for name in _FLAGS if isinstance(vars(module).get(name), bool)]
-        is_layer = type(module).__module__.startswith("flax.")
+        packages = {cls.__module__.partition(".")[0] for cls in type(module).__mro__}
+        is_layer = packages == {"flax", "builtins"}
         for name in () if outside or is_layer else fields:
             # A bound module is a copy that lives for one `apply`.
             object.__setattr__(module, name, self.learning == _FLAGS[name])

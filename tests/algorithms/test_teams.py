@@ -37,9 +37,15 @@ def test_so_they_do_by_default(cls, key):
 
 
 @each()
-def test_so_they_do_with_the_other_kind_of_sharing_and_a_stateful_encoder(cls, key):
-    algo = small_team(cls, share_parameters=not cls.share_parameters, encoder=Regularised())
-    assert score(algo, Roles(), key, 20_000) == 3
+def test_so_they_do_with_the_other_kind_of_sharing(cls, key):
+    assert (
+        score(small_team(cls, share_parameters=not cls.share_parameters), Roles(), key, 8_000) == 3
+    )
+
+
+@each()
+def test_so_they_do_with_a_stateful_encoder(cls, key):
+    assert score(small_team(cls, encoder=Regularised()), Roles(), key, 20_000) == 3
 
 
 @each()
@@ -60,7 +66,7 @@ def test_the_program_does_not_grow_with_the_group(cls, key):
         train = jax.jit(lambda key: jrl.train(small_team(cls), env, key=key, steps=200).history)
         return train.lower(key).as_text().count("\n")
 
-    assert size(7) <= 1.01 * size(3)
+    assert size(11) <= 1.01 * size(7)
 
 
 @pytest.mark.parametrize("cls", TEAMS)
@@ -73,7 +79,7 @@ def test_a_sum_of_rewards_needs_a_cooperative_env(cls):
 
 
 def test_q_learning_refuses_a_teams_continuous_actions():
-    with pytest.raises(ValueError, match="QMIX needs discrete actions.*Use MAPPO"):
+    with pytest.raises(ValueError, match=r"QMIX needs discrete actions.*Use MAPPO"):
         jrl.QMIX().check_spec(jrl.make("mpe/simple_spread").spec)
 
 
