@@ -23,10 +23,13 @@ from jrl.experiments.statistics import iqm, iqm_interval
 
 RUNS = Path(__file__).parent.parent / "runs" / "results"
 EPISODES = 200
+COOPERATIVE = "ippo", "mappo", "happo", "vdn", "qmix", "pqnvdn"
 SEEDS = {
     "dqn on CartPole-v1": range(16),
     "dqn on Snake-misc": range(4),
     "maddpg on mpe/simple_tag": range(4),
+    **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
+    **dict.fromkeys(("mappo on smax/2s3z", "vdn on smax/2s3z"), range(2)),
     # The lower seeds had a say in these two presets, so they cannot score them.
     "pqn on Breakout-MinAtar": range(4, 8),
     "maddpg on mpe/simple_speaker_listener": range(8, 16),
@@ -41,6 +44,8 @@ PUBLISHED = {
     "ddpg on Pendulum-v1": "-152.1 at 20k (Zoo)",
     "td3 on Pendulum-v1": "-151.9 at 20k (Zoo)",
     "sac on Pendulum-v1": "-157.0 at 20k (Zoo)",
+    "mappo on smax/2s3z": "About 0.9 to 1 at 10M (JaxMARL, Mava)",
+    "ippo on overcooked/cramped_room": "About 240 at 5M (JaxMARL)",
 }
 
 
@@ -60,12 +65,14 @@ def measure(preset):
     runs, metric = (results.run(seed=seed) for seed in seeds), "eval_return"
     if env.spec.team and not env.spec.cooperative:
         metric += f"_{next(iter(env.spec.groups))}"
+    if env.name.startswith("smax/"):
+        metric = "eval_win_rate"
     scores = results.scores(metric).dropna("seed")
     return {
         "metric": metric,
         "final": np.round(scores.values[:, -1].astype(float), 3).tolist(),
         "step": scores.step.values.tolist(),
-        "curve": np.round([(iqm(x), *iqm_interval(x)) for x in scores.values.T], 2).tolist(),
+        "curve": np.round([(iqm(x), *iqm_interval(x)) for x in scores.values.T], 3).tolist(),
         "seconds": round(float(clock.read_text())),
         "hardware": hardware(),
         "checks": CHECKS[preset.env](list(runs)) if preset.env in CHECKS else {},
@@ -118,7 +125,13 @@ def without_memory(runs):
     return {"Return without memory": results.scores().values[:, -1].tolist()}
 
 
+def sampled(runs):
+    played = {"key": jax.random.key(0), "episodes": EPISODES, "sample": True}
+    return {"Return of the sampled policy": [float(jrl.evaluate(x, **played).mean()) for x in runs]}
+
+
 CHECKS = {
+    "overcooked/cramped_room": sampled,
     "mpe/simple_tag": against_random,
     "kuhn_poker": exploitabilities,
     "MemoryChain-bsuite": without_memory,
@@ -137,7 +150,10 @@ def publish(measured):
         [
             name,
             with_interval(row["final"])
-            + row["metric"].removeprefix("eval_return").replace("_", " for "),
+            + row["metric"]
+            .replace("eval_win_rate", " won")
+            .removeprefix("eval_return")
+            .replace("_", " for "),
             len(row["final"]),
             f"{row['step'][-1]:,}",
             row["seconds"],
@@ -169,7 +185,7 @@ def publish(measured):
         ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
         ax.grid(alpha=0.3)
     figure.supxlabel("Environment steps")
-    figure.supylabel("Return (IQM and 95% interval)")
+    figure.supylabel("Return or share of battles won (IQM and 95% interval)")
     report.save_figure(figure, "results")
 
 

@@ -10,6 +10,8 @@ NAMES = [name for name in jrl.envs.names() if "MNIST" not in name]
 
 
 def fitting(spec):
+    if spec.name.startswith(("smax/", "overcooked/")):
+        return [jrl.MAPPO(num_envs=4, n_steps=64, n_epochs=1)]
     if spec.team:
         return [jrl.MADDPG(learning_starts=1000)]
     if isinstance(spec.action, Discrete):

@@ -22,6 +22,12 @@ TARGETS = {
     f"maddpg {SPEAKER} with discrete actions": -20,
     "maddpg on mpe/simple_spread": -32,
     "maddpg on mpe/simple_reference": -20,
+    "mappo on mpe/simple_spread": -29,
+    f"happo {SPEAKER}": -14,
+    **{f"{name} on smax/3m": 0.9 for name in ("ippo", "mappo", "happo")},
+    **{f"{name} on smax/3m": 0.85 for name in ("vdn", "qmix", "pqnvdn")},
+    **{f"{name} on smax/2s3z": 0.9 for name in ("mappo", "vdn")},
+    "ippo on overcooked/cramped_room": 220,
 }
 pytestmark = pytest.mark.long
 

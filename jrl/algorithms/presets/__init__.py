@@ -5,11 +5,14 @@ from typing import Any
 import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
-from jrl.algorithms.presets.tuned import PRESETS, Preset
+from jrl.algorithms.presets import one_agent, teams
+from jrl.algorithms.presets.entry import Preset
 from jrl.core.inputs import match_name
 from jrl.envs import make
 from jrl.spaces import Discrete
 from jrl.spaces.definitions import is_space
+
+PRESETS = [*one_agent.PRESETS, *teams.PRESETS]
 
 
 def preset(algorithm: str, env: Any, **changes: Any) -> tuple[Algorithm[Any], int]:

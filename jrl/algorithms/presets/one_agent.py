@@ -1,47 +1,10 @@
-"""Tuned settings, and the number of steps that they were tuned for."""
+"""Tuned settings for one agent."""
 
-from typing import Any, NamedTuple
-
-from jrl.algorithms import ALGORITHMS, Algorithm
-from jrl.envs import Env, make
+from jrl.algorithms.presets.entry import Preset
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
-
-
-class Preset(NamedTuple):
-    """An algorithm's settings for one task. Its rates fall linearly unless it says otherwise.
-
-    `discrete` marks a particle env's other variant.
-    """
-
-    algorithm: str
-    env: str
-    steps: int
-    settings: dict[str, Any]
-    discrete: bool = False
-
-    def build(self) -> Algorithm[Any]:
-        settings: dict[str, Any] = {"linear_lr_decay": True} | self.settings
-        return ALGORITHMS[self.algorithm](**settings)
-
-    def make_env(self) -> Env:
-        return make(self.env, **({"continuous_actions": False} if self.discrete else {}))
-
-    def __str__(self) -> str:
-        return f"{self.algorithm} on {self.env}" + (
-            " with discrete actions" if self.discrete else ""
-        )
-
 
 _MEMORY = {"encoder": RecurrentEncoderConfig(hidden_dim=32)}
 _PENDULUM = {"gamma": 0.98, "n_step": 3, "actor_learning_rate": 2e-3, "critic_learning_rate": 4e-3}
-_RIVALS = {
-    "n_step": 3,
-    "actor_learning_rate": 2e-3,
-    "critic_learning_rate": 4e-3,
-    "logit_penalty": 1e-2,
-}
-_TEAM = _RIVALS | {"critic": "shared", "teammate_actions": "policy"}
-_ALIKE = _TEAM | {"share_parameters": True}
 _MOUNTAIN_CAR = {
     # Without LayerNorm, no setting that was tried found the goal reliably.
     "encoder": MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True),
@@ -85,15 +48,4 @@ PRESETS = [
     Preset("ppo", "Pendulum-v1", 819_200, {"gamma": 0.98, "n_epochs": 8, **_NORMALIZED}),
     Preset("ppo", "MemoryChain-bsuite", 51_200, _MEMORY),
     *(Preset(name, "Pendulum-v1", 50_000, _PENDULUM) for name in ("ddpg", "td3", "sac")),
-    # The penalty pulls the speaker's messages together, so this one has less of it.
-    Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _TEAM | {"logit_penalty": 1e-3}),
-    *(
-        Preset(name, "mpe/simple_speaker_listener", 300_000, _TEAM)
-        for name in ("matd3", "haddpg", "hatd3", "hasac")
-    ),
-    Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _TEAM, discrete=True),
-    Preset("maddpg", "mpe/simple_spread", 600_000, _ALIKE),
-    Preset("maddpg", "mpe/simple_reference", 600_000, _ALIKE),
-    Preset("maddpg", "mpe/simple_tag", 300_000, _RIVALS),
-    Preset("maddpg", "kuhn_poker", 200_000, {"gamma": 1.0, "logit_penalty": 0.03}),
 ]
