@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUNNABLE := .venv/.runnable
 READY := .venv/.installed
+SUITES := .venv/.suites
 
 .PHONY: install demo test test-long test-lowest lint docs wheel bench results notebooks
 
@@ -23,7 +24,11 @@ demo: $(RUNNABLE)
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-test-long: $(READY)
+$(SUITES): $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[atari,craftax,gymnasium,jumanji,playground]'
+	touch $@
+
+test-long: $(SUITES)
 	XLA_FLAGS= $(BIN)/python -m pytest -m long
 
 test-lowest:
@@ -42,13 +47,13 @@ wheel: $(READY)
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	.ci/try-install $(PYTHON) "$$PWD"/dist/*.whl
 
-bench: $(READY)
+bench: $(SUITES)
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.costs
 
-results: $(READY)
+results: $(SUITES)
 	$(BIN)/python -m benchmarks.results $(ROWS)
 
-notebooks: $(READY)
+notebooks: $(SUITES)
 	$(BIN)/python notebooks/refresh.py

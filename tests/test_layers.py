@@ -10,7 +10,7 @@ from tests.helpers import ROOT
 # Within each package, a part imports only from the rows above its own.
 LAYERS = {
     "jrl": [
-        {"core"},
+        {"core", "hosted"},
         {"masks", "schedules", "settings"},
         {"spaces", "tree"},
         {"distributions", "transition"},

@@ -13,15 +13,25 @@ from jrl.algorithms.presets import PRESETS
 from jrl.cli.stored import evaluate, export, plot, render
 from jrl.cli.train import train
 from jrl.core.inputs import match_name
-from jrl.envs import names
+from jrl.envs import names, suites
 
 
 def list_names(args: list[str]) -> None:
-    """Show the algorithms, environments and presets."""
+    """Show the algorithms, environments and presets, or with a suite's name its environments."""
+    if args and args[0] not in ("-h", "--help"):
+        suite = match_name(args[0].removesuffix("/"), suites.SUITES, "suite")
+        print(*(f"{suite}/{name}" for name in suites.adapter(suite).names()), sep="\n")
+        return
     print("Algorithms:")
     for name, cls in ALGORITHMS.items():
         print(f"  {name:8} {(cls.__doc__ or '').splitlines()[0]}")
     print("Environments:", *names(), sep="\n  ")
+    print("Suites:")
+    for suite in suites.SUITES:
+        missing = f"not installed: pip install 'jrl-jax[{suite}]'"
+        print(
+            f"  {suite + '/':12} {f'jrl list {suite}' if suites.is_installed(suite) else missing}"
+        )
     print("Presets:", *PRESETS, sep="\n  ")
 
 

@@ -15,6 +15,7 @@ import flax.linen as nn
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import unknown_name
 from jrl.envs import Env
+from jrl.envs.making import is_host_env
 from jrl.networks import ModelConfig
 
 _NAME = re.compile(r"[\w.]+:[\w.]+")
@@ -46,8 +47,13 @@ def instance(text: str) -> Any:
     if isinstance(found, Algorithm | Env | ModelConfig | nn.Module) or not callable(found):
         return found
     try:
-        return found()
+        made = found()
     except TypeError as error:
         raise ValueError(
             f"{text} cannot be called with no arguments: {error}. Name an instance instead."
         ) from error
+    if not is_host_env(made):
+        return made
+    # A run makes as many of these as it needs.
+    made.close()
+    return found

@@ -18,6 +18,10 @@ from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import is_space, map_spaces, one_agent, show, width
 
 
+class OlderStepError(ValueError):
+    """An env's `step` gives five values."""
+
+
 def read_spec(source: Static[Any], params: Any) -> Spec:
     """Return the spec of the gymnax env in `source` under `params`, which may be traced."""
     env = source.value
@@ -68,6 +72,8 @@ def _trace(source: Static[Any], leaves: tuple[Any, ...], structure: Any, name: s
         # gymnax's reset fails obscurely on a flag that is not a scalar.
         _check_flag(jax.eval_shape(env.step_env, key, state, action, params)[3], name)
         raise
+    if len(result) == 5:
+        raise OlderStepError(f"{name}.step gives five values.")
     if len(result) != 6 or "final_observation" not in result[5]:
         raise ValueError(
             f"{name}.step must return (obs, state, reward, terminated, truncated, info) with "

@@ -49,6 +49,8 @@ def draw(env: Env, state: Any, obs: Any) -> np.ndarray:
         return np.asarray(env.source.draw(state, env.params), np.uint8)
     if env.name in _CLASSIC:
         return _CLASSIC[env.name](state, env.params).picture()
+    if hasattr(getattr(env.source, "env", None), "draw"):  # Inside an adapter.
+        return np.asarray(env.source.env.draw(state.inner, env.params), np.uint8)
     if hasattr(env.source, "render"):
         return _rasterize(env.source.render(state, env.params)[0])
     if np.ndim(without_mask(obs)) in (2, 3):

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +16,16 @@ from jrl.core.identity import LATER_FIELD, program_digest
 from jrl.core.inputs import strong_types
 from jrl.envs.adapters.from_gymnax import has_finite_horizon
 from jrl.envs.contract import as_env_action, read_spec
+from jrl.envs.mailbox import HostSource, with_info
 from jrl.envs.params import with_changes
 from jrl.spaces import Spec, zeros
 from jrl.spaces.conforming import conform
 
 Recipe = tuple[str, dict[str, Any]]
 """The name and the constructor arguments that make an env."""
+
+Mail = Literal["any", "steps"] | None
+"""What compiled code may ask of a host env's mailbox. A user's code may ask nothing."""
 
 Info = dict[str, Any]
 # Under this key, `info` has what `wrappers.track` has gathered in the episode so far.
@@ -72,6 +77,7 @@ class Env:
     _source: Static[Any] = dataclasses.field(metadata={"static": True})
     _recipe: Static[Recipe] | None = dataclasses.field(default=None, metadata={"static": True})
     _layers: tuple[Layer, ...] = dataclasses.field(default=(), metadata=LATER_FIELD)
+    _mail: Mail = dataclasses.field(default=None, metadata={"static": True, **LATER_FIELD})
 
     @property
     def source(self) -> Any:
@@ -95,6 +101,7 @@ class Env:
         if self._layers:
             obs, state = self._layers[-1].wrapper.value.reset(self._inner(), key)
         else:
+            self._check_host("any")
             obs, state = self.source.reset(key, self.params)
         return self._observation(obs), strong_types(state)
 
@@ -118,11 +125,21 @@ class Env:
         ), info
 
     def _step_source(self, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
+        self._check_host("any", "steps")
         *outcome, info = self.source.step(key, state, as_env_action(action), self.params)
         step = Step._make([*outcome, info["final_observation"]])
         if has_finite_horizon(self.source):
             step = step._replace(terminated=step.done)
         return step, {name: value for name, value in info.items() if name not in _GYMNAX_INFO}
+
+    def _check_host(self, *allowed: Mail) -> None:
+        if is_on_host(self) and self._mail not in allowed:
+            raise ValueError(
+                f"{self.name} steps on the host, so a wrapper cannot reset it."
+                if self._mail
+                else f"{self.name} steps on the host, and has no pure reset or step. For your own "
+                "loop, env.source.factory() makes the Python env."
+            )
 
     def _inner(self) -> Self:
         return dataclasses.replace(self, spec=self._layers[-1].inner, _layers=self._layers[:-1])
@@ -132,6 +149,16 @@ class Env:
 
     def __repr__(self) -> str:
         return f"Env({', '.join(map(str, (self.name, self.params, *wrappers_of(self))))})"
+
+
+def is_on_host(env: Env) -> bool:
+    """Whether the env steps in Python."""
+    return isinstance(env.source, HostSource)
+
+
+def traceable(env: Env, mail: Mail = "any") -> Env:
+    """Return a host env as compiled code may call it, and any other as it is."""
+    return dataclasses.replace(env, _mail=mail) if is_on_host(env) else env
 
 
 def given_params(env: Env) -> frozenset[str]:
@@ -146,6 +173,8 @@ def wrappers_of(env: Env) -> tuple[Any, ...]:
 
 def wrapped(env: Env, wrapper: Any) -> Env:
     """Return `env` inside one more wrapper."""
+    if is_on_host(env) and (missing := sorted(wrapper._missing_info(traceable(env)))):
+        env = _reporting(env, missing)
     env = _with_layer(env, wrapper)
     return env if wrapper._is_stock else with_edition(env)
 
@@ -159,7 +188,17 @@ def rewrapped(env: Env, wrappers: Iterable[Any]) -> Env:
 
 def _with_layer(env: Env, wrapper: Any) -> Env:
     layers = *env._layers, Layer(Static(wrapper), env.spec)
-    return dataclasses.replace(env, spec=wrapper.spec(env), _layers=layers)
+    return dataclasses.replace(env, spec=wrapper.spec(traceable(env)), _layers=layers)
+
+
+def _reporting(env: Env, missing: list[str]) -> Env:
+    """Return a host env whose `info` has these keys, which its first step lacked."""
+    warnings.warn(
+        f"The first step of {env.name} had no {', '.join(missing)} in its info, only "
+        f"{list(env.source.like.info)}. A key counts as 0 in each step that lacks it.",
+        stacklevel=4,
+    )
+    return dataclasses.replace(env, _source=Static(with_info(env.source, missing), edition_of(env)))
 
 
 def recipe_of(env: Env) -> Recipe | None:
@@ -174,7 +213,7 @@ def with_edition(env: Env) -> Env:
     """
 
     def play(params: Any, key: Array) -> Any:
-        played = dataclasses.replace(env, params=params)
+        played = dataclasses.replace(traceable(env), params=params)
         obs, state = played.reset(key)
         return obs, played.step(key, state, zeros(env.spec.action))
 

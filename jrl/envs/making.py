@@ -1,5 +1,6 @@
 """From whatever a user calls an environment to an `Env`."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,20 +9,24 @@ import jax
 from jrl.core.compile_keys import Static
 from jrl.core.copying import snapshot
 from jrl.core.inputs import as_bool
-from jrl.envs import registry
-from jrl.envs.contract import read_spec
+from jrl.envs import registry, suites
+from jrl.envs.contract import OlderStepError, read_spec
 from jrl.envs.env import Env, given_params, recipe_of, rewrapped, with_edition, wrappers_of
 from jrl.envs.params import changed_params, param_names, with_changes
+
+_ON_THE_HOST = "gymnasium", "pettingzoo"
 
 
 def make(env: Any, params: Any = None, **changes: Any) -> Env:
     """Pair an environment with its params.
 
     Args:
-        env: A name such as `"CartPole-v1"`, a gymnax or JaxMARL environment, or an `Env`.
+        env: A name such as `"CartPole-v1"` or `"gymnasium/LunarLander-v3"`; an env of gymnax,
+            JaxMARL, MuJoCo Playground, Jumanji or Craftax; a function that returns a Gymnasium
+            env, a vector env or a PettingZoo parallel env; or an `Env`.
         params: The gymnax params. Left out, they are the environment's defaults.
-        **changes: Single params to change, which may be traced. With a name, also arguments of
-            the environment's constructor. With a JaxMARL environment, also `cooperative`.
+        **changes: Single params to change, which may be traced. With a name or a function, also
+            arguments of the constructor. With a JaxMARL or PettingZoo env, also `cooperative`.
     """
     return _remake(env, params, changes) if isinstance(env, Env) else _build(env, params, changes)
 
@@ -35,10 +40,9 @@ def _build(env: Any, params: Any, changes: dict[str, Any]) -> Env:
         recipe = None
         if isinstance(env, str):
             env, recipe, changes = registry.construct(env, changes)
-        elif _comes_from(env, "jaxmarl"):
-            from jrl.envs.adapters.from_jaxmarl import FromJaxMARL
-
-            env = FromJaxMARL(env, as_bool(changes.pop("cooperative", False), "cooperative"))
+        elif _is_function(env):
+            env, changes = _called(env, changes), {}
+        env = _adapted(env, changes)
         _check_interface(env)
         recipe = recipe or registry.recognise(env)
         params = env.default_params if params is None else params
@@ -48,12 +52,14 @@ def _build(env: Any, params: Any, changes: dict[str, Any]) -> Env:
     is_stock = recipe is not None and registry.is_stock(recipe[0], env)
     # A user's env may have been edited, which gymnax's `jit` on `self` and our caches would miss.
     source = Static(snapshot(env), edition=None if is_stock else object())
-    made = Env(
-        params,
-        read_spec(source, params),
-        source,
-        recipe and Static(recipe, note=frozenset(changes)),
-    )
+    try:
+        spec = read_spec(source, params)
+    except OlderStepError:
+        from jrl.envs.adapters.from_old_gymnax import FromOldGymnax
+
+        source = Static(snapshot(FromOldGymnax(env)), edition=object())
+        spec = read_spec(source, params)
+    made = Env(params, spec, source, recipe and Static(recipe, note=frozenset(changes)))
     return made if is_stock else with_edition(made)
 
 
@@ -74,6 +80,38 @@ def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
     return remade.replace(**{key: x for key, x in chosen.items() if key not in changes})
 
 
+def is_host_env(env: Any) -> bool:
+    """Whether `env` is one object of Gymnasium or PettingZoo."""
+    return _comes_from(env, *_ON_THE_HOST)
+
+
+def _is_function(env: Any) -> bool:
+    if isinstance(env, type):
+        return any(cls.__module__.partition(".")[0] in _ON_THE_HOST for cls in env.__mro__)
+    return callable(env) and not hasattr(env, "step")
+
+
+def _called(function: Any, changes: dict[str, Any]) -> Any:
+    """Return the source for a function that makes an env."""
+    cooperative = changes.pop("cooperative", None)
+    env = (factory := functools.partial(function, **changes))()
+    if is_host_env(env):
+        return suites.adapter("gymnasium").from_function(factory, env, cooperative)
+    return _adapted(env, {"cooperative": cooperative or False})
+
+
+def _adapted(env: Any, changes: dict[str, Any]) -> Any:
+    """Return another JAX suite's env with gymnax's interface, and any other as it is."""
+    if _comes_from(env, "jaxmarl"):
+        from jrl.envs.adapters.from_jaxmarl import FromJaxMARL
+
+        return FromJaxMARL(env, as_bool(changes.pop("cooperative", False), "cooperative"))
+    for suite in "playground", "jumanji", "craftax":
+        if _comes_from(env, suites.SUITES[suite].package):
+            return suites.adapter(suite).from_object(env)
+    return env
+
+
 def _comes_from(env: Any, *packages: str) -> bool:
     return any(cls.__module__.partition(".")[0] in packages for cls in type(env).__mro__)
 
@@ -81,10 +119,15 @@ def _comes_from(env: Any, *packages: str) -> bool:
 def _check_interface(env: Any) -> None:
     if isinstance(env, type):
         raise ValueError(f"Pass an instance, {env.__name__}(), rather than the class.")
-    if _comes_from(env, "gymnasium", "gym", "pettingzoo"):
+    if is_host_env(env):
         raise ValueError(
-            f"{env} is a Gymnasium or PettingZoo env, whose Python steps cannot be compiled. "
-            'Pass a name such as "CartPole-v1", or port it to gymnax.'
+            f"{env} is one Gymnasium or PettingZoo env, but a run needs several. Pass a function "
+            "that makes one, as in jrl.make(lambda: MyEnv()), or a name such as "
+            '"gymnasium/CartPole-v1".'
+        )
+    if _comes_from(env, "gym"):
+        raise ValueError(
+            f"{env} is an env of the old Gym. Port it to Gymnasium, or wrap it with Shimmy."
         )
     for method in "reset", "step", "action_space", "observation_space":
         if not callable(getattr(env, method, None)):

@@ -9,6 +9,7 @@ import jax
 
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import match_name, unknown_name
+from jrl.envs import suites
 from jrl.envs.adapters import from_gymnax
 from jrl.envs.env import Env, Recipe, recipe_of
 from jrl.envs.params import convert_like, param_names
@@ -17,7 +18,7 @@ _ANY_KEYWORD = "jrl_any_keyword"
 
 
 def names() -> list[str]:
-    """Return every name that `make` knows, those added with `gymnax.register` included."""
+    """Return jrl's names and gymnax's, with those that users register. `jrl list` has the rest."""
     return [*from_gymnax.names(), *_builtin()]
 
 
@@ -26,12 +27,12 @@ def keywords(env: Env) -> dict[str, Any]:
     params = {key: getattr(env.params, key) for key in param_names(env.params)}
     if (recipe := recipe_of(env)) is None:
         return params
-    return _defaults(type(env.source)) | recipe[1] | params
+    return _arguments(env.source) | recipe[1] | params
 
 
 def float_params(env: Env) -> list[str]:
     """Return the params that are floats, and whose names the constructor does not take too."""
-    taken = _defaults(type(env.source)) if recipe_of(env) else {}
+    taken = _arguments(env.source) if recipe_of(env) else {}
     names = (k for k in param_names(env.params) if k not in (*taken, "max_steps_in_episode"))
     return [name for name in names if type(getattr(env.params, name)) is float]
 
@@ -43,6 +44,12 @@ def may_take_more(env: Env) -> bool:
 
 def construct(name: str, changes: dict[str, Any]) -> tuple[Any, Recipe, dict[str, Any]]:
     """Return the named env, its recipe, and the `changes` that are left for its params."""
+    if (suite := suites.suite_of(name)) is not None:
+        env, taken = suites.adapter(suite).construct(name.strip().partition("/")[2], changes)
+        params = param_names(env.default_params)
+        for key in changes.keys() - {*taken, *params}:
+            raise unknown_name(key, [*env.keywords, *params], f"{env.name} argument")
+        return env, (env.name, taken), {k: x for k, x in changes.items() if k not in taken}
     name = match_name(name, names(), "environment")
     example = _example(name)
     defaults = _defaults(type(example)) if example else {}
@@ -107,6 +114,11 @@ def _builtin() -> dict[str, Callable[..., Any]]:
         **{f"smax/{name}": partial(Smax, name) for name in MAPS},
         **{f"overcooked/{name}": partial(Overcooked, name) for name in LAYOUTS},
     }
+
+
+def _arguments(source: Any) -> dict[str, Any]:
+    is_outside = suites.suite_of(str(source.name)) is not None
+    return source.keywords if is_outside else _defaults(type(source))
 
 
 def _defaults(cls: type) -> dict[str, Any]:

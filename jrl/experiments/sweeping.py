@@ -12,6 +12,7 @@ from jrl.algorithms import Algorithm
 from jrl.core import hosts, signals
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_path, as_switch
+from jrl.envs.env import is_on_host
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.outline import RunId
 from jrl.experiments.reporting import progress as progresses
@@ -126,7 +127,9 @@ def _in_memory(design: Design) -> Iterator[Store]:
     hosts.meet()
     try:
         yield store
-    except (KeyboardInterrupt, signals.Stopped):
-        _interrupted.clear()
-        _interrupted[key] = store
+    except BaseException as error:
+        is_stop = isinstance(error, KeyboardInterrupt | signals.Stopped)
+        if is_stop or is_on_host(design.variants[0].env):
+            _interrupted.clear()
+            _interrupted[key] = store
         raise

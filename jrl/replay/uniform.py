@@ -93,6 +93,13 @@ class Replay(struct.PyTreeNode):
         """Return the buffer as it is, since uniform sampling has no use for priorities."""
         return self
 
+    def cut(self) -> Self:
+        """Mark the newest `Transition` of each env as truncated, before episodes begin afresh."""
+        row = (self.cursor - 1) % self.shape[0]
+        step = self.layout.unpack(jax.tree.map(lambda x: x[row], self.data))
+        packed = self.layout.pack(step.replace(truncated=jnp.ones_like(step.truncated)))
+        return self.replace(data=jax.tree.map(lambda x, new: x.at[row].set(new), self.data, packed))
+
     def contents(self) -> dict[str, Any]:
         """Return `"steps"` `[rows, envs, ...]`, oldest first, with `"size"` and `"cursor"`."""
         data = jax.tree.map(lambda x: jnp.roll(x, -self._oldest, axis=0), self.data)

@@ -10,9 +10,11 @@ from jrl.algorithms import Algorithm
 from jrl.core.inputs import strong_types
 from jrl.core.memory import format_bytes, total_bytes, tree_bytes
 from jrl.envs import Env
+from jrl.envs.env import is_on_host
 from jrl.spaces import Box, Spec, zeros
 from jrl.spaces.definitions import parts
 from jrl.spaces.readings import kinds_of, sizes_of
+from jrl.training.off_policy import stacks_frames
 from jrl.training.stages import driver
 from jrl.tree import by_path
 
@@ -38,6 +40,10 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
 def check_memory(algo: Algorithm[Any], env: Env, episodes: int) -> None:
     """Refuse a run whose arrays alone are more than the device holds."""
     held = driver(algo).transitions_held(algo) | {"eval_episodes": episodes}
+    if "buffer_size" in held and stacks_frames(env):
+        held["buffer_size"] //= 2 * env.spec.observation.shape[0] - 1
+    if is_on_host(env):
+        del held["eval_episodes"]
     # Before the networks are traced, which takes a moment.
     needs = check_room(env.spec, held)
     key = jax.eval_shape(jax.random.key, 0)

@@ -1,5 +1,6 @@
 """Stepping a batch of environments under a policy, for training and for evaluation alike."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from jax import Array
 
 from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
-from jrl.envs.env import SHAPED, TRACKED, Info
+from jrl.envs.env import SHAPED, TRACKED, Info, is_on_host
 from jrl.networks.memory import zero_where
 from jrl.spaces import zeros
 from jrl.spaces.conforming import clip, conform
@@ -35,11 +36,19 @@ class Collector(struct.PyTreeNode):
     episode_length: Array
 
     @classmethod
-    def create(cls, key: Array, env: Env, policy: Policy, envs: int) -> Self:
-        """Start an episode in each of `envs` environments."""
-        obs, env_state = jax.vmap(env.reset)(jax.random.split(key, envs))
+    def create(cls, key: Array, env: Env, policy: Policy, envs: int, first: Any = None) -> Self:
+        """Start an episode in each of `envs` environments. `first` is what host envs observed."""
+
+        def reset(key: Array, first: Any) -> tuple[Any, Any]:
+            return (env if first is None else dataclasses.replace(env, params=first)).reset(key)
+
+        obs, env_state = jax.vmap(reset)(jax.random.split(key, envs), first)
         carry = jax.tree.map(jnp.zeros_like, jax.eval_shape(policy, key, obs, None).carry)
         return cls(env_state, obs, carry, zeros(env.spec.reward, envs), jnp.zeros(envs, jnp.int32))
+
+    def decide(self, key: Array, policy: Policy) -> Decision:
+        """Return what the policy does in the `step` with this key."""
+        return policy(self._keys(key)[0], self.obs, self.carry)
 
     def step(
         self, key: Array, env: Env, policy: Policy, shaping: Any = None
@@ -52,26 +61,35 @@ class Collector(struct.PyTreeNode):
             The collector, the transitions `[envs]`, and the episodes' `"return"`, `"length"`
             and tracked metrics up to and with this step, each `[envs]`.
         """
-        keys = jax.random.split(key, 1 + len(jax.tree.leaves(self.obs)[0]))
-        action, carry, extras = policy(keys[0], self.obs, self.carry)
+        action, carry, extras = self.decide(key, policy)
         # A policy may have been trained within wider bounds than this env's.
         taken = clip(action, env.spec.action)
-        step, info = jax.vmap(env.step_with_info)(keys[1:], self.env_state, taken)
-        reward = step.reward if shaping is None else _shaped(step.reward, info, shaping, env)
+        step, info = jax.vmap(env.step_with_info)(self._keys(key)[1:], self.env_state, taken)
+        reward, terminated = step.reward, step.terminated
+        if is_on_host(env) and hasattr(env.source, "for_learning"):
+            reward, terminated = env.source.for_learning(reward, terminated, info)
+        reward = reward if shaping is None else _shaped(reward, info, shaping, env)
         transition = Transition(
-            self.obs, action, reward, step.next_obs, step.terminated, step.truncated, extras
+            self.obs, action, reward, step.next_obs, terminated, step.truncated, extras
         )
         returns = jax.tree.map(jnp.add, self.episode_return, step.reward)
         length = self.episode_length + 1
-        collector = type(self)(
-            step.state, step.obs, *zero_where(step.done, (carry, returns, length))
-        )
+        carry, counts = zero_where(transition.done, carry), zero_where(step.done, (returns, length))
+        collector = type(self)(step.state, step.obs, carry, *counts)
         return collector, transition, {"return": returns, "length": length, **info.get(TRACKED, {})}
+
+    @property
+    def ended(self) -> Array:
+        """Whether the last step ended each episode. A lost life in Atari does not."""
+        return self.episode_length == 0
 
     def no_metrics(self, key: Array, env: Env, policy: Policy) -> dict[str, Any]:
         """Return zeros in the shape of the metrics that `step` gives."""
         shapes = jax.eval_shape(lambda: self.step(key, env, policy)[2])
         return jax.tree.map(jnp.zeros_like, shapes)
+
+    def _keys(self, key: Array) -> Array:
+        return jax.random.split(key, 1 + len(self.episode_length))
 
 
 def _shaped(reward: Any, info: Info, weight: Array, env: Env) -> Any:

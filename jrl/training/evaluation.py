@@ -31,8 +31,8 @@ class Episodes(struct.PyTreeNode):
     metrics: dict[str, Any]
 
     @classmethod
-    def begin(cls, key: Array, env: Env, policy: Policy, count: int) -> Self:
-        collector = Collector.create(jax.random.split(key)[0], env, policy, count)
+    def begin(cls, key: Array, env: Env, policy: Policy, count: int, first: Any = None) -> Self:
+        collector = Collector.create(jax.random.split(key)[0], env, policy, count, first)
         metrics = collector.no_metrics(key, env, policy)
         return cls(jnp.int32(0), collector, jnp.zeros(count, bool), metrics)
 
@@ -41,15 +41,20 @@ class Episodes(struct.PyTreeNode):
 
     def play(self, key: Array, env: Env, policy: Policy, until: ArrayLike = NO_LIMIT) -> Self:
         """Play on with the `key` of `begin`, until all are over or the time is `until`."""
-        step_key = jax.random.split(key)[1]
+        return jax.lax.while_loop(
+            lambda now: ~now.over(env) & (now.time < until),
+            lambda now: now.step(key, env, policy),
+            self,
+        )
 
-        def step(now: Self) -> Self:
-            key = jax.random.fold_in(step_key, now.time)
-            collector, transition, metrics = now.collector.step(key, env, policy)
-            metrics = jax.tree.map(partial(jax.vmap(jnp.where), now.finished), now.metrics, metrics)
-            return type(self)(now.time + 1, collector, now.finished | transition.done, metrics)
+    def step(self, key: Array, env: Env, policy: Policy) -> Self:
+        """Take the step that is due, with the `key` of `begin`."""
+        collector, _, metrics = self.collector.step(self.step_key(key), env, policy)
+        metrics = jax.tree.map(partial(jax.vmap(jnp.where), self.finished), self.metrics, metrics)
+        return type(self)(self.time + 1, collector, self.finished | collector.ended, metrics)
 
-        return jax.lax.while_loop(lambda now: ~now.over(env) & (now.time < until), step, self)
+    def step_key(self, key: Array) -> Array:
+        return jax.random.fold_in(jax.random.split(key)[1], self.time)
 
 
 def time_limit(env: Env) -> Array:

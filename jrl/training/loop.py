@@ -30,9 +30,9 @@ class Loop(struct.PyTreeNode):
     ) -> tuple[Self, Transition]:
         """Step every environment once, and tally the episodes that end."""
         collector, transition, metrics = self.collector.step(key, env, policy, shaping)
-        ended = zero_where(~transition.done, totals(metrics))
+        ended = zero_where(~collector.ended, totals(metrics))
         sums = {f"train_{name}": x.sum() for name, x in ended.items()}
-        tally = self.tally.add(sums, transition.done.sum())
+        tally = self.tally.add(sums, collector.ended.sum())
         return self.replace(collector=collector, tally=tally), transition
 
 

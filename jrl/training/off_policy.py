@@ -1,5 +1,6 @@
 """The off-policy loop: collect into replay, then learn from samples of it."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,7 +9,9 @@ from jax import Array
 
 from jrl.algorithms import Decision, OffPolicy, State
 from jrl.envs import Env
+from jrl.envs.env import is_on_host, wrappers_of
 from jrl.replay import PrioritizedReplay, Replay
+from jrl.replay.frames import FrameReplay
 from jrl.spaces import Spec
 from jrl.training.collector import Collector, Policy, policy_of
 from jrl.training.loop import Loop, Rounds, repeat
@@ -37,7 +40,10 @@ def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: C
     policy = policy_of(algo, state, explore=True)
     _, step, episodes = jax.eval_shape(lambda: collector.step(key, env, policy))
     buffer = PrioritizedReplay if algo.prioritized_replay else Replay
-    replay = buffer.create(step, algo.buffer_size, algo.window)
+    sizes = step, algo.buffer_size, algo.window
+    replay: Any = (
+        FrameReplay.create(*sizes, buffer) if stacks_frames(env) else buffer.create(*sizes)
+    )
     batch = jax.eval_shape(lambda: replay.sample(key, algo.samples))
     _, metrics = jax.eval_shape(algo.update, key, state, batch)
     if algo.prioritized_replay and "td_error" not in metrics:
@@ -48,14 +54,42 @@ def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: C
 def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
     """Run `rounds`, of which the early ones only fill replay."""
 
-    def collect(keys: Array, loop: Loop, policy: Policy) -> Loop:
-        def step(key: Array, loop: Loop) -> Loop:
-            loop, transition = loop.collect(key, env, policy, algo.shaping(loop.state))
-            state = algo.observe(loop.state, transition.obs)
-            return loop.replace(state=state, replay=loop.replay.add(transition))
+    def one_round(learns: bool, index: Array, loop: Loop) -> Loop:
+        step_keys, keys = round_keys(algo, key, index, learns)
+        policy = behaviour(algo, env, loop.state, random=not (learns or rounds.refill))
+        loop = repeat(lambda key, loop: collect(algo, env, key, loop, policy)[0], step_keys, loop)
+        return end_round(algo, keys, loop, None)
 
-        loop = repeat(step, keys, loop)
-        return loop.replace(state=algo.advance(loop.state, round_size(algo)))
+    # Two loops rather than one with a `cond`, which under `vmap` copies the buffer at every step.
+    warm = jnp.clip(rounds.warm, rounds.first, rounds.last)
+    loop = jax.lax.fori_loop(rounds.first, warm, partial(one_round, False), loop)
+    return jax.lax.fori_loop(warm, rounds.last, partial(one_round, True), loop)
+
+
+def round_keys(algo: OffPolicy[Any], key: Array, index: Any, learns: bool) -> tuple[Array, Array]:
+    """Return a round's key for each step, and its keys for learning."""
+    count = algo.train_freq + 2 * algo.gradient_steps * learns
+    keys = jax.random.split(jax.random.fold_in(key, index), count)
+    return keys[: algo.train_freq], keys[algo.train_freq :]
+
+
+def behaviour(algo: OffPolicy[Any], env: Env, state: State, random: bool) -> Policy:
+    """Return the policy that collects."""
+    policy = policy_of(algo, state, explore=True)
+    return _randomized(policy, env.spec, algo.recurrent) if random else policy
+
+
+def collect(
+    algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, policy: Policy
+) -> tuple[Loop, None]:
+    """Take one step into replay."""
+    loop, transition = loop.collect(key, env, policy, algo.shaping(loop.state))
+    state = algo.observe(loop.state, transition.obs)
+    return loop.replace(state=state, replay=loop.replay.add(transition)), None
+
+
+def end_round(algo: OffPolicy[Any], keys: Array, loop: Loop, collected: Any) -> Loop:
+    """Move the clock on, and take a gradient step for each two of `keys`."""
 
     def update(keys: Array, loop: Loop) -> Loop:
         replay, beta = loop.replay, algo.importance_exponent(loop.state.clock)
@@ -65,23 +99,14 @@ def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: R
             replay = replay.prioritize(slots, algo.priorities(metrics["td_error"]))
         return loop.replace(state=state, replay=replay, tally=loop.tally.add(metrics))
 
-    def fill_round(index: Array, loop: Loop) -> Loop:
-        keys = jax.random.split(jax.random.fold_in(key, index), algo.train_freq)
-        policy = policy_of(algo, loop.state, explore=True)
-        return collect(
-            keys, loop, policy if rounds.refill else _randomized(policy, env.spec, algo.recurrent)
-        )
+    loop = loop.replace(state=algo.advance(loop.state, round_size(algo)))
+    return repeat(update, keys.reshape(-1, 2), loop) if len(keys) else loop
 
-    def learn_round(index: Array, loop: Loop) -> Loop:
-        count = algo.train_freq + 2 * algo.gradient_steps
-        keys = jax.random.split(jax.random.fold_in(key, index), count)
-        loop = collect(keys[: algo.train_freq], loop, policy_of(algo, loop.state, explore=True))
-        return repeat(update, keys[algo.train_freq :].reshape(-1, 2), loop)
 
-    # Two loops rather than one with a `cond`, which under `vmap` copies the buffer at every step.
-    warm = jnp.clip(rounds.warm, rounds.first, rounds.last)
-    loop = jax.lax.fori_loop(rounds.first, warm, fill_round, loop)
-    return jax.lax.fori_loop(warm, rounds.last, learn_round, loop)
+def stacks_frames(env: Env) -> bool:
+    """Whether replay can keep each frame of the observations once."""
+    is_stack = is_on_host(env) and env.source.stacks_frames
+    return is_stack and all(wrapper._keeps_frames for wrapper in wrappers_of(env))
 
 
 def _randomized(policy: Policy, spec: Spec, recurrent: bool) -> Policy:

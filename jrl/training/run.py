@@ -1,5 +1,6 @@
 """One training run as a pure function, and what it returns."""
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any
@@ -13,6 +14,7 @@ from jax import Array
 from jrl.algorithms import Algorithm, OffPolicy
 from jrl.core.inputs import as_int, as_key, strong_types
 from jrl.envs import Env, make
+from jrl.envs.env import is_on_host
 from jrl.spaces.readings import kinds_of, read_alike, sizes_of
 from jrl.training import stages
 from jrl.training.checks import (
@@ -24,6 +26,9 @@ from jrl.training.checks import (
 )
 from jrl.training.collector import Collector
 from jrl.training.evaluation import as_episodes
+from jrl.training.host.exchange import check_not_traced, open_here
+from jrl.training.host.playing import finished
+from jrl.training.host.session import Session
 from jrl.training.loop import Loop, Rounds
 from jrl.training.plan import Ledger, Plan, Position, round_size
 from jrl.training.transfer import Weights, check_weights, weights_of
@@ -73,7 +78,9 @@ def train(
 ) -> Run:
     """Train one agent in one compiled program, with no trip to the host.
 
-    It goes through `jit` and `vmap`, over `key`, the float fields of `algo` and `env.params`.
+    It goes through `jit` and `vmap`, over `key`, the float fields of `algo` and `env.params`. An
+    env that steps on the host is the exception: it is stepped in this process, between compiled
+    calls. If it raises, the error's attribute `run` holds the work so far.
 
     Args:
         algo: An algorithm, such as `jrl.DQN()`.
@@ -94,6 +101,8 @@ def train(
     episodes = as_episodes(eval_episodes, "eval_episodes")
     check_memory(algo, env, episodes)
     trained, weights = (env, None) if start_from is None else transferred(start_from, algo, env)
+    if is_on_host(env):
+        return _train_on_host(algo, env, key, {}, total, plan, episodes, weights, {})
     inputs: Any = *strong_types((algo, trained)), key, {}, *_counts(total, plan)
     loop, history = _train(*inputs, episodes, plan.begin.trained, weights)
     return as_run(algo, env, key, loop, history, plan.steps, plan.after(plan.stops[-1]))
@@ -117,6 +126,8 @@ def resume(
     check_memory(algo, env, episodes)
     kept = {"state": run.state, "collector": run.collector}
     kept |= {} if run.replay is None else {"replay": run.replay}
+    if is_on_host(env):
+        return _train_on_host(algo, env, run.key, kept, steps, plan, episodes, None, run.history)
     refill = plan.begin.trained and plan.warm > plan.begin.rounds
     inputs = *strong_types((algo, env)), run.key, kept, *_counts(steps, plan)
     loop, history = _train(*inputs, episodes, refill)
@@ -224,7 +235,51 @@ def _train(
         tally, point = stages.record(algo, env, key, loop, last, episodes)
         return loop.replace(tally=tally), point
 
+    loop = _first_loop(algo, env, key, kept, steps, weights)
+    loop, history = jax.lax.scan(stretch, loop, (stops[:-1], stops[1:]))
+    return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}
+
+
+def _first_loop(
+    algo: Algorithm[Any], env: Env, key: Array, kept: dict[str, Any], steps: Any, weights: Any
+) -> Loop:
     fresh = stages.start(algo, as_trained(env, kept["state"]) if kept else env, key, steps, weights)
     check_parts(kept, vars(fresh))
-    loop, history = jax.lax.scan(stretch, fresh.replace(**kept), (stops[:-1], stops[1:]))
-    return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}
+    return fresh.replace(**kept)
+
+
+def _train_on_host(
+    algo: Algorithm[Any],
+    env: Env,
+    key: Array,
+    kept: dict[str, Any],
+    steps: int,
+    plan: Plan,
+    episodes: int,
+    weights: Weights | None,
+    history: dict[str, Array],
+) -> Run:
+    check_not_traced(env, algo, key, kept, weights)
+    loop = jax.jit(_first_loop)(*strong_types((algo, env)), key, kept, np.float32(steps), weights)
+    # A copy, since the session overwrites its arrays, and some are those of the caller's run.
+    loop = jax.tree.map(jnp.copy, loop) if kept else loop
+    points: list[dict[str, Array]] = []
+    session = Session(algo, env, key, loop, plan, plan.begin.rounds, episodes, open_here)
+
+    def so_far() -> Run:
+        later = jax.tree.map(lambda *x: jnp.stack(x), *points) if points else {}
+        evaluated_at, position = plan.steps[: len(points)], plan.after(session.rounds)
+        run = as_run(algo, env, key, session.loop, later, evaluated_at, position)
+        return run.replace(history=_joined(history, run.history) if points else history)
+
+    with contextlib.closing(session):
+        try:
+            for stop in plan.stops:
+                while session.rounds < stop:
+                    session.train_round()
+                points.append(finished(session.evaluate()))
+        except Exception as error:
+            error.run = so_far()  # type: ignore[attr-defined]
+            error.add_note("The work so far is this error's attribute `run`, for jrl.resume.")
+            raise
+    return so_far()

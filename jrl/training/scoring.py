@@ -10,8 +10,11 @@ from jax import Array
 
 from jrl.core.inputs import as_key, as_switch
 from jrl.envs import Env
+from jrl.envs.env import is_on_host
 from jrl.training.checks import check_room
 from jrl.training.evaluation import NO_LIMIT, STRETCH, Episodes, as_episodes, by_group, totals
+from jrl.training.host.exchange import check_not_traced
+from jrl.training.host.playing import metrics_of
 from jrl.training.players import Player, policy_of_seats, seat
 
 
@@ -64,7 +67,11 @@ def cross_play(
 def _metrics(seats: Any, env: Env, key: Array, episodes: int) -> dict[str, Any]:
     """Play a stretch at a time, so that Ctrl-C is heard, or in one go inside a traced function."""
     inputs = seats, env, as_key(key)
-    check_room(env.spec, {"episodes": (count := as_episodes(episodes, "episodes"))})
+    count = as_episodes(episodes, "episodes")
+    if is_on_host(env):
+        check_not_traced(env, inputs)
+        return metrics_of(policy_of_seats, *inputs, count)
+    check_room(env.spec, {"episodes": count})
     played = _begin(*inputs, count)
     traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((inputs, played)))
     for until in [NO_LIMIT] if traced else range(STRETCH, NO_LIMIT, STRETCH):

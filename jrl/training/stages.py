@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 from jrl.algorithms import Algorithm, OffPolicy, OnPolicy
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
+from jrl.envs.env import traceable
 from jrl.training import off_policy, on_policy
 from jrl.training.collector import Collector, policy_of
 from jrl.training.evaluation import Episodes, by_group, totals
@@ -30,6 +31,7 @@ def start(
     algo: Algorithm[Any], env: Env, key: Array, steps: ArrayLike, weights: Weights | None = None
 ) -> Loop:
     """Return the loop before its first round."""
+    env = traceable(env)
     state = algo.init(jax.random.fold_in(key, _NETWORKS), env.spec, steps)
     state = state if weights is None else with_weights(state, weights)
     policy = policy_of(algo, state, explore=True)
@@ -39,7 +41,7 @@ def start(
 
 def advance(algo: Algorithm[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
     """Return the loop after `rounds`."""
-    return driver(algo).run_rounds(algo, env, jax.random.fold_in(key, _TRAINING), loop, rounds)
+    return driver(algo).run_rounds(algo, env, training_key(key), loop, rounds)
 
 
 def record(
@@ -48,7 +50,17 @@ def record(
     """Evaluate the greedy policy. Return an empty tally, and one point of the history."""
     key, policy = evaluation_key(key, rounds), policy_of(algo, loop.state, explore=False)
     played = Episodes.begin(key, env, policy, episodes).play(key, env, policy)
-    return summarize(loop, played)
+    return summarize(loop, played.metrics)
+
+
+def training_key(key: Array) -> Array:
+    """Return the key from which the rounds' keys come."""
+    return jax.random.fold_in(key, _TRAINING)
+
+
+def reset_key(key: Array, rounds: Any) -> Array:
+    """Return the key of a host env's episodes that begin afresh after `rounds` rounds."""
+    return jax.random.fold_in(jax.random.fold_in(key, _RESETS), rounds)
 
 
 def evaluation_key(key: Array, rounds: Array) -> Array:
@@ -56,15 +68,13 @@ def evaluation_key(key: Array, rounds: Array) -> Array:
     return jax.random.fold_in(jax.random.fold_in(key, _EVALUATION), rounds)
 
 
-def summarize(loop: Loop, played: Episodes) -> tuple[Tally, dict[str, Array]]:
-    """Return what `record` does, from episodes that are over."""
-    returns, tally = played.metrics["return"], loop.tally
-    scores = {
-        f"eval_{name}": x.mean(dtype=jnp.float32) for name, x in totals(played.metrics).items()
-    }
+def summarize(loop: Loop, metrics: dict[str, Any]) -> tuple[Tally, dict[str, Array]]:
+    """Return what `record` does, from the metrics of episodes that are over."""
+    returns, tally = metrics["return"], loop.tally
+    scores = {f"eval_{name}": x.mean(dtype=jnp.float32) for name, x in totals(metrics).items()}
     groups = {f"eval_return_{group}": value.mean() for group, value in by_group(returns).items()}
     # The spec's bounds may be infinite, and what an env reports says nothing of learning.
-    reported = {f"train_{name}" for name in played.metrics if name != "return"}
+    reported = {f"train_{name}" for name in metrics if name != "return"}
     learning = {name: x for name, x in tally.totals.items() if name not in reported}
     watched = jax.tree.leaves((loop.state.replace(spec=None), learning, returns))
     finite = jnp.array([jnp.isfinite(leaf).all() for leaf in watched]).all()

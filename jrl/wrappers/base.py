@@ -1,5 +1,6 @@
 """What a wrapper is."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -26,6 +27,8 @@ class Wrapper(Settings):
     """
 
     _catalog: ClassVar[dict[str, Any]] = {}
+    # Each observation is still the one before, moved on by one frame.
+    _keeps_frames: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -46,6 +49,10 @@ class Wrapper(Settings):
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
         """Take a step. Where it is `done`, its `obs` and `state` must begin the next episode."""
         return env.step_with_info(key, state, action)
+
+    def _missing_info(self, env: Env) -> Iterable[str]:
+        """Return the keys of `info` that it needs, and that `env` does not give."""
+        return ()
 
     @property
     def _is_stock(self) -> bool:

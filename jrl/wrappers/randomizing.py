@@ -11,7 +11,7 @@ from jax import Array
 
 from jrl.core.inputs import as_float, strong_types, unknown_name
 from jrl.envs import Env, Step
-from jrl.envs.env import Info
+from jrl.envs.env import Info, is_on_host
 from jrl.envs.params import param_names
 from jrl.spaces import Spec
 from jrl.wrappers.base import Wrapper, WrapperState, as_function, select
@@ -26,7 +26,7 @@ def randomize(
         env: Anything that `jrl.make` accepts.
         function: `function(key, params) -> params`, for any other way to draw.
         **ranges: `(low, high)` for each param to draw uniformly. For a whole-number param, both
-            ends are included.
+            ends are included. A Gymnasium env's params are the numbers among its attributes.
     """
     return Randomize(function=function, ranges=ranges)(env)
 
@@ -52,17 +52,24 @@ class Randomize(Wrapper):
             raise ValueError("randomize takes either ranges, as gravity=(1.6, 9.8), or a function.")
 
     def spec(self, env: Env) -> Spec:
-        for name in self.ranges.keys() - param_names(env.params):
-            raise unknown_name(name, param_names(env.params), f"{env.name} param")
+        if is_on_host(env) and self.function is not None:
+            raise ValueError(f"{env.name} has no params for a function to draw. Give ranges.")
+        known = env.source.numbers if is_on_host(env) else param_names(env.params)
+        for name in self.ranges.keys() - known:
+            raise unknown_name(name, known, f"{env.name} param")
         return env.spec
 
     def reset(self, env: Env, key: Array) -> tuple[Any, Any]:
+        if is_on_host(env):  # Its pool draws.
+            return env.reset(key)
         draw_key, key = jax.random.split(key)
         drawn = self._draw(draw_key, env.params)
         obs, state = self._under(env, drawn).reset(key)
         return obs, WrapperState(state, drawn)
 
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
+        if is_on_host(env):
+            return env.step_with_info(key, state, action)
         key, reset_key = jax.random.split(key)
         step, info = self._under(env, state.memory).step_with_info(key, state.env_state, action)
         # The env's own reset used the params of the episode that ended.

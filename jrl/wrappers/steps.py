@@ -1,7 +1,7 @@
 """Wrappers that change what a step does, pays or ends."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -48,12 +48,16 @@ class RepeatAction(Wrapper):
 
 
 class FiniteHorizon(Wrapper):
+    _keeps_frames: ClassVar[bool] = True
+
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
         step, info = env.step_with_info(key, state, action)
         return step._replace(terminated=step.done), info
 
 
 class MapReward(Wrapper):
+    _keeps_frames: ClassVar[bool] = True
+
     function: Annotated[Any, as_function]
 
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:

@@ -1,7 +1,7 @@
 """Numbers from an env's `info`, gathered over each episode."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -39,13 +39,12 @@ def _as_ways(value: Mapping[str, Any], field: str) -> dict[str, str]:
 
 
 class Track(Wrapper):
+    _keeps_frames: ClassVar[bool] = True
+
     keys: Annotated[Any, _as_ways]
 
     def spec(self, env: Env) -> Spec:
-        def first_info(key: Array) -> Info:
-            return env.step_with_info(key, env.reset(key)[1], zeros(env.spec.action))[1]
-
-        info = jax.eval_shape(first_info, jax.eval_shape(jax.random.key, 0))
+        info = _info_shapes(env)
         for name in self.keys:
             if name not in info:
                 raise unknown_name(name, info, f"key of {env.name}'s info")
@@ -74,5 +73,15 @@ class Track(Wrapper):
         step = step._replace(state=WrapperState(step.state, memory))
         return step, info | {TRACKED: info.get(TRACKED, {}) | so_far}
 
+    def _missing_info(self, env: Env) -> set[str]:
+        return self.keys.keys() - _info_shapes(env).keys()
+
     def _blank(self) -> tuple[Array, dict[str, Array]]:
         return jnp.int32(0), dict.fromkeys(self.keys, jnp.float32(0))
+
+
+def _info_shapes(env: Env) -> Info:
+    def first_info(key: Array) -> Info:
+        return env.step_with_info(key, env.reset(key)[1], zeros(env.spec.action))[1]
+
+    return jax.eval_shape(first_info, jax.eval_shape(jax.random.key, 0))

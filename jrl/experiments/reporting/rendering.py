@@ -15,8 +15,10 @@ from PIL import Image
 from jrl.core.inputs import as_int, as_key, as_output
 from jrl.envs import Env
 from jrl.envs.drawing import draw
+from jrl.envs.env import is_on_host
 from jrl.training.collector import Collector
 from jrl.training.evaluation import FALLBACK_TIME_LIMIT
+from jrl.training.host.playing import pictures_of
 from jrl.training.players import Player, policy_of_seats, seat
 
 FRAME_MILLISECONDS = 80
@@ -66,6 +68,8 @@ def render(
     """
     seats, env = seat(run, env, sample)
     length = min(as_int(max_steps, "max_steps", minimum=1), FALLBACK_TIME_LIMIT)
+    if is_on_host(env):
+        return Episode(np.stack(pictures_of(policy_of_seats, seats, env, as_key(key), length)))
     steps, done = jax.device_get(_roll(seats, env, as_key(key), length))
     frames = []
     for time in range(length):

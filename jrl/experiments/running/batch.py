@@ -12,7 +12,6 @@ from jrl.core.inputs import strong_types
 from jrl.experiments.planning.design import Design, Job
 from jrl.experiments.planning.outline import RunId
 from jrl.experiments.running.placement import Lane
-from jrl.experiments.running.program import Program
 from jrl.experiments.running.stacking import place, split
 from jrl.experiments.stores.store import Progress, Store, append, length
 from jrl.training.evaluation import Episodes
@@ -33,8 +32,11 @@ def inputs_of(jobs: list[Job], lane: Lane, store: Store) -> Any:
 class Batch:
     """Jobs that have come equally far, and that one lane trains on."""
 
+    # Whether the loop is still whole after a call has failed.
+    survives_errors = False
+
     def __init__(
-        self, runs: list[RunId], lane: Lane, program: Program, design: Design, store: Store
+        self, runs: list[RunId], lane: Lane, program: Any, design: Design, store: Store
     ) -> None:
         jobs, plan = design.jobs(runs), design.plan(runs[0][0])
         self.jobs, self.lane, self.program, self.plan = jobs, lane, program, plan
@@ -65,6 +67,9 @@ class Batch:
             history = {name: list(values) for name, values in history.items()}
             store.put(job.id, Progress(steps, self.finished, history, loop))
 
+    def close(self) -> None:
+        """Free what the batch holds beside its arrays."""
+
     @property
     def _owes_a_point(self) -> bool:
         return length(self.histories[0]) < bisect.bisect(self.plan.stops, self.rounds)
@@ -90,6 +95,10 @@ class Batch:
         if not np.asarray(over).all():
             return []
         self.loop, self._played = self.loop.replace(tally=tally), None
+        return self._noted(point)
+
+    def _noted(self, point: dict[str, Any]) -> list[dict[str, Any]]:
+        """Add a point to each job's history, and return them."""
         columns = {name: np.atleast_1d(x).tolist() for name, x in jax.device_get(point).items()}
         points = [{name: x[row] for name, x in columns.items()} for row in range(len(self.jobs))]
         for history, point in zip(self.histories, points, strict=True):

@@ -21,10 +21,11 @@ class Lane(NamedTuple):
     width: int | None
 
 
-def lanes(runs: int, run_bytes: int, host_bytes: int = 0) -> list[Lane]:
+def lanes(runs: int, run_bytes: int, host_bytes: int = 0, alone: bool = False) -> list[Lane]:
     """Return lanes that keep the hardware busy with `runs` runs, within its memory.
 
-    A run takes `run_bytes` on its device, and `host_bytes` beside that of an accelerator.
+    A run takes `run_bytes` on its device, and `host_bytes` beside that of an accelerator. Runs
+    that must go `alone` get a thread each on any device.
     """
     devices = jax.local_devices()
     free = min(free_bytes(device) for device in devices)
@@ -34,7 +35,7 @@ def lanes(runs: int, run_bytes: int, host_bytes: int = 0) -> list[Lane]:
             f"One run needs {format_bytes(run_bytes)} of memory, but "
             f"{format_bytes(free)} is free. Lower buffer_size or num_envs."
         )
-    if not vmaps(devices[0]):
+    if alone or not vmaps(devices[0]):
         count = min(max(cores(), len(devices)), runs, fit)
         return [Lane(devices[index % len(devices)], None) for index in range(count)]
     fit = max(1, min(fit, free_host_bytes() // max(1, host_bytes * len(devices))))

@@ -94,7 +94,7 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
         key = stages.evaluation_key(jax.random.key(seed), rounds)
         policy = policy_of(algo, loop.state, explore=False)
         played = played.play(key, env, policy, until=played.time + STRETCH)
-        return played, played.over(env), *stages.summarize(loop, played)
+        return played, played.over(env), *stages.summarize(loop, played.metrics)
 
     def jit(stage: Callable[..., Any], in_axes: tuple[int | None, ...], **options: Any) -> Any:
         sharding = jax.sharding.SingleDeviceSharding(lane.device)

@@ -1,6 +1,7 @@
 """Train many runs on many lanes, while the main thread shows progress and hears signals."""
 
 import collections
+import contextlib
 import itertools
 import queue
 import threading
@@ -9,12 +10,16 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
+import jax
+
 from jrl.core import signals
 from jrl.core.memory import free_bytes, tree_bytes
+from jrl.envs.env import is_on_host
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.outline import RunId
 from jrl.experiments.running import placement
 from jrl.experiments.running.batch import Batch, inputs_of
+from jrl.experiments.running.host_batch import HostBatch, HostProgram
 from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.program import Program
 from jrl.experiments.stores.store import Store, length
@@ -48,14 +53,19 @@ class Runner:
         self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._stop = threading.Event()
 
-    def compile(self) -> list[tuple[Lane, Program]]:
-        """Return the lanes and their programs, as wide as the compiler's count of memory allows."""
+    def compile(self) -> list[tuple[Lane, Program | None]]:
+        """Return the lanes and their programs, as wide as the compiler's count of memory allows.
+
+        A host env has no whole program.
+        """
         collector, loop_bytes = self.shapes.collector, tree_bytes(self.shapes)
         # A round's transitions, each with two observations, are held beside the loop.
         steps = self.plan.round_size // self.example[0].algo.num_envs
         rollout = steps * tree_bytes((collector.obs, collector.obs, collector.carry))
         run_bytes = HEADROOM * (loop_bytes + rollout)
         host_bytes = loop_bytes * (HOST_COPIES if self.store.durable else 1)
+        if is_on_host(self.example[0].env):
+            return [(lane, None) for lane in placement.lanes(len(self.runs), run_bytes, alone=True)]
         while True:
             lanes = placement.lanes(len(self.runs), run_bytes, host_bytes)
             inputs = {lane: inputs_of(self.example, lane, self.store) for lane in lanes}
@@ -66,7 +76,7 @@ class Runner:
                 return [(lane, programs[lane]) for lane in lanes]
             run_bytes = max(int(needed / width), run_bytes) + 1
 
-    def run(self, lanes: list[tuple[Lane, Program]], report: Report) -> None:
+    def run(self, lanes: list[tuple[Lane, Program | None]], report: Report) -> None:
         """Finish every run. If anything interrupts that, the store gets what was learned."""
 
         def reach(run: RunId) -> tuple[int, int]:
@@ -93,7 +103,13 @@ class Runner:
                 workers.shutdown()
                 self.store.flush()
 
-    def _work(self, lane: Lane, program: Program) -> None:
+    def _work(self, lane: Lane, program: Program | None) -> None:
+        if program is not None:
+            return self._take_turns(Batch, lane, program)
+        with contextlib.closing((hosted := HostProgram()).worker), jax.default_device(lane.device):
+            return self._take_turns(HostBatch, lane, hosted)
+
+    def _take_turns(self, kind: type[Batch], lane: Lane, program: Any) -> None:
         due = time.monotonic() + CHECKPOINT_SECONDS
         while not self._stop.is_set():
             try:
@@ -101,7 +117,16 @@ class Runner:
             except IndexError:
                 return
             # No name holds the batch, so that its memory is free before the next is made.
-            due = self._train(Batch(runs, lane, program, self.design, self.store), due)
+            due = self._finish(kind(runs, lane, program, self.design, self.store), due)
+
+    def _finish(self, batch: Batch, due: float) -> float:
+        with contextlib.closing(batch):
+            try:
+                return self._train(batch, due)
+            except Exception:
+                if batch.survives_errors and batch.rounds:
+                    batch.keep(self.store)
+                raise
 
     def _train(self, batch: Batch, due: float) -> float:
         """Train until the end or a stop, with a checkpoint when `due`. Return when the next is."""

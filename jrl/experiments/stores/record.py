@@ -12,7 +12,7 @@ import numpy as np
 
 from jrl.core.identity import digest, program_digest
 from jrl.core.inputs import strong_types
-from jrl.envs.env import edition_of
+from jrl.envs.env import edition_of, traceable
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.grid import Point
 from jrl.experiments.planning.outline import Outline
@@ -97,6 +97,7 @@ def code_of(design: Design) -> dict[str, str]:
 
 def _training_digest(point: Point) -> str:
     def run(algo: Any, env: Any, key: Any, rounds: Rounds) -> Any:
+        env = traceable(env)
         loop = stages.advance(algo, env, key, stages.start(algo, env, key, np.float32(1)), rounds)
         return stages.record(algo, env, key, loop, rounds.last, 1)
 

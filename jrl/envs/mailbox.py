@@ -1,0 +1,109 @@
+"""An env that steps on the host, as compiled code sees it.
+
+Wrappers and the collector are JAX functions around a source's `step`. This source only reads its
+outcomes from a mailbox in its state, and leaves its actions there. The host therefore runs a step
+twice: once to learn the action that reaches the source, and again when the outcome is in.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+
+class Mailbox(NamedTuple):
+    """The source's state. Between steps it is empty.
+
+    Attributes:
+        outcomes: A list with the outcome of each call that one wrapped step may make.
+        actions: The action of each of those calls.
+        calls: How many calls have been made.
+    """
+
+    outcomes: Any = None
+    actions: Any = None
+    calls: Any = None
+
+
+class HostSource:
+    """What `Env.source` is for a host env.
+
+    Attributes:
+        factory: Makes one env.
+        like: One step's outcome, as zeros.
+        keywords: What `make` takes for it, with the present values.
+        numbers: The attributes of the env that `wrappers.randomize` may draw.
+    """
+
+    default_params = None
+    stacks_frames = False
+
+    def __init__(
+        self,
+        factory: Callable[..., Any],
+        name: str,
+        found: dict[str, Any],
+        keywords: dict[str, Any],
+    ) -> None:
+        self.factory, self.name, self.keywords = factory, name, keywords
+        self.like, self.numbers, self._spaces = found["like"], found["numbers"], found["spaces"]
+        if found["groups"]:
+            self.groups, self.cooperative = found["groups"], keywords["cooperative"]
+
+    def observation_space(self, params: Any) -> Any:
+        return self._spaces[0]
+
+    def action_space(self, params: Any) -> Any:
+        return self._spaces[1]
+
+    def drawing_factory(self) -> Callable[[], Any]:
+        """Return what makes an env that can draw itself."""
+        return self.factory
+
+    def reset(self, key: Array, params: Any) -> tuple[Any, Mailbox]:
+        """The host's first observation comes in place of `params`."""
+        return jax.tree.map(jnp.asarray, self.like.obs if params is None else params), Mailbox()
+
+    def step(self, key: Array, state: Mailbox, action: Any, params: Any) -> Any:
+        outcome = jax.tree.map(jnp.asarray, self.like)
+        if state.outcomes is not None:
+            turn = jnp.minimum(state.calls, len(state.outcomes) - 1)
+            outcome = jax.tree.map(lambda *each: jax.lax.select_n(turn, *each), *state.outcomes)
+
+            def noted(index: int, old: Any) -> Any:
+                return jax.tree.map(
+                    lambda old, new: jnp.where(turn == index, jnp.asarray(new, old.dtype), old),
+                    old,
+                    action,
+                )
+
+            actions = [noted(index, old) for index, old in enumerate(state.actions)]
+            state = Mailbox(state.outcomes, actions, state.calls + 1)
+        obs, reward, terminated, truncated, final, info = outcome
+        return obs, state, reward, terminated, truncated, info | {"final_observation": final}
+
+
+def with_mailbox(state: Any, mailbox: Mailbox) -> Any:
+    """Return the state of a wrapped env with another mailbox inside."""
+    return jax.tree.map(lambda x: mailbox if _is_mailbox(x) else x, state, is_leaf=_is_mailbox)
+
+
+def mailbox_of(state: Any) -> Mailbox:
+    """Return the mailbox inside the state of a wrapped env."""
+    return next(filter(_is_mailbox, jax.tree.leaves(state, is_leaf=_is_mailbox)))
+
+
+def with_info(source: HostSource, names: Any) -> HostSource:
+    """Return a source that reports these keys of `info` too, as 0 in a step that lacks them."""
+    source = copy.copy(source)
+    more = dict.fromkeys(names, np.zeros((), np.float32))
+    source.like = source.like._replace(info=more | source.like.info)
+    return source
+
+
+def _is_mailbox(node: Any) -> bool:
+    return isinstance(node, Mailbox)

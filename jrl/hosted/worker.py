@@ -1,0 +1,120 @@
+"""A pool in a process of its own, so that several runs' envs step on several cores.
+
+The process is started afresh and is sent the factory by value. It therefore works from notebooks
+and from scripts with no main guard, and it closes its envs and ends when its parent does.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+
+from jrl.hosted.pool import Order, Pool
+
+_CLOSING_SECONDS = 10
+
+
+class Worker:
+    """A process that holds pools. One thread at a time may use it."""
+
+    def __init__(self) -> None:
+        self._connection, theirs = multiprocessing.Pipe()
+        with theirs:
+            # In a session of its own, Ctrl-C reaches only the parent, which then saves its work.
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", f"import {__name__} as w; w.serve({theirs.fileno()})"],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "JAX_PLATFORMS": "cpu"},
+            )
+
+    def open(self, order: Order) -> "RemotePool":
+        """Return a new pool in the process."""
+        try:
+            pickled = cloudpickle.dumps(order)
+        except TypeError as error:
+            raise ValueError(
+                f"The env's function cannot be sent to a worker process: {error}. Make that object "
+                "inside the function."
+            ) from error
+        return RemotePool(self, self.call(None, "open", pickled))
+
+    def call(self, pool: int | None, method: str, *arguments: Any) -> Any:
+        try:
+            self._connection.send((pool, method, arguments))
+            result, error = self._connection.recv()
+        except (EOFError, OSError):
+            status = self._process.wait()
+            cause = f"signal {signal.Signals(-status).name}" if status < 0 else f"status {status}"
+            raise ChildProcessError(
+                f"The process that steps the envs died, with {cause}."
+            ) from None
+        if error is not None:
+            raise cloudpickle.loads(error)
+        return result
+
+    def close(self) -> None:
+        """Close every pool, and end the process and any that its envs started."""
+        self._connection.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_CLOSING_SECONDS)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+
+class RemotePool:
+    """The methods of a `Pool`, for one that a worker holds."""
+
+    def __init__(self, worker: Worker, number: int) -> None:
+        self._worker, self._number = worker, number
+
+    def reset(self, seeds: list[int]) -> Any:
+        return self._worker.call(self._number, "reset", seeds)
+
+    def step(self, actions: Any, active: Any) -> Any:
+        return self._worker.call(self._number, "step", actions, active)
+
+    def close(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            self._worker.call(self._number, "close")
+
+
+def serve(descriptor: int) -> None:
+    """Answer the parent's calls until it hangs up."""
+    pools: list[Pool] = []
+    with Connection(descriptor) as connection, contextlib.ExitStack() as closing:
+        os.set_inheritable(descriptor, False)
+        os.register_at_fork(after_in_child=connection.close)
+        closing.enter_context(contextlib.suppress(EOFError, ConnectionError))
+        while True:
+            number, method, arguments = connection.recv()
+            try:
+                if number is None:
+                    pools.append(Pool(cloudpickle.loads(*arguments)))
+                    closing.callback(pools[-1].close)
+                result = (
+                    len(pools) - 1 if number is None else getattr(pools[number], method)(*arguments)
+                )
+                answer: tuple[Any, Any] = result, None
+            except Exception as error:
+                answer = None, _pickled(error)
+            connection.send(answer)
+
+
+def _pickled(error: Exception) -> bytes:
+    """Return the error with its traceback as a note, or its text if it would not come back."""
+    where = "".join(traceback.format_exception(error))
+    error.add_note(f"In the process that steps the envs:\n{where}")
+    try:
+        return cloudpickle.dumps(cloudpickle.loads(cloudpickle.dumps(error)))
+    except Exception:
+        return cloudpickle.dumps(RuntimeError(where))

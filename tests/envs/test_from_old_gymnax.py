@@ -1,0 +1,88 @@
+import sys
+
+import jax
+import jax.numpy as jnp
+import pytest
+from flax import struct
+from gymnax.environments import spaces
+
+import jrl
+from tests.helpers import small_dqn
+
+
+@struct.dataclass
+class Rules:
+    max_steps_in_episode: int = 3
+
+
+class Walk:
+    """The state is the time and the place. The episode ends at the place 3, or at the limit."""
+
+    default_params = Rules()
+
+    def reset_env(self, key, params):
+        return jnp.zeros(2), jnp.zeros(2)
+
+    def step_env(self, key, state, action, params):
+        state = state + jnp.array([1, action])
+        return state, state, 1.0 * action, self.is_terminal(state, params), {"place": state[1]}
+
+    def is_terminal(self, state, params):
+        return (state[0] >= params.max_steps_in_episode) | (state[1] == 3)
+
+    def reset(self, key, params):
+        return self.reset_env(key, params)
+
+    def step(self, key, state, action, params):
+        obs, state, reward, done, info = self.step_env(key, state, action, params)
+        return obs * ~done, state * ~done, reward, done, info
+
+    def action_space(self, params):
+        return spaces.Discrete(2)
+
+    def observation_space(self, params):
+        return spaces.Box(0, 9, (2,))
+
+
+def last_step(env, actions):
+    state = env.reset(key := jax.random.key(0))[1]
+    for action in actions:
+        state = (step := env.step(key, state, action)).state
+    assert not step.obs.any()
+    return step.next_obs.tolist(), bool(step.terminated), bool(step.truncated)
+
+
+def test_the_limit_is_a_truncation_unless_the_rules_end_the_episode_too():
+    assert last_step(jrl.make(Walk()), [1, 0, 1]) == ([3, 2], False, True)
+    assert last_step(jrl.make(Walk()), [1, 1, 1]) == ([3, 3], True, False)
+    assert last_step(jrl.make(Walk(), max_steps_in_episode=2), [1, 1]) == ([2, 2], False, True)
+
+
+def test_a_wrappers_step_is_not_bypassed():
+    class Doubling:
+        def __getattr__(self, name):
+            return getattr(Walk(), name)
+
+        def step(self, key, state, action, params):
+            return Walk().step(key, state, 2 * action, params)
+
+    with pytest.warns(UserWarning, match="time limit therefore counts as a true end"):
+        env = jrl.make(Doubling())
+    assert env.step(key := jax.random.key(0), env.reset(key)[1], 1).reward == 2
+
+
+def test_it_trains_is_tracked_and_comes_back_from_a_checkpoint(key, tmp_path):
+    env = jrl.wrappers.track(Walk(), place="last")
+    jrl.save(tmp_path, jrl.train(small_dqn(), env, key=key, steps=600, evaluations=1))
+    assert jrl.evaluate(jrl.load(tmp_path, env=Walk()), key=key, metrics=True)["place"].min() == 3
+
+
+@pytest.mark.parametrize("suite", ["atari", "playground", "jumanji", "craftax"])
+def test_a_missing_suite_is_named_with_its_install_command(suite, monkeypatch):
+    adapter, package = jrl.envs.suites.SUITES[suite]
+    for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delitem(sys.modules, f"jrl.envs.adapters.{adapter}", raising=False)
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ValueError, match=rf"pip install 'jrl-jax\[{suite}\]'"):
+        jrl.make(f"{suite}/Any")
