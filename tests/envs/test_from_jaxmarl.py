@@ -94,8 +94,8 @@ def test_every_registered_env_runs_or_is_refused_by_name(name, key):
         source = jaxmarl.make(name)
     except (ImportError, TypeError, ValueError) as error:
         pytest.skip(f"JaxMARL cannot make it here: {error}")
-    if name == "storm":
-        with pytest.raises(ValueError, match="needs one for each agent"):
+    if name == "storm" or ".mabrax." in type(source).__module__:
+        with pytest.raises(ValueError, match=r"needs one for each agent|fails in its own reset"):
             jrl.make(source)
         return
     history = jax.eval_shape(lambda: jrl.train(jrl.IPPO(), source, key=key, steps=1).history)

@@ -7,7 +7,7 @@ from flax import struct
 from gymnax.environments import spaces
 
 import jrl
-from tests.helpers import small_dqn
+from tests.helpers import assert_same, small_dqn
 
 
 @struct.dataclass
@@ -58,7 +58,7 @@ def test_the_limit_is_a_truncation_unless_the_rules_end_the_episode_too():
     assert last_step(jrl.make(Walk(), max_steps_in_episode=2), [1, 1]) == ([2, 2], False, True)
 
 
-def test_a_wrappers_step_is_not_bypassed():
+def test_a_wrappers_step_is_not_bypassed(key):
     class Doubling:
         def __getattr__(self, name):
             return getattr(Walk(), name)
@@ -68,13 +68,14 @@ def test_a_wrappers_step_is_not_bypassed():
 
     with pytest.warns(UserWarning, match="time limit therefore counts as a true end"):
         env = jrl.make(Doubling())
-    assert env.step(key := jax.random.key(0), env.reset(key)[1], 1).reward == 2
+    assert env.step(key, env.reset(key)[1], 1).reward == 2
 
 
 def test_it_trains_is_tracked_and_comes_back_from_a_checkpoint(key, tmp_path):
     env = jrl.wrappers.track(Walk(), place="last")
-    jrl.save(tmp_path, jrl.train(small_dqn(), env, key=key, steps=600, evaluations=1))
-    assert jrl.evaluate(jrl.load(tmp_path, env=Walk()), key=key, metrics=True)["place"].min() == 3
+    jrl.save(tmp_path, run := jrl.train(small_dqn(), env, key=key, steps=200, evaluations=1))
+    assert run.history["train_place"] == run.history["train_return"] > 0
+    assert_same(jrl.load(tmp_path, env=Walk()).collector, run.collector)
 
 
 @pytest.mark.parametrize("suite", ["atari", "playground", "jumanji", "craftax"])

@@ -110,9 +110,9 @@ class WrongMask(Forbidden):
         return spaces.Discrete(4)
 
 
-class FiveValues(Endless):
+class FourValues(Endless):
     def step(self, *args):
-        return super().step(*args)[:5]
+        return super().step(*args)[:4]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ class FiveValues(Endless):
         (42, {}, "has no reset"),
         (WrongShape(), {}, r"shape \(3,\), but returns \(1,\)"),
         (WrongMask(), {}, r"action_mask of shape \(3,\).*Discrete\(4\)"),
-        (FiveValues(), {}, "as in gymnax 1.1"),
+        (FourValues(), {}, "as in gymnax 1.1"),
     ],
 )
 def test_a_bad_env_is_refused_with_the_cause(env, changes, message):

@@ -46,7 +46,7 @@ def test_playground_steps_as_it_does_itself_and_starts_each_episode_afresh(key):
 
 
 def test_jumanji_steps_as_it_does_itself_and_its_discount_tells_the_ends_apart(key):
-    import jumanji
+    import jumanji.wrappers
 
     theirs = jumanji.make("Game2048-v1")
     env = jrl.make(jumanji.wrappers.AutoResetWrapper(theirs))

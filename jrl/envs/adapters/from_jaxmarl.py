@@ -43,7 +43,10 @@ class FromJaxMARL(ResetsLazily, environment.Environment[State, environment.EnvPa
         env = _playable(env)
         self.env, self.cooperative = env, cooperative
         self.members: dict[str, list[str]] = {}
-        obs = jax.eval_shape(lambda key: _by_agent(env, env.reset(key)[0]), jax.random.key(0))
+        try:
+            obs = jax.eval_shape(lambda key: _by_agent(env, env.reset(key)[0]), jax.random.key(0))
+        except AttributeError as error:
+            raise ValueError(f"{type(env).__name__} fails in its own reset: {error}.") from error
         kinds: dict[str, Any] = {}
         for agent in env.agents:
             kind = jax.tree.map(jnp.shape, obs[agent]), Static(env.action_space(agent))
