@@ -19,16 +19,24 @@ from benchmarks.machine import hardware
 from jrl.algorithms.presets import PRESETS
 from jrl.core.identity import digest
 from jrl.envs.kuhn_poker import exploitability
+from jrl.envs.suites import suite_of
 from jrl.experiments.statistics import iqm, iqm_interval
 
 RUNS = Path(__file__).parent.parent / "runs" / "results"
 EPISODES = 200
+SLOW_EPISODES = {
+    "gymnasium/LunarLander-v3": 48,
+    "gymnasium/HalfCheetah-v5": 8,
+    "playground/CartpoleSwingup": 16,
+    "atari/Pong": 8,
+}
 COOPERATIVE = "ippo", "mappo", "happo", "vdn", "qmix", "pqnvdn"
 SEEDS = {
     "dqn on CartPole-v1": range(16),
     "dqn on Snake-misc": range(4),
     "maddpg on mpe/simple_tag": range(4),
     **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
+    **{str(each): range(4) for each in PRESETS if suite_of(each.env)},
     **dict.fromkeys(("mappo on smax/2s3z", "vdn on smax/2s3z"), range(2)),
     # The lower seeds had a say in these two presets, so they cannot score them.
     "pqn on Breakout-MinAtar": range(4, 8),
@@ -44,6 +52,9 @@ PUBLISHED = {
     "ddpg on Pendulum-v1": "-152.1 at 20k (Zoo)",
     "td3 on Pendulum-v1": "-151.9 at 20k (Zoo)",
     "sac on Pendulum-v1": "-157.0 at 20k (Zoo)",
+    "ppo on gymnasium/LunarLander-v3": "242 at 1M (Zoo)",
+    "dqn on gymnasium/LunarLander-v3": "154 at 100k (Zoo)",
+    "sac on gymnasium/HalfCheetah-v5": "6,156 at 100k on v4 (SimbaV2)",
     "mappo on smax/2s3z": "About 0.9 to 1 at 10M (JaxMARL, Mava)",
     "ippo on overcooked/cramped_room": "About 240 at 5M (JaxMARL)",
 }
@@ -51,7 +62,8 @@ PUBLISHED = {
 
 def measure(preset):
     algo, env, seeds = preset.build(), preset.make_env(), list(SEEDS.get(str(preset), range(8)))
-    options = {"steps": preset.steps, "seeds": seeds, "evaluations": 10, "eval_episodes": EPISODES}
+    episodes = SLOW_EPISODES.get(preset.env, EPISODES)
+    options = {"steps": preset.steps, "seeds": seeds, "evaluations": 10, "eval_episodes": episodes}
     folder = RUNS / f"{preset.algorithm}-{Path(preset.env).name}-{digest((algo, env, options))}"
     folder.mkdir(parents=True, exist_ok=True)
     clock = folder / "seconds.txt"

@@ -157,7 +157,7 @@ class IPPO(PPO):
                 optimizer=self.transform(self.learning_rate, state.clock),
                 space=TeamView(state.spec).agent_action(group),
                 clip_range=self.clip_range,
-                ent_coef=self.ent_coef,
+                ent_coef=self._entropy_weight(state.clock),
                 normalize_advantage=self.normalize_advantage,
                 extra_loss=partial(self._extra_loss, key, state, group, rows),
             )

@@ -97,7 +97,7 @@ class HAPPO(MAPPO):
             n_epochs=self.n_epochs,
             batch_size=size * self._length,
             clip_range=self.clip_range,
-            ent_coef=self.ent_coef,
+            ent_coef=self._entropy_weight(state.clock),
             normalize_advantage=self.normalize_advantage,
             alive=alive,
             sequence_length=self._length,

@@ -21,7 +21,7 @@ from jrl.networks.encoders import init_params
 from jrl.networks.memory import stepper
 from jrl.networks.modes import collections_of
 from jrl.networks.policy_value import build_policy_value
-from jrl.schedules import Clock
+from jrl.schedules import Clock, linear
 from jrl.settings import Fraction, LearningRate, Limit, NonNegative, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
@@ -60,6 +60,7 @@ class PPO(OnPolicy[PPOState]):
     clip_range: Limit = setting(0.2, "How far from 1 a probability ratio still earns a gradient.")
     vf_coef: NonNegative = setting(0.5, "The weight of the value's squared error.")
     ent_coef: NonNegative = setting(0.0, "The weight of the entropy bonus.")
+    linear_ent_decay: bool = setting(False, "Lower that weight linearly to 0 over the run.")
     free_log_std: bool = setting(True, "One learned deviation for all states, if continuous.")
     normalize_advantage: bool = setting(True, "Standardise each batch's advantages.")
     normalize_rewards: bool = setting(False, "Scale rewards by the deviation of the returns.")
@@ -119,7 +120,7 @@ class PPO(OnPolicy[PPOState]):
             space=state.spec.action,
             clip_range=self.clip_range,
             vf_coef=self.vf_coef,
-            ent_coef=self.ent_coef,
+            ent_coef=self._entropy_weight(state.clock),
             normalize_advantage=self.normalize_advantage,
             weight=steps.weight,
             extra_loss=partial(self.extra_loss, lesson),
@@ -133,6 +134,11 @@ class PPO(OnPolicy[PPOState]):
     def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
         """Return a scalar to add to the loss of `params`, and metrics for the history."""
         return 0.0, {}
+
+    def _entropy_weight(self, clock: Clock) -> Any:
+        if not self.linear_ent_decay:
+            return self.ent_coef
+        return linear(self.ent_coef, 0.0, clock.length, clock.now)
 
 
 def _as_if_acted(outputs: Array, rollout: Transition, space: Any) -> dict[str, Array]:

@@ -148,3 +148,11 @@ def test_a_solved_task_stays_solved(reward):
     options = {"steps": 100_000, "seeds": 10, "evaluations": 49, "progress": False}
     history = jrl.sweep(jrl.PPO(), jrl.make(Picture(), reward=reward), **options).history
     assert history["eval_return"][:, 10:].min() == pytest.approx(reward)
+
+
+def test_the_entropy_bonus_fades_over_the_run(key):
+    algo = small_on_policy(ent_coef=0.4, linear_ent_decay=True, vf_coef=0)
+    state = algo.advance(algo.init(key, jrl.make(Choice()).spec, steps=100), 75)
+    _, metrics = algo.update(key, state, jrl.Transition([[1.0]], [0], [1.0], [[1.0]], [True]))
+    bonus = metrics["policy_loss"] - metrics["loss"]
+    np.testing.assert_allclose(bonus, 0.1 * metrics["entropy"], rtol=1e-4)

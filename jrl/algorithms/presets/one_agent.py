@@ -34,6 +34,14 @@ _BREAKOUT = {
     "exploration_final_eps": 0.02,
 }
 _NORMALIZED = {"normalize_observations": True, "normalize_rewards": True}
+_LANDER = _NORMALIZED | {
+    "n_steps": 256,
+    "n_epochs": 8,
+    "gamma": 0.999,
+    "gae_lambda": 0.98,
+    "ent_coef": 0.01,
+    "learning_rate": 1.5e-3,
+}
 
 PRESETS = [
     Preset("dqn", "CartPole-v1", 200_000, {"linear_lr_decay": False}),
@@ -47,5 +55,6 @@ PRESETS = [
     Preset("ppo", "CartPole-v1", 307_200, {}),
     Preset("ppo", "Pendulum-v1", 819_200, {"gamma": 0.98, "n_epochs": 8, **_NORMALIZED}),
     Preset("ppo", "MemoryChain-bsuite", 51_200, _MEMORY),
+    Preset("ppo", "gymnasium/LunarLander-v3", 819_200, _LANDER),
     *(Preset(name, "Pendulum-v1", 50_000, _PENDULUM) for name in ("ddpg", "td3", "sac")),
 ]

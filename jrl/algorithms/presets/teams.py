@@ -40,6 +40,13 @@ _KITCHEN = _ROLLOUTS | {
     "shaping_steps": 700_000,
 }
 _BATTLE = _ROLLOUTS | {"gae_lambda": 0.8, "ent_coef": 0.02}
+_MARINES = _ROLLOUTS | {
+    "encoder": MLPEncoderConfig(hidden_layer_dims=(128, 128), hidden_layer_use_layernorm=True),
+    "batch_size": 256,
+    "gae_lambda": 0.6,
+    "ent_coef": 0.06,
+    "linear_ent_decay": True,
+}
 _BATTLE_Q = {
     "encoder": _RELU.replace(hidden_layer_use_layernorm=True),
     "normalize_observations": True,
@@ -74,6 +81,9 @@ PRESETS = [
     Preset("maddpg", "kuhn_poker", 200_000, {"gamma": 1.0, "logit_penalty": 0.03}),
     Preset("mappo", "mpe/simple_spread", 2_998_272, _SPREAD),
     Preset("happo", "mpe/simple_speaker_listener", 1_536_000, _SPEAKER),
+    Preset("ippo", "smax/3m", 2_998_272, _MARINES | {"gae_lambda": 0.75}),
+    Preset("mappo", "smax/3m", 2_998_272, _MARINES | {"critic": "shared"}),
+    Preset("happo", "smax/3m", 2_998_272, _MARINES),
     *(Preset(name, "smax/3m", 1_500_000, _BATTLE_REPLAY) for name in ("vdn", "qmix")),
     Preset("pqnvdn", "smax/3m", 2_048_000, _BATTLE_PQN),
     Preset("mappo", "smax/2s3z", 1_536_000, _BATTLE | {"critic": "shared"}),
