@@ -37,6 +37,7 @@ SEEDS = {
     "maddpg on mpe/simple_tag": range(4),
     **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
     **{str(each): range(4) for each in PRESETS if suite_of(each.env)},
+    "pqn on atari/Pong": range(1),
     **dict.fromkeys(("mappo on smax/2s3z", "vdn on smax/2s3z"), range(2)),
     # The lower seeds had a say in these two presets, so they cannot score them.
     "pqn on Breakout-MinAtar": range(4, 8),
