@@ -54,6 +54,13 @@ _LANDER_Q = {
     "exploration_fraction": 0.1,
     "exploration_final_eps": 0.02,
 }
+_SWINGUP = {
+    "normalize_observations": True,
+    "num_envs": 16,
+    "n_step": 3,
+    "gradient_steps": 2,
+    "learning_starts": 5_000,
+}
 # The settings of the PQN paper (Gallici et al., 2025).
 _ATARI = {
     "encoder": CNNEncoderConfig(
@@ -90,5 +97,6 @@ PRESETS = [
     Preset("ppo", "Pendulum-v1", 819_200, {"gamma": 0.98, "n_epochs": 8, **_NORMALIZED}),
     Preset("ppo", "MemoryChain-bsuite", 51_200, _MEMORY),
     Preset("ppo", "gymnasium/LunarLander-v3", 819_200, _LANDER),
+    Preset("sac", "playground/CartpoleSwingup", 400_000, _SWINGUP),
     *(Preset(name, "Pendulum-v1", 50_000, _PENDULUM) for name in ("ddpg", "td3", "sac")),
 ]
