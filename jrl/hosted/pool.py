@@ -1,7 +1,7 @@
 """Many host envs, whose steps go in and come out as stacked arrays."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -53,6 +53,7 @@ class Pool:
             list[tuple[Unit, range]](),
             contextlib.ExitStack(),
         )
+        self._blank = each_leaf(lambda x: np.repeat(x[None], order.envs, axis=0), order.like)
         try:
             count = 0
             while count < order.envs:
@@ -67,7 +68,7 @@ class Pool:
 
     def reset(self, seeds: list[int]) -> Any:
         """Begin an episode in each env, and return the observations `[envs, ...]`."""
-        stacked = self._zeros(self.order.like.obs)
+        stacked = each_leaf(np.ndarray.copy, self._blank[0])
         for unit, rows in self.units:
             for row, obs in zip(self._wanted(rows), unit.reset([seeds[rows[0]]]), strict=False):
                 _fill(stacked, row, obs, "observation")
@@ -75,7 +76,7 @@ class Pool:
 
     def step(self, actions: Any, active: Any) -> Outcome:
         """Step the envs that are `active` `[envs]`. The rows of the others hold anything."""
-        stacked, last = Outcome(*self._zeros(self.order.like)), self.order.envs - 1
+        stacked, last = Outcome(*each_leaf(np.ndarray.copy, self._blank)), self.order.envs - 1
         units = [(unit, rows) for unit, rows in self.units if active[rows[0] : rows.stop].any()]
         for unit, rows in units:
             unit.send([row_of(actions, min(row, last)) for row in rows])
@@ -97,16 +98,13 @@ class Pool:
     def _wanted(self, rows: range) -> range:
         return range(rows.start, min(rows.stop, self.order.envs))
 
-    def _zeros(self, like: Any) -> Any:
-        return each_leaf(lambda x: np.repeat(x[None], self.order.envs, axis=0), like)
-
 
 _PARTS = "observation", "reward", "terminated", "truncated", "observation"
 
 
 def _fill(stacked: Any, row: int, value: Any, name: str) -> None:
-    if isinstance(stacked, Mapping | tuple):
-        for key in stacked if isinstance(stacked, Mapping) else range(len(stacked)):
+    if isinstance(stacked, dict | tuple):
+        for key in stacked if isinstance(stacked, dict) else range(len(stacked)):
             _fill(stacked[key], row, value[key], name)
     elif (given := np.asarray(value)).size == stacked[0].size:
         stacked[row] = given.reshape(stacked.shape[1:])

@@ -85,7 +85,7 @@ def blank(space: Any) -> Any:
 
 def each_leaf(function: Any, tree: Any) -> Any:
     """Apply `function` to the arrays in dicts and tuples."""
-    if isinstance(tree, Mapping):
+    if isinstance(tree, dict):
         return {key: each_leaf(function, x) for key, x in tree.items()}
     if isinstance(tree, tuple):
         return tuple(each_leaf(function, x) for x in tree)

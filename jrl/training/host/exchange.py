@@ -70,25 +70,34 @@ class Exchange:
             (np.asarray(jax.random.bits(key, (self.count,), jnp.uint32)) >> 2).tolist()
         )
 
-    def step(self, ask: Callable[[Any, list[Any]], Any]) -> tuple[Decision, list[Any]]:
-        """Return the decision and the outcomes. `ask(decision, outcomes)` calls `request`."""
-        decision, outcomes = None, list[Any]()
-        for call in range(self.calls):
-            decision, actions, calls = ask(decision, outcomes + outcomes[-1:] * (self.calls - call))
-            calls = np.asarray(calls)
+    def step(self, ask: Callable[..., Any], asked: Any = None) -> tuple[Decision, list[Any]]:
+        """Return the decision and the outcomes.
+
+        `ask(decision, outcomes)` calls `request`, and `asked` is its first result if that is known.
+        """
+        (decision, actions, calls), outcomes = asked or ask(), list[Any]()
+        while True:
+            call, calls = len(outcomes), np.asarray(calls)
             if calls.max() > self.calls:
                 raise ValueError(
-                    f"A wrapper steps {self.name} repeatedly, which only repeat_action can."
+                    f"A wrapper steps {self.name} repeatedly, as only repeat_action can."
                 )
             outcomes.append(self.pool.step(jax.tree.map(np.asarray, actions[call]), calls > call))
-        return decision, outcomes  # type: ignore[return-value]
+            if len(outcomes) == self.calls:
+                return decision, outcomes
+            _, actions, calls = ask(decision, outcomes + outcomes[-1:] * (self.calls - call - 1))
 
     def close(self) -> None:
         self.pool.close()
 
 
 def request(
-    key: Array, env: Env, collector: Collector, policy: Policy, decision: Any, outcomes: list[Any]
+    key: Array,
+    env: Env,
+    collector: Collector,
+    policy: Policy,
+    decision: Any = None,
+    outcomes: Any = None,
 ) -> tuple[Decision, list[Any], Array]:
     """Return the decision, and the source's actions and count of calls, given its outcomes."""
     decision = decision or collector.decide(key, policy)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Generator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,11 +21,17 @@ from jrl.training.loop import Loop
 from jrl.training.plan import Plan
 
 
+class Mode(NamedTuple):
+    """What a round does."""
+
+    learns: bool
+    random: bool
+
+
 class Session:
     """Goes on from `loop` with fresh episodes. The rounds are the compiled loops' own parts.
 
     Attributes:
-        loop: What has been learned. It stays whole if an env raises.
         rounds: The rounds that are done.
     """
 
@@ -45,20 +51,36 @@ class Session:
         self._opener, self._closing = opener, contextlib.ExitStack()
         self._training: Exchange | None = None
         self._evaluating: Exchange | None = None
-        self._stages: dict[bool, Any] = {}
+        self._stages: dict[tuple[Mode, Mode], Any] = {}
+        self._asked: Any = None
+
+    @property
+    def loop(self) -> Loop:
+        """What has been learned. It stays whole if an env raises."""
+        return jax.tree.unflatten(self._structure, self._leaves)
+
+    @loop.setter
+    def loop(self, loop: Loop) -> None:
+        # Kept flat, since rebuilding the tree at each call would cost as much as the call.
+        self._leaves, self._structure = jax.tree.flatten(loop)
 
     def train_round(self) -> None:
-        """Collect one round, and learn from it."""
+        """Collect one round, and learn from it. Each step is one compiled call."""
         if self._training is None:
             self._training = self._begin()
-        ask, take, end = self._stages_for(learns=self.rounds >= self._plan.warm)
-        index, collected = np.int32(self.rounds), []
-        for time in np.arange(self._plan.round_size // self._training.count, dtype=np.int32):
-            now = index, time
-            answer = self._training.step(partial(ask, *now, self.loop.state, self.loop.collector))
-            self.loop, kept = take(self.loop, *now, *answer)
-            collected.append(kept)
-        self.loop = end(self.loop, index, jax.tree.map(lambda *x: np.stack(x), *collected))
+        ask, step, last_step = self._stages_for(
+            self._mode(self.rounds), self._mode(self.rounds + 1)
+        )
+        steps, collected = self._plan.round_size // self._training.count, list[Any]()
+        for time in range(steps):
+            now = np.array([self.rounds, time], np.int32)
+            answer = self._training.step(partial(ask, self._leaves, now), self._asked)
+            if time < steps - 1:
+                self._leaves, self._asked, kept = step(self._leaves, now, *answer)
+                collected.append(kept)
+            else:
+                earlier = jax.tree.map(lambda *x: np.stack(x), *collected) if collected else None
+                self._leaves, self._asked = last_step(self._leaves, now, *answer, earlier)
         self.rounds += 1
 
     def evaluate(self) -> Generator[None, None, dict[str, Array]]:
@@ -86,15 +108,19 @@ class Session:
         self.loop = bound(_afresh, self._constants, donate_argnums=1)(self.loop, key, first)
         return exchange
 
-    def _stages_for(self, learns: bool) -> Any:
-        if learns not in self._stages:
-            random = not (learns or self._plan.begin.trained)
-            self._stages[learns] = (
-                bound(_ask, self._constants, learns, random),
-                bound(_take, self._constants, learns, donate_argnums=1),
-                bound(_end, self._constants, learns, donate_argnums=1),
+    def _mode(self, index: int) -> Mode:
+        learns = index >= self._plan.warm
+        return Mode(learns, random=not (learns or self._plan.begin.trained))
+
+    def _stages_for(self, mode: Mode, following: Mode) -> Any:
+        if (mode, following) not in self._stages:
+            static = self._constants, self._structure, mode
+            self._stages[mode, following] = (
+                bound(_ask, *static),
+                bound(_step, *static, donate_argnums=1),
+                bound(_last_step, *static, following, donate_argnums=1),
             )
-        return self._stages[learns]
+        return self._stages[mode, following]
 
 
 def _greedy(seats: Any, spec: Any) -> Any:
@@ -110,34 +136,46 @@ def _afresh(constants: Any, loop: Loop, key: Array, first: Any) -> Loop:
     return loop.replace(collector=collector, replay=loop.replay and loop.replay.cut())
 
 
-def _keys(constants: Any, learns: bool, index: Array) -> tuple[Array, Array]:
+def _keys(constants: Any, mode: Mode, now: Array) -> tuple[Array, Array]:
+    """Return the key of the step `now`, which is `[round, time]`, and its round's for learning."""
     algo, _, key = constants
-    return stages.driver(algo).round_keys(algo, stages.training_key(key), index, learns)
+    steps, keys = stages.driver(algo).round_keys(
+        algo, stages.training_key(key), now[0], mode.learns
+    )
+    return steps[now[1]], keys
 
 
-def _ask(
-    constants: Any, learns: bool, random: bool, index: Array, time: Array, state: Any, *rest: Any
-) -> Any:
-    (algo, env, _), (collector, *known) = constants, rest
-    policy = stages.driver(algo).behaviour(algo, env, state, random)
-    return request(_keys(constants, learns, index)[0][time], env, collector, policy, *known)
+def _request(constants: Any, mode: Mode, loop: Loop, now: Array, *known: Any) -> Any:
+    algo, env, _ = constants
+    policy = stages.driver(algo).behaviour(algo, env, loop.state, mode.random)
+    return request(_keys(constants, mode, now)[0], env, loop.collector, policy, *known)
 
 
-def _take(
-    constants: Any,
-    learns: bool,
-    loop: Loop,
-    index: Array,
-    time: Array,
-    decision: Any,
-    outcomes: Any,
-) -> tuple[Loop, Any]:
-    (algo, env, _), key = constants, _keys(constants, learns, index)[0][time]
+def _take(constants: Any, mode: Mode, loop: Loop, now: Array, decision: Any, outcomes: Any) -> Any:
+    (algo, env, _), key = constants, _keys(constants, mode, now)[0]
     loop = loop.replace(collector=posted(loop.collector, env, outcomes))
     loop, kept = stages.driver(algo).collect(algo, env, key, loop, lambda *_: decision)
     return loop.replace(collector=emptied(loop.collector)), kept
 
 
-def _end(constants: Any, learns: bool, loop: Loop, index: Array, collected: Any) -> Loop:
-    algo = constants[0]
-    return stages.driver(algo).end_round(algo, _keys(constants, learns, index)[1], loop, collected)
+def _ask(constants: Any, structure: Any, mode: Mode, leaves: Any, now: Array, *known: Any) -> Any:
+    return _request(constants, mode, structure.unflatten(leaves), now, *known)
+
+
+def _step(constants: Any, structure: Any, mode: Mode, leaves: Any, now: Array, *answer: Any) -> Any:
+    """Take the host's answer in, and make the next step's request."""
+    loop, kept = _take(constants, mode, structure.unflatten(leaves), now, *answer)
+    return jax.tree.leaves(loop), _request(constants, mode, loop, now.at[1].add(1)), kept
+
+
+def _last_step(
+    constants: Any, structure: Any, mode: Mode, following: Mode, leaves: Any, now: Array, *rest: Any
+) -> Any:
+    """Like `_step`, with the round's learning before the request."""
+    algo, (*answer, earlier) = constants[0], rest
+    loop, kept = _take(constants, mode, structure.unflatten(leaves), now, *answer)
+    steps = jax.tree.map(lambda x: x[None], kept)
+    if earlier is not None:
+        steps = jax.tree.map(lambda *x: jnp.concatenate(x), earlier, steps)
+    loop = stages.driver(algo).end_round(algo, _keys(constants, mode, now)[1], loop, steps)
+    return jax.tree.leaves(loop), _request(constants, following, loop, jnp.array([now[0] + 1, 0]))
