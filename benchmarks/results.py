@@ -26,7 +26,6 @@ RUNS = Path(__file__).parent.parent / "runs" / "results"
 EPISODES = 200
 SLOW_EPISODES = {
     "gymnasium/LunarLander-v3": 48,
-    "gymnasium/HalfCheetah-v5": 8,
     "playground/CartpoleSwingup": 16,
     "atari/Pong": 8,
 }
@@ -55,7 +54,6 @@ PUBLISHED = {
     "sac on Pendulum-v1": "-157.0 at 20k (Zoo)",
     "ppo on gymnasium/LunarLander-v3": "242 at 1M (Zoo)",
     "dqn on gymnasium/LunarLander-v3": "154 at 100k (Zoo)",
-    "sac on gymnasium/HalfCheetah-v5": "6,156 at 100k on v4 (SimbaV2)",
     "mappo on smax/2s3z": "About 0.9 to 1 at 10M (JaxMARL, Mava)",
     "ippo on overcooked/cramped_room": "About 240 at 5M (JaxMARL)",
 }

@@ -27,6 +27,9 @@ TARGETS = {
     **{f"{name} on smax/3m": 0.9 for name in ("ippo", "mappo", "happo")},
     **{f"{name} on smax/3m": 0.85 for name in ("vdn", "qmix", "pqnvdn")},
     **{f"{name} on smax/2s3z": 0.9 for name in ("mappo", "vdn")},
+    "ppo on gymnasium/LunarLander-v3": 242,
+    "dqn on gymnasium/LunarLander-v3": 154,
+    "sac on playground/CartpoleSwingup": 800,
     "ippo on overcooked/cramped_room": 220,
 }
 pytestmark = pytest.mark.long
