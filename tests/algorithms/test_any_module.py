@@ -47,7 +47,7 @@ def updated(name, key):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=[pytest.mark.long] * (i > 3)) for i, x in enumerate(CASES)]
+    "name", [pytest.param(x, marks=[pytest.mark.long] * (i > 1)) for i, x in enumerate(CASES)]
 )
 def test_statistics_move_once_and_only_by_the_observations_that_are_learned_on(name, key):
     _, state = updated(name, key)
@@ -86,7 +86,7 @@ def test_a_save_and_an_export_carry_the_statistics(key, tmp_path, policy_only):
     assert policy.call(np.float32([[999], [1_001]])).tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("name", ["dqn", "ppo", "sac"])
+@pytest.mark.parametrize("name", ["dqn", "ppo", pytest.param("sac", marks=pytest.mark.long)])
 def test_dropout_is_active_in_learning(name, key):
     algo, env = CASES[name]
     fields = [f for f in ("encoder", *BOTH) if hasattr(algo, f)]

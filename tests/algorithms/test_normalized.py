@@ -34,7 +34,7 @@ def test_the_moments_are_those_of_what_was_collected_and_replay_stays_raw(key):
     ("algo", "env", "best"),
     [
         (small_dqn(), Far(), 1),
-        (small(jrl.TD3), Far(True), 1),
+        pytest.param(small(jrl.TD3), Far(True), 1, marks=pytest.mark.long),
         pytest.param(small_on_policy(jrl.PQN), Far(), 1, marks=pytest.mark.long),
         pytest.param(small(jrl.MADDPG), Mimic(), 3, marks=pytest.mark.long),
     ],

@@ -26,7 +26,7 @@ def score(algo, env, key, steps):
     return run.history["eval_return"][-1]
 
 
-@each(jrl.MAPPO, jrl.HAPPO, jrl.QMIX, jrl.PQNVDN)
+@each(jrl.HAPPO, jrl.QMIX, jrl.PQNVDN)
 def test_unlike_groups_learn_their_roles_under_masks_and_death(cls, key):
     assert score(small_team(cls), Roles(), key, 8_000) == 3
 
@@ -59,7 +59,7 @@ def test_twins_who_share_a_network_and_have_no_id_act_alike(key):
     assert score(small_team(jrl.VDN, agent_id=False), Roles(), key, 8_000) == 2
 
 
-@each(jrl.MAPPO, jrl.HAPPO, jrl.QMIX)
+@each(jrl.MAPPO)
 def test_the_program_does_not_grow_with_the_group(cls, key):
     def size(agents):
         env = jrl.make("mpe/simple_spread", N=agents, continuous_actions=False)

@@ -57,6 +57,7 @@ def test_a_battles_ends_rewards_and_deaths(key):
     assert last_step([9] * 6) == ([True] * 3, False, 0, 0)
 
 
+@pytest.mark.long
 def test_a_soup_counts_once_and_its_shaped_reward_enters_no_return(key):
     env = jrl.make("overcooked/cramped_room")
     onion = [LEFT, USE, RIGHT, UP, USE]

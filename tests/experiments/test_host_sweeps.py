@@ -56,6 +56,7 @@ def test_after_an_error_the_same_call_carries_on(trap, error, message, tmp_path)
     assert (seen, int(run.replay.size)) == ([400], 100)
 
 
+@pytest.mark.long
 def test_the_command_takes_a_name_with_flags_and_a_class(tmp_path, capsys):
     short = "--steps 300 --learning-starts 100 --seeds 1 --evaluations 1 --eval-episodes 2"
     folder = ["--directory", str(tmp_path / "sweep")]

@@ -48,7 +48,7 @@ def test_each_env_of_each_seed_has_a_stream_of_its_own():
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
-@pytest.mark.parametrize("size", [3, 4])
+@pytest.mark.parametrize("size", [3, pytest.param(4, marks=pytest.mark.long)])
 def test_no_reset_mode_of_a_vector_env_leads_from_a_last_observation_to_a_first(mode, size, key):
     def vector():
         return gymnasium.vector.SyncVectorEnv([Counter] * size, copy=False, autoreset_mode=mode)
@@ -97,6 +97,7 @@ def test_the_same_seed_and_actions_give_gymnasiums_steps(name):
         assert_equal(step.obs, *(theirs.reset() if terminated or truncated else (obs, info)))
 
 
+@pytest.mark.long
 def test_dict_and_tuple_spaces_and_a_mask_in_info(key):
     run = jrl.train(small_on_policy(), Parts, key=key, steps=2_000, evaluations=1)
     assert 0.95 < run.history["eval_return"][-1] <= 1
