@@ -18,7 +18,8 @@ def hardware():
         return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    return f"{cores()} cores of {model[1] if model else platform.processor()}"
+    count = "1 core" if cores() == 1 else f"{cores()} cores"
+    return f"{count} of {model[1] if model else platform.processor()}"
 
 
 def peak_flops(size=2048):

@@ -27,7 +27,6 @@ EPISODES = 200
 SLOW_EPISODES = {
     "gymnasium/LunarLander-v3": 48,
     "playground/CartpoleSwingup": 16,
-    "atari/Pong": 8,
 }
 COOPERATIVE = "ippo", "mappo", "happo", "vdn", "qmix", "pqnvdn"
 SEEDS = {
@@ -36,7 +35,6 @@ SEEDS = {
     "maddpg on mpe/simple_tag": range(4),
     **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
     **{str(each): range(4) for each in PRESETS if suite_of(each.env)},
-    "pqn on atari/Pong": range(1),
     **dict.fromkeys(("mappo on smax/2s3z", "vdn on smax/2s3z"), range(2)),
     # The lower seeds had a say in these two presets, so they cannot score them.
     "pqn on Breakout-MinAtar": range(4, 8),

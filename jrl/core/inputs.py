@@ -25,7 +25,9 @@ def match_name(name: Any, known: Iterable[str], kind: str) -> str:
 def unknown_name(name: Any, known: Iterable[str], kind: str) -> ValueError:
     """Return the error for a `name` that is not in `known`."""
     by_lower = {option.lower(): option for option in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
+    typed = str(name).lower()
+    swapped = [option for option in by_lower if sorted(option) == sorted(typed)]
+    nearest = swapped or difflib.get_close_matches(typed, by_lower, n=1)
     if nearest and len(by_lower) > 4:
         return ValueError(f"Unknown {kind} {name!r}. Did you mean {by_lower[nearest[0]]!r}?")
     return ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(by_lower.values())}.")

@@ -1,5 +1,6 @@
 import json
 
+import jax
 import pytest
 
 import jrl
@@ -9,7 +10,14 @@ from tests.helpers import ROOT
 SCORED = json.loads((ROOT / "docs" / "data" / "results.json").read_text())
 
 
-@pytest.mark.parametrize("name", SCORED)
+def is_heavy(name):
+    return "/" in name and "mpe/" not in name
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.long] * is_heavy(x)) for x in SCORED]
+)
+@jax.numpy_rank_promotion("allow")
 def test_a_scored_preset_is_found_fits_its_env_and_has_the_steps_of_its_score(name):
     algorithm, _, env, *discrete = name.split()
     changes = {"continuous_actions": False} if discrete else {}
