@@ -106,7 +106,8 @@ def test_dict_and_tuple_spaces_and_a_mask_in_info(key):
 def test_an_agent_that_leaves_counts_as_dead_and_the_others_train_on(key):
     env = wrappers.track(jrl.make(Leaving, cooperative=True), paid="last")
     assert env.spec.groups == {"scout": 2, "base": 1}
-    run = jrl.train(small_team(jrl.VDN), env, key=key, steps=500, evaluations=1)
+    # The last observation is never acted on, so a long horizon would let its value drift.
+    run = jrl.train(small_team(jrl.VDN, gamma=0.5), env, key=key, steps=500, evaluations=1)
     steps = jax.tree.map(lambda x: x[:3, 0], stored(run))
     assert steps.obs["alive"]["scout"].tolist() == [[True, True], [True, False], [True, False]]
     assert steps.next_obs["alive"]["scout"][-1].tolist() == [True, False]
@@ -226,5 +227,7 @@ def test_every_algorithm_learns_on_the_host_with_memory(cls, key):
     else:
         algo = (small_dqn if issubclass(cls, OffPolicy) else small_on_policy)(cls, encoder=MEMORY)
     env, best = (jrl.make(Leaving, cooperative=True), 7) if cls.for_teams else (Counter, 3)
-    run = jrl.train(algo, env, key=key, steps=3_000, evaluations=1, eval_episodes=2)
+    run = jrl.train(
+        algo.replace(gamma=0.5), env, key=key, steps=3_000, evaluations=1, eval_episodes=2
+    )
     assert run.history["eval_return"][-1] == best

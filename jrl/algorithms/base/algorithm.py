@@ -121,7 +121,7 @@ class Algorithm(TracedSettings, Generic[S]):
         if spec.team and not self.for_teams:
             raise ValueError(
                 f"{name} trains one agent, but {spec.name} has the team {spec.groups}. "
-                "Use an algorithm for teams, such as MAPPO, QMIX or MADDPG."
+                "Use MADDPG, MAPPO, QMIX or another algorithm for teams."
             )
         if self.for_teams and not spec.team:
             raise ValueError(
