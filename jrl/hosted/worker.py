@@ -26,10 +26,11 @@ class Worker:
 
     def __init__(self) -> None:
         self._connection, theirs = multiprocessing.Pipe()
+        program = f"import {__name__} as worker; worker.serve({theirs.fileno()})"
         with theirs:
             # In a session of its own, Ctrl-C reaches only the parent, which then saves its work.
             self._process = subprocess.Popen(
-                [sys.executable, "-c", f"import {__name__} as w; w.serve({theirs.fileno()})"],
+                [sys.executable, "-c", program, *sys.argv[1:]],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
