@@ -227,7 +227,9 @@ def test_every_algorithm_learns_on_the_host_with_memory(cls, key):
     else:
         algo = (small_dqn if issubclass(cls, OffPolicy) else small_on_policy)(cls, encoder=MEMORY)
     env, best = (jrl.make(Leaving, cooperative=True), 7) if cls.for_teams else (Counter, 3)
+    # To independent learners, their teammates' rewards are noise.
+    steps = 8_000 if cls is jrl.IQL else 3_000
     run = jrl.train(
-        algo.replace(gamma=0.5), env, key=key, steps=3_000, evaluations=1, eval_episodes=2
+        algo.replace(gamma=0.5), env, key=key, steps=steps, evaluations=1, eval_episodes=2
     )
     assert run.history["eval_return"][-1] == best
