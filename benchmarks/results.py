@@ -25,6 +25,8 @@ from jrl.experiments.statistics import iqm, iqm_interval
 RUNS = Path(__file__).parent.parent / "runs" / "results"
 EPISODES = 200
 SLOW_EPISODES = {
+    "atari/Pong": 4,
+    "gymnasium/HalfCheetah-v5": 8,
     "gymnasium/LunarLander-v3": 48,
     "playground/CartpoleSwingup": 16,
 }
@@ -36,6 +38,7 @@ SEEDS = {
     **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
     **{str(each): range(4) for each in PRESETS if suite_of(each.env)},
     **dict.fromkeys(("mappo on smax/2s3z", "vdn on smax/2s3z"), range(2)),
+    "pqn on atari/Pong": range(1),
     # The lower seeds had a say in these two presets, so they cannot score them.
     "pqn on Breakout-MinAtar": range(4, 8),
     "maddpg on mpe/simple_speaker_listener": range(8, 16),
@@ -45,6 +48,7 @@ PUBLISHED = {
     "dqn on Acrobot-v1": "-76.6 at 100k (Zoo)",
     "dqn on MountainCar-v0": "-100.8 at 120k (Zoo)",
     "pqn on Breakout-MinAtar": "28 by PPO (gymnax)",
+    "pqn on atari/Pong": "21 at 10M by DQN and PPO (Zoo)",
     "ppo on CartPole-v1": "500 at 100k (Zoo)",
     "ppo on Pendulum-v1": "-172.2 at 100k (Zoo)",
     "ddpg on Pendulum-v1": "-152.1 at 20k (Zoo)",

@@ -1,6 +1,8 @@
 """One convolution: its description, and the layer."""
 
+import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,6 +13,8 @@ from jax import Array
 from jax.nn.initializers import Initializer
 
 from jrl.core.inputs import as_int, match_name
+
+_PATCH_VALUES = 2**19
 
 
 class Filter(NamedTuple):
@@ -50,10 +54,10 @@ def as_filters(value: Any, field: str) -> tuple[tuple[Any, ...], ...]:
 
 
 class Conv(nn.Module):
-    """`nn.Conv` with the same params and values, computed as patches times a matrix.
+    """`nn.Conv` with the same params and values.
 
-    Under `vmap` over seeds, a convolution becomes a grouped one, which is several times slower.
-    A matrix product only gains a batch axis.
+    An accelerator's own library convolves. A CPU multiplies patches by a matrix, which is faster
+    there, and several times so under `vmap` over seeds.
     """
 
     filter: Filter
@@ -67,23 +71,59 @@ class Conv(nn.Module):
         shape = (*self.filter.kernel, x.shape[-1], self.filter.channels)
         kernel = self.param("kernel", self.kernel_init, shape, jnp.float32)
         x, kernel = nn.dtypes.promote_dtype(x, kernel, dtype=self.dtype)
-        patches = _patches(x, self.filter)
-        y = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, shape[-1])
+        images, size = x.reshape(-1, *x.shape[-3:]), self.filter.output_size(x.shape[-3:-1])
+        if self.filter.padding == "valid" and x.shape[-3:-1] == self.filter.kernel:
+            y = images.reshape(-1, math.prod(shape[:3])) @ kernel.reshape(-1, shape[-1])
+        else:
+            ways = {
+                "cpu": partial(by_patches, self.filter),
+                "default": partial(native, self.filter),
+            }
+            y = jax.lax.platform_dependent(images, kernel, **ways)
         if self.use_bias:
             y += self.param("bias", self.bias_init, shape[-1:], jnp.float32)[None]
-        return y.reshape(*patches.shape[:-1], shape[-1])
+        return y.reshape(*x.shape[:-3], *size, shape[-1])
 
 
-def _patches(x: Array, filter: Filter) -> Array:
-    """Turn `[..., height, width, channels]` into `[..., rows, columns, k0 * k1 * channels]`."""
-    if filter.padding == "valid" and x.shape[-3:-1] == filter.kernel:
-        return x.reshape(*x.shape[:-3], 1, 1, -1)
-    pads = jax.lax.padtype_to_pads(x.shape[-3:-1], filter.kernel, filter.stride, filter.padding)
-    x = jnp.pad(x, [(0, 0)] * (x.ndim - 3) + [*pads, (0, 0)])
-    # One axis at a time takes k0 + k1 slices rather than k0 * k1.
-    for axis in -2, -3:
-        kernel, stride = filter.kernel[axis + 3], filter.stride[axis + 3]
-        span = x.shape[axis] - kernel + 1
-        shifts = [jax.lax.slice_in_dim(x, i, i + span, stride, axis) for i in range(kernel)]
-        x = jnp.concatenate(shifts, axis=-1)
-    return x
+def native(filter: Filter, images: Array, kernel: Array) -> Array:
+    """Convolve `[batch, height, width, channels]`, and return `[pixels, channels]`."""
+    layout = "NHWC", "HWIO", "NHWC"
+    y = jax.lax.conv_general_dilated(
+        images, kernel, filter.stride, filter.padding, dimension_numbers=layout
+    )
+    return y.reshape(-1, filter.channels)
+
+
+def by_patches(filter: Filter, images: Array, kernel: Array) -> Array:
+    """Return what `native` does, with no more patches at a time than a core's cache holds."""
+    matrix = kernel.reshape(-1, filter.channels).T
+
+    def product(images: Array) -> Array:
+        return jnp.einsum("pk,ck->pc", _patches(images, filter), matrix)
+
+    each = math.prod(filter.output_size(images.shape[1:3])) * matrix.shape[1]
+    size = max(1, _PATCH_VALUES // each)
+    if len(images) <= size:
+        return product(images)
+    size = max(n for n in range(1, size + 1) if len(images) % n == 0)
+    # The gradient cuts its patches again, which is quicker than reading them back from memory.
+    pieces = images.reshape(-1, size, *images.shape[1:])
+    y = jax.lax.map(jax.checkpoint(product, prevent_cse=False), pieces)
+    return y.reshape(-1, filter.channels)
+
+
+def _patches(images: Array, filter: Filter) -> Array:
+    """Turn `[batch, height, width, channels]` into `[pixels, k0 * k1 * channels]`."""
+    batch, height, width, channels = images.shape
+    pads = jax.lax.padtype_to_pads((height, width), filter.kernel, filter.stride, filter.padding)
+    images = jnp.pad(images, [(0, 0), *pads, (0, 0)])
+    corners = np.indices(filter.output_size((height, width))).reshape(2, -1).T
+    window = batch, filter.kernel[0], filter.kernel[1] * channels
+    patches = jax.lax.gather(
+        images.reshape(*images.shape[:2], images.shape[2] * channels),
+        corners * (filter.stride[0], filter.stride[1] * channels),
+        jax.lax.GatherDimensionNumbers((0, 2, 3), (), (1, 2)),
+        window,
+        mode="promise_in_bounds",
+    )
+    return patches.reshape(-1, window[1] * window[2])

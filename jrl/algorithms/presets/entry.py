@@ -9,7 +9,8 @@ from jrl.envs import Env, make
 class Preset(NamedTuple):
     """An algorithm's settings for one task. Its rates fall linearly unless it says otherwise.
 
-    `discrete` marks a particle env's other variant.
+    `discrete` marks a particle env's other variant. `keywords` are those that the env was made
+    with to score the preset.
     """
 
     algorithm: str
@@ -17,13 +18,15 @@ class Preset(NamedTuple):
     steps: int
     settings: dict[str, Any]
     discrete: bool = False
+    keywords: dict[str, Any] | None = None
 
     def build(self) -> Algorithm[Any]:
         settings: dict[str, Any] = {"linear_lr_decay": True} | self.settings
         return ALGORITHMS[self.algorithm](**settings)
 
     def make_env(self) -> Env:
-        return make(self.env, **({"continuous_actions": False} if self.discrete else {}))
+        variant = {"continuous_actions": False} if self.discrete else {}
+        return make(self.env, **variant, **self.keywords or {})
 
     def __str__(self) -> str:
         return f"{self.algorithm} on {self.env}" + (

@@ -1,7 +1,7 @@
 """Tuned settings for one agent."""
 
 from jrl.algorithms.presets.entry import Preset
-from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
+from jrl.networks import CNNEncoderConfig, MLPEncoderConfig, RecurrentEncoderConfig
 
 _MEMORY = {"encoder": RecurrentEncoderConfig(hidden_dim=32)}
 _PENDULUM = {"gamma": 0.98, "n_step": 3, "actor_learning_rate": 2e-3, "critic_learning_rate": 4e-3}
@@ -61,6 +61,27 @@ _SWINGUP = {
     "gradient_steps": 2,
     "learning_starts": 5_000,
 }
+# The settings and the protocol of Gallici et al. (2025).
+_ATARI = {
+    "encoder": CNNEncoderConfig(
+        cnn_filter_specifiers=[
+            [32, 8, 4, "valid"],
+            [64, 4, 2, "valid"],
+            [64, 3, 1, "valid"],
+            [512, 7, 1, "valid"],
+        ],
+        cnn_use_layernorm=True,
+        cnn_kernel_initializer="he_normal",
+    ),
+    "optimizer": "radam",
+    "learning_rate": 2.5e-4,
+    "linear_lr_decay": False,
+    "num_envs": 128,
+    "n_epochs": 2,
+    "exploration_fraction": 0.1,
+    "exploration_final_eps": 0.001,
+}
+_NOT_STICKY = {"repeat_action_probability": 0.0, "episodic_life": True}
 
 PRESETS = [
     Preset("dqn", "CartPole-v1", 200_000, {"linear_lr_decay": False}),
@@ -72,6 +93,7 @@ PRESETS = [
     Preset("rainbow", "CartPole-v1", 200_000, {"v_min": 0, "v_max": 100, "atoms": 21}),
     Preset("pqn", "CartPole-v1", 409_600, {}),
     Preset("pqn", "Breakout-MinAtar", 5_120_000, _BREAKOUT),
+    Preset("pqn", "atari/Pong", 2_998_272, _ATARI, keywords=_NOT_STICKY),
     Preset("ppo", "CartPole-v1", 307_200, {}),
     Preset("ppo", "Pendulum-v1", 819_200, {"gamma": 0.98, "n_epochs": 8, **_NORMALIZED}),
     Preset("ppo", "MemoryChain-bsuite", 51_200, _MEMORY),
