@@ -10,11 +10,18 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-PEERS = {
+ENVIRONMENTS = {
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "jax=={jax}"],
-    "sb3": ["stable-baselines3==2.9.2", "torch==2.13.0"],
-    "benchmarl": ["benchmarl==1.5.2", "vmas==1.5.2", "torch==2.13.0"],
+    "torch": [
+        "torch==2.13.0",
+        "stable-baselines3==2.9.2",
+        "sbx-rl==0.28.0",
+        "jax=={jax}",
+        "benchmarl==1.5.2",
+        "vmas==1.5.2",
+    ],
 }
+PEERS = {"rejax": "rejax", "sb3": "torch", "sbx": "torch", "benchmarl": "torch"}
 
 
 class Worker:
@@ -51,15 +58,15 @@ class Worker:
 
 
 def python_for(contender):
-    """Return the contender's interpreter, installing a peer in an environment of its own."""
+    """Return the contender's interpreter, installing a peer apart from jrl."""
     import jax
 
     if contender not in PEERS:
         return sys.executable
-    folder = ROOT / ".peers" / contender
+    folder = ROOT / ".peers" / PEERS[contender]
     python, stamp = folder / "bin" / "python", folder / "installed.txt"
     # A JAX peer gets jrl's version of JAX, so that only the libraries differ.
-    packages = [package.format(jax=jax.__version__) for package in PEERS[contender]]
+    packages = [package.format(jax=jax.__version__) for package in ENVIRONMENTS[folder.name]]
     if not stamp.exists() or stamp.read_text().split() != packages:
         print(f"Installing {contender} in {folder}", file=sys.stderr)
         venv.create(folder, with_pip=True, clear=True, symlinks=True)

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         Rainbow,
     )
     from jrl.algorithms.presets import preset
+    from jrl.core.caching import keep_compiled
     from jrl.envs import Env, make
     from jrl.experiments import Results, load_results, render, sweep
     from jrl.spaces import Spec
@@ -81,6 +82,7 @@ __all__ = [
     "evaluate",
     "experiments",
     "export",
+    "keep_compiled",
     "load",
     "load_results",
     "losses",
@@ -109,7 +111,7 @@ def __getattr__(name: str) -> Any:
     """Import each part at its first use, so that the command can hear Ctrl-C before JAX loads."""
     if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"jrl.{name}"):
         return importlib.import_module(f"jrl.{name}")
-    for home in (*_HOMES, "algorithms.presets") if name in __all__ else ():
+    for home in ("core.caching", *_HOMES, "algorithms.presets") if name in __all__ else ():
         if name in vars(module := importlib.import_module(f"jrl.{home}")):
             return globals().setdefault(name, vars(module)[name])
     raise AttributeError(f"module 'jrl' has no attribute {name!r}")

@@ -1,17 +1,14 @@
 """The `jrl` command: arguments in, `experiments` called."""
 
 import importlib.metadata
-import os
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
-
-import jax
 
 from jrl.algorithms import ALGORITHMS
 from jrl.algorithms.presets import PRESETS
 from jrl.cli.stored import evaluate, export, plot, render
 from jrl.cli.train import train
+from jrl.core.caching import keep_compiled
 from jrl.core.inputs import match_name
 from jrl.envs import names, suites
 
@@ -69,8 +66,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def console() -> int:
     """Run as the `jrl` program, which keeps what it compiles for the next time."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jrl"
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    keep_compiled()
     return main()

@@ -123,8 +123,6 @@ def _in_memory(design: Design) -> Iterator[Store]:
     counts = outline.steps, design.episodes
     key = Static((design.variants, design.plans, design.weights, axes, counts, jax_settings()))
     store = _interrupted.pop(key, None) or Store(design.readings)
-    # The first meeting of hosts times out quickly, so it cannot wait for the end of training.
-    hosts.meet()
     try:
         yield store
     except BaseException as error:

@@ -80,8 +80,11 @@ class Conv(nn.Module):
                 "default": partial(native, self.filter),
             }
             y = jax.lax.platform_dependent(images, kernel, **ways)
+        # With a row for each image, XLA's loop over the bias and the activation is vectorised.
+        y = y.reshape(len(images), math.prod(size) * shape[-1])
         if self.use_bias:
-            y += self.param("bias", self.bias_init, shape[-1:], jnp.float32)[None]
+            bias = self.param("bias", self.bias_init, shape[-1:], jnp.float32)
+            y += jnp.tile(bias, math.prod(size))[None]
         return y.reshape(*x.shape[:-3], *size, shape[-1])
 
 

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.networks.initializers import DEFAULT_KERNEL
-from jrl.networks.linear import Linear
+from jrl.networks.linear import Linear, precision_of
 from jrl.networks.memory import is_recurrent, then
+from jrl.networks.products import product
 
 NOISE_SCALE = 0.5
 
@@ -36,7 +37,7 @@ class NoisyDense(nn.Module):
             rows, columns = jnp.split(jnp.sign(noise) * jnp.sqrt(jnp.abs(noise)), [inputs])
             kernel += kernel_scale * jnp.outer(rows, columns)
             bias += bias_scale * columns
-        y = x @ kernel
+        y = product(x, kernel, precision_of(self))
         return y + jnp.broadcast_to(bias, y.shape)
 
 

@@ -53,7 +53,9 @@ class Replay(struct.PyTreeNode):
         rows, envs = self.shape
 
         def write(stored: Array, new: Array) -> Array:
-            return jax.lax.dynamic_update_index_in_dim(stored, new, self.cursor, axis=0)
+            return stored.at[self.cursor].set(
+                new, mode="promise_in_bounds", wrap_negative_indices=False
+            )
 
         return self.replace(
             data=jax.tree.map(write, self.data, self.layout.pack(self.layout.conform(step, envs))),

@@ -20,6 +20,8 @@ FALLBACK_TIME_LIMIT = 100_000
 NO_LIMIT = 2**31 - 2
 # The steps of one call from the host, which hears Ctrl-C between two calls.
 STRETCH = 1_000
+# An accelerator waits for the host to learn whether all are over, so it asks only this often.
+_UNWATCHED = 20
 
 
 class Episodes(struct.PyTreeNode):
@@ -41,9 +43,14 @@ class Episodes(struct.PyTreeNode):
 
     def play(self, key: Array, env: Env, policy: Policy, until: ArrayLike = NO_LIMIT) -> Self:
         """Play on with the `key` of `begin`, until all are over or the time is `until`."""
+        step = jax.jit(lambda now: now.step(key, env, policy))
+
+        def several(now: Self) -> Self:
+            return jax.lax.fori_loop(0, _UNWATCHED, lambda _, now: step(now), now)
+
         return jax.lax.while_loop(
             lambda now: ~now.over(env) & (now.time < until),
-            lambda now: now.step(key, env, policy),
+            lambda now: jax.lax.platform_dependent(now, cpu=step, default=several),
             self,
         )
 

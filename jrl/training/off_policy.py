@@ -13,6 +13,7 @@ from jrl.envs.env import is_on_host, wrappers_of
 from jrl.replay import PrioritizedReplay, Replay
 from jrl.replay.frames import FrameReplay
 from jrl.spaces import Spec
+from jrl.training.blocks import each_round, one_by_one
 from jrl.training.collector import Collector, Policy, policy_of
 from jrl.training.loop import Loop, Rounds, repeat
 from jrl.training.tally import Tally
@@ -54,16 +55,18 @@ def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: C
 def run_rounds(algo: OffPolicy[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
     """Run `rounds`, of which the early ones only fill replay."""
 
-    def one_round(learns: bool, index: Array, loop: Loop) -> Loop:
-        step_keys, keys = round_keys(algo, key, index, learns)
+    def one_round(learns: bool, keys: tuple[Array, Array], loop: Loop) -> Loop:
         policy = behaviour(algo, env, loop.state, random=not (learns or rounds.refill))
-        loop = repeat(lambda key, loop: collect(algo, env, key, loop, policy)[0], step_keys, loop)
-        return end_round(algo, keys, loop, None)
+        loop = repeat(lambda key, loop: collect(algo, env, key, loop, policy)[0], keys[0], loop)
+        return end_round(algo, keys[1], loop, None)
+
+    def parts(learns: bool) -> tuple[Any, Any]:
+        return partial(round_keys, algo, key, learns=learns), partial(one_round, learns)
 
     # Two loops rather than one with a `cond`, which under `vmap` copies the buffer at every step.
     warm = jnp.clip(rounds.warm, rounds.first, rounds.last)
-    loop = jax.lax.fori_loop(rounds.first, warm, partial(one_round, False), loop)
-    return jax.lax.fori_loop(warm, rounds.last, partial(one_round, True), loop)
+    loop = one_by_one(*parts(False), rounds.first, warm, loop)
+    return each_round(*parts(True), warm, rounds.last, loop)
 
 
 def round_keys(algo: OffPolicy[Any], key: Array, index: Any, learns: bool) -> tuple[Array, Array]:

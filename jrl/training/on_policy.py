@@ -1,8 +1,10 @@
 """The on-policy loop: collect a rollout, then learn from it in shuffled batches."""
 
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jrl.algorithms import OnPolicy, State
@@ -32,8 +34,7 @@ def transitions_held(algo: OnPolicy[Any]) -> dict[str, int]:
 def start(algo: OnPolicy[Any], env: Env, key: Array, state: State, collector: Collector) -> Loop:
     """Return a loop before its first rollout."""
     loop = Loop(state, collector, None, Tally.create([]))
-    keys = round_keys(algo, key, 0)[0]
-    rollout = jax.eval_shape(lambda: _by_env(_rollout(algo, env, keys, loop)[1]))
+    rollout = jax.eval_shape(_by_env, _rollout_shapes(algo, env, key, loop))
     episodes = collector.no_metrics(key, env, policy_of(algo, state, explore=True))
     _, metrics = jax.eval_shape(algo.update, key, state, rollout)
     return loop.replace(tally=Tally.of(episodes, metrics))
@@ -42,11 +43,20 @@ def start(algo: OnPolicy[Any], env: Env, key: Array, state: State, collector: Co
 def run_rounds(algo: OnPolicy[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
     """Run `rounds`, all of which learn."""
 
-    def one_round(index: Array, loop: Loop) -> Loop:
+    def one_round(index: Array, carry: tuple[Loop, Transition]) -> tuple[Loop, Transition]:
         step_keys, keys = round_keys(algo, key, index)
-        return end_round(algo, keys, *_rollout(algo, env, step_keys, loop))
+        policy = behaviour(algo, env, carry[0].state)
 
-    return jax.lax.fori_loop(rounds.first, rounds.last, one_round, loop)
+        def step(time: Array, carry: tuple[Loop, Transition]) -> tuple[Loop, Transition]:
+            loop, taken = collect(algo, env, step_keys[time], carry[0], policy)
+            return loop, jax.tree.map(partial(_write, time), carry[1], taken)
+
+        loop, rollout = jax.lax.fori_loop(0, algo.n_steps, step, carry)
+        return end_round(algo, keys, loop, rollout), rollout
+
+    # One buffer serves all rounds, where a `scan` would clear a new one for each.
+    rollout = jax.tree.map(jnp.zeros_like, _rollout_shapes(algo, env, key, loop))
+    return jax.lax.fori_loop(rounds.first, rounds.last, one_round, (loop, rollout))[0]
 
 
 def round_keys(
@@ -90,9 +100,15 @@ def end_round(algo: OnPolicy[Any], keys: Array, loop: Loop, collected: Transitio
     return loop.replace(state=algo.advance(loop.state, round_size(algo)))
 
 
-def _rollout(algo: OnPolicy[Any], env: Env, keys: Array, loop: Loop) -> tuple[Loop, Transition]:
-    policy = behaviour(algo, env, loop.state)
-    return jax.lax.scan(lambda loop, key: collect(algo, env, key, loop, policy), loop, keys)
+def _rollout_shapes(algo: OnPolicy[Any], env: Env, key: Array, loop: Loop) -> Transition:
+    _, step = jax.eval_shape(
+        lambda: collect(algo, env, key, loop, behaviour(algo, env, loop.state))
+    )
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct((algo.n_steps, *x.shape), x.dtype), step)
+
+
+def _write(time: Array, rows: Array, row: Array) -> Array:
+    return rows.at[time].set(row, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _by_env(steps: Transition) -> Transition:

@@ -77,7 +77,9 @@ def summarize(loop: Loop, metrics: dict[str, Any]) -> tuple[Tally, dict[str, Arr
     reported = {f"train_{name}" for name in metrics if name != "return"}
     learning = {name: x for name, x in tally.totals.items() if name not in reported}
     watched = jax.tree.leaves((loop.state.replace(spec=None), learning, returns))
-    finite = jnp.array([jnp.isfinite(leaf).all() for leaf in watched]).all()
+    # Joined first, since a kernel for each leaf would take long to compile.
+    floats = (leaf for leaf in watched if jnp.issubdtype(leaf.dtype, jnp.inexact))
+    finite = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in floats])).all()
     point = {**scores, **groups, **tally.means(), "diverged": ~finite}
     return Tally.create(tally.totals), point
 

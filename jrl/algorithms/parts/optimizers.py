@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 
 from jrl.core.inputs import match_name
 
@@ -29,15 +30,19 @@ def is_built(optimizer: Any) -> bool:
 
 
 def _clipping(limit: float) -> optax.GradientTransformation:
-    """Clip by the global norm. Optax alone cannot mix a float32 limit with bfloat16 gradients."""
-    clip = optax.clip_by_global_norm(limit)
+    """`optax.clip_by_global_norm`, for gradients of any precision and in fewer kernels."""
 
     def update(grads: Any, _: Any) -> Any:
         wide = jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads)
-        clipped, _ = clip.update(wide, optax.EmptyState())
-        return jax.tree.map(lambda new, g: new.astype(g.dtype), clipped, grads)
+        norm = jax.lax.platform_dependent(wide, cpu=optax.tree.norm, default=_joined_norm)
+        scale = jnp.where(norm < limit, 1, limit / norm)
+        return jax.tree.map(lambda new, g: (new * scale).astype(g.dtype), wide, grads)
 
     return optax.stateless(update)
+
+
+def _joined_norm(tree: Any) -> Any:
+    return jnp.linalg.norm(ravel_pytree(tree)[0])
 
 
 Optimizer = Annotated[Any, _clean]

@@ -8,6 +8,8 @@ from typing import Any
 
 import jax
 
+from jrl.core.deferring import deferred
+
 # Their observations tell the time, so nothing follows the last step. gymnax calls it a truncation.
 _FINITE_HORIZON = frozenset(
     {
@@ -58,7 +60,8 @@ def construct(name: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]
 
 def _gymnax() -> Any:
     # Inside `jit`, its constants would become tracers that outlive their trace.
-    with jax.ensure_compile_time_eval():
+    # It draws with these two, which would take most of the time of its import.
+    with jax.ensure_compile_time_eval(), deferred("seaborn", "matplotlib.pyplot"):
         import gymnax
 
     return gymnax

@@ -18,7 +18,8 @@ from jrl.training.loop import Loop, Rounds
 from jrl.training.transfer import Weights
 
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
-_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
+# The lower level compiles up to three times as fast, and what it makes of small loops is no slower.
+_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_backend_optimization_level": 1}
 # A program holds a thousand memory maps or two, and Linux aborts a process that has 65,530.
 _KEPT = 12
 
@@ -41,21 +42,26 @@ class Program:
     ) -> dict[Lane, Self]:
         """Trace on this thread, where the caller's JAX settings hold, and compile on others."""
         pool, count = ThreadPoolExecutor(cores()), np.int32(0)
-        futures: dict[Lane, list[Future[Any]]] = {lane: [] for lane in inputs}
+        futures: dict[Lane, dict[str, Future[Any]]] = {lane: {} for lane in inputs}
 
-        def submit(lane: Lane, stage: Any, *arguments: Any) -> Any:
-            lowered = stage.lower(inputs[lane], *arguments)
-            futures[lane].append(pool.submit(lowered.compile))
-            return lowered.out_info
+        def submit(lane: Lane, name: str, stage: Any, *arguments: Any) -> None:
+            futures[lane][name] = pool.submit(stage.lower(inputs[lane], *arguments).compile)
 
         try:
             jitted = _recent(tuple(inputs), episodes, signature([*inputs.values(), weights]))
             for lane, (start, advance, begin, play) in jitted.items():
-                loop = submit(lane, start, np.float32(0), weights)
-                submit(lane, advance, loop, Rounds(count, count, count, weights is not None))
-                played = submit(lane, begin, loop.state, count)
-                submit(lane, play, loop.replace(collector=None, replay=None), count, played)
-            return {lane: cls(*(each.result() for each in futures[lane])) for lane in futures}
+                # The longest to compile go first, while the others are still being traced.
+                loop = start.eval_shape(inputs[lane], np.float32(0), weights)
+                rounds = Rounds(count, count, count, weights is not None)
+                submit(lane, "advance", advance, loop, rounds)
+                played = begin.eval_shape(inputs[lane], loop.state, count)
+                submit(lane, "play", play, loop.replace(collector=None, replay=None), count, played)
+                submit(lane, "start", start, np.float32(0), weights)
+                submit(lane, "begin", begin, loop.state, count)
+            return {
+                lane: cls(**{name: each.result() for name, each in named.items()})
+                for lane, named in futures.items()
+            }
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
