@@ -4,7 +4,7 @@ RUNNABLE := .venv/.runnable
 READY := .venv/.installed
 SUITES := .venv/.suites
 
-.PHONY: install demo test test-long test-lowest lint docs wheel bench results notebooks
+.PHONY: install demo test test-long test-lowest lint docs wheel bench check-device results notebooks
 
 install: $(READY)
 
@@ -51,6 +51,9 @@ bench: $(SUITES)
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.costs
+
+check-device: $(READY)
+	$(BIN)/python -m benchmarks.device
 
 results: $(SUITES)
 	$(BIN)/python -m benchmarks.results $(ROWS)

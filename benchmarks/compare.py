@@ -10,7 +10,12 @@ from benchmarks.machine import hardware, peak_flops
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, updates
 
-NAMES = {"sb3": "Stable-Baselines3", "benchmarl": "BenchMARL", "flax_conv": "nn.Conv under vmap"}
+NAMES = {
+    "sbx": "SBX",
+    "sb3": "Stable-Baselines3",
+    "benchmarl": "BenchMARL",
+    "flax_conv": "nn.Conv under vmap",
+}
 
 
 def compare(name, rounds):

@@ -10,12 +10,15 @@ from unittest import mock
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import jrl
 from benchmarks import report
 from benchmarks.arguments import choose
+from benchmarks.contenders.with_jrl import algorithm
+from benchmarks.machine import peak_flops
 from benchmarks.worker import Worker
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import CRAFTAX, SMAX, WORKLOADS
 from jrl.experiments.running.placement import cores
 from jrl.experiments.stores.disk import DiskStore
 from jrl.replay import PrioritizedReplay
@@ -96,17 +99,58 @@ def checkpoints():
     return {label: f"{len(seconds)} in {whole:.0f} s, taking {share:.1%} of the time"}
 
 
-def imports():
-    def seconds(modules):
-        line = [sys.executable, "-c", f"import {modules}"]
-        return median(timed(lambda: subprocess.run(line, check=True).returncode) for _ in range(5))
+def in_turns(name, workload, other):
+    """Return the median seconds of jrl and of `other`, and of the machine's peak rate."""
+    workers = [Worker(each, name, workload) for each in ("jrl", other)]
+    laps = [[*(worker.run() for worker in workers), peak_flops()] for _ in range(4)]
+    for worker in workers:
+        worker.close()
+    return np.median(laps[1:], axis=0)
 
-    ours, floor = seconds("jrl.experiments"), seconds("flax.linen, optax")
-    return {"Importing all of jrl": f"{ours:.1f} s, against {floor:.1f} s for Flax and optax"}
+
+def memory():
+    """MAPPO with JaxMARL's settings for SMAX. Only the products of its networks count as work."""
+    whole, env, peak = in_turns("smax", SMAX, "env_alone")
+    algo, spec = algorithm("smax", SMAX), jrl.make(SMAX["env"]).spec
+    state = jax.eval_shape(lambda: algo.init(jax.random.key(0), spec, 1))
+    params = [x.params for x in (*state.actors.values(), *state.critics.values())]
+    weights = sum(x.size for x in jrl.tree.by_path(params, "*kernel").values())
+    # One pass to act, and in each epoch one forward and two backward.
+    passes = (1 + 3 * SMAX["n_epochs"]) * sum(spec.groups.values()) * SMAX["steps"] * SMAX["seeds"]
+    share = 2 * weights * passes / (whole - env) / peak
+    label = "MAPPO with memory on smax/3m"
+    return {
+        label: f"{share:.0%} of peak without the env, which takes {env / whole:.0%} of the time"
+    }
+
+
+def resets():
+    whole, without, _ = in_turns("craftax", CRAFTAX, "no_resets")
+    return {"Resets in PPO on Craftax-Classic": f"{1 - without / whole:.0%} of the time"}
+
+
+def first_sweep(algo, env, folder):
+    """Return the seconds of a new process that makes one short sweep, keeping what it compiles."""
+    call = f"jrl.sweep(jrl.{algo}(), {env!r}, steps=10_000, seeds=2, progress=False)"
+    line = [sys.executable, "-c", f"import jrl; jrl.keep_compiled({folder!r}); {call}"]
+    return timed(lambda: subprocess.run(line, check=True).returncode)
+
+
+def cold_starts():
+    def twice(algo, env):
+        with tempfile.TemporaryDirectory() as folder:
+            return [first_sweep(algo, env, folder) for _ in range(2)]
+
+    return {
+        f"A new process, to the end of a short sweep of {algo}": "{:.1f} s, and {:.1f} s with "
+        "`keep_compiled`".format(*np.median([twice(algo, env) for _ in range(3)], axis=0))
+        for algo, env in [("DQN", "CartPole-v1"), ("MADDPG", "mpe/simple_spread")]
+    }
 
 
 def main():
-    parts = {part.__name__: part for part in (priorities, many_runs, checkpoints, imports)}
+    functions = priorities, many_runs, checkpoints, memory, resets, cold_starts
+    parts = {part.__name__: part for part in functions}
     names = choose(__doc__, parts).names
     measured = report.record("costs", {name: parts[name]() for name in names})
     rows = [row for part in measured.values() for row in part.items()]

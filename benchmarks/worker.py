@@ -1,6 +1,6 @@
 """A process that does one contender's work whenever it is asked, and reports the time."""
 
-import importlib
+import importlib.metadata
 import json
 import os
 import subprocess
@@ -11,16 +11,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENTS = {
-    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", "jax=={jax}"],
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
     "torch": [
         "torch==2.13.0",
         "stable-baselines3==2.9.2",
         "sbx-rl==0.28.0",
-        "jax=={jax}",
         "benchmarl==1.5.2",
         "vmas==1.5.2",
     ],
 }
+JAX = "jaxlib", "jax-cuda", "jax_cuda", "nvidia", "libtpu"
 PEERS = {"rejax": "rejax", "sb3": "torch", "sbx": "torch", "benchmarl": "torch"}
 
 
@@ -59,14 +59,14 @@ class Worker:
 
 def python_for(contender):
     """Return the contender's interpreter, installing a peer apart from jrl."""
-    import jax
-
     if contender not in PEERS:
         return sys.executable
     folder = ROOT / ".peers" / PEERS[contender]
     python, stamp = folder / "bin" / "python", folder / "installed.txt"
-    # A JAX peer gets jrl's version of JAX, so that only the libraries differ.
-    packages = [package.format(jax=jax.__version__) for package in ENVIRONMENTS[folder.name]]
+    # A JAX peer gets jrl's version of JAX and its plugins, so that only the libraries differ.
+    ours = (x for x in importlib.metadata.distributions() if x.name.lower().startswith(JAX))
+    jax = f"jax=={importlib.metadata.version('jax')}"
+    packages = [*ENVIRONMENTS[folder.name], jax, *sorted(f"{x.name}=={x.version}" for x in ours)]
     if not stamp.exists() or stamp.read_text().split() != packages:
         print(f"Installing {contender} in {folder}", file=sys.stderr)
         venv.create(folder, with_pip=True, clear=True, symlinks=True)

@@ -44,6 +44,37 @@ WORKLOADS = {
         "flop_per_update": 46e6,
         "contenders": {"jrl": {}, "flax_conv": {}},
     },
+    "D": {
+        "title": "MAPPO on simple_spread",
+        "env": "mpe/simple_spread",
+        "seeds": 8,
+        "steps": 60_000,
+        "num_envs": 60,
+        "hidden": (64, 64),
+        "n_steps": 100,
+        "n_epochs": 4,
+        "batch_size": 400,
+        "learning_rate": 3e-4,
+        "flop_per_update": 60e6,
+        "contenders": {"jrl": {}, "benchmarl": {"seeds": 2, "steps": 24_000}},
+    },
+    "E": {
+        "title": "SAC on Gymnasium's Pendulum-v1",
+        "env": "Pendulum-v1",
+        "seeds": 2,
+        "steps": 5_100,
+        "num_envs": 1,
+        "hidden": (64, 64),
+        "batch_size": 256,
+        "buffer_size": 100_000,
+        "learning_starts": 100,
+        "flop_per_update": 36e6,
+        "contenders": {
+            "jrl": {"env": "gymnasium/Pendulum-v1"},
+            "sbx": {"steps": 2_100},
+            "sb3": {"steps": 1_100},
+        },
+    },
     "PPO": {
         "title": "PPO on CartPole-v1",
         "env": "CartPole-v1",
@@ -58,6 +89,28 @@ WORKLOADS = {
         "flop_per_update": 14e6,
         "contenders": {"jrl": {}, "rejax": {}},
     },
+}
+
+# These two are timed against jrl itself, with a part of the work left out.
+SMAX = {
+    "env": "smax/3m",
+    "seeds": 2,
+    "steps": 16_384,
+    "num_envs": 128,
+    "n_steps": 128,
+    "sequence_length": 128,
+    "n_epochs": 4,
+    "batch_size": 4_096,
+    "learning_rate": 2e-3,
+    "max_grad_norm": 0.25,
+    "width": 128,
+}
+CRAFTAX = {
+    "env": "craftax/Craftax-Classic-Symbolic-v1",
+    "seeds": 2,
+    "steps": 16_384,
+    "num_envs": 64,
+    "hidden": (64, 64),
 }
 
 

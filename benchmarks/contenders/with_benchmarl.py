@@ -6,7 +6,7 @@ import tempfile
 import warnings
 
 import torch
-from benchmarl.algorithms import MaddpgConfig
+from benchmarl.algorithms import MaddpgConfig, MappoConfig
 from benchmarl.environments import VmasTask
 from benchmarl.experiment import Experiment, ExperimentConfig
 from benchmarl.models import MlpConfig
@@ -17,11 +17,8 @@ from benchmarks.contenders.processes import over_seeds
 ROUND = 25
 
 
-def train(workload, seed):
-    config, task = ExperimentConfig.get_from_yaml(), VmasTask.SIMPLE_SPREAD.get_from_yaml()
-    task.config["max_steps"] = 25
+def maddpg(workload):
     settings = {
-        "max_n_frames": workload["steps"],
         "off_policy_n_envs_per_worker": workload["num_envs"],
         "off_policy_collected_frames_per_batch": ROUND * workload["num_envs"],
         "off_policy_n_optimizer_steps": ROUND,
@@ -29,16 +26,32 @@ def train(workload, seed):
         "off_policy_memory_size": workload["buffer_size"],
         "off_policy_init_random_frames": workload["learning_starts"],
         "share_policy_params": False,
-        "evaluation": False,
-        "render": False,
-        "create_json": False,
-        "loggers": [],
     }
-    mlp = MlpConfig(workload["hidden"], torch.nn.Linear, torch.nn.ReLU)
+    return MaddpgConfig, torch.nn.ReLU, settings
+
+
+def mappo(workload):
+    settings = {
+        "on_policy_n_envs_per_worker": workload["num_envs"],
+        "on_policy_collected_frames_per_batch": workload["n_steps"] * workload["num_envs"],
+        "on_policy_n_minibatch_iters": workload["n_epochs"],
+        "on_policy_minibatch_size": workload["batch_size"],
+        "share_policy_params": True,
+    }
+    return MappoConfig, torch.nn.Tanh, settings
+
+
+def train(workload, seed):
+    config, task = ExperimentConfig.get_from_yaml(), VmasTask.SIMPLE_SPREAD.get_from_yaml()
+    task.config["max_steps"] = 25
+    algorithm, activation, settings = (mappo if "n_epochs" in workload else maddpg)(workload)
+    settings |= {"max_n_frames": workload["steps"], "loggers": []}
+    settings |= dict.fromkeys(("evaluation", "render", "create_json"), False)
+    mlp = MlpConfig(workload["hidden"], torch.nn.Linear, activation)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         warnings.simplefilter("ignore")
         vars(config).update(settings, save_folder=folder)
-        Experiment(task, MaddpgConfig.get_from_yaml(), mlp, seed, config).run()
+        Experiment(task, algorithm.get_from_yaml(), mlp, seed, config).run()
 
 
 def prepare(name, workload):

@@ -3,22 +3,39 @@
 import dataclasses
 
 import jrl
-from jrl.networks import MLPEncoderConfig
+from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
+
+CLASSES = {
+    "B": jrl.MADDPG,
+    "D": jrl.MAPPO,
+    "E": jrl.SAC,
+    "PPO": jrl.PPO,
+    "smax": jrl.MAPPO,
+    "craftax": jrl.PPO,
+}
 
 
 def algorithm(name, workload):
-    cls = {"B": jrl.MADDPG, "PPO": jrl.PPO}.get(name, jrl.DQN)
+    cls = CLASSES.get(name, jrl.DQN)
     fields = {f.name: workload[f.name] for f in dataclasses.fields(cls) if f.name in workload}
-    if name == "PPO":
+    if name == "smax":
+        first = MLPEncoderConfig(hidden_layer_dims=[workload["width"]])
+        gru = {"recurrent_layer_type": "gru", "hidden_dim": workload["width"]}
+        return cls(encoder=RecurrentEncoderConfig(tokenizer_config=first, **gru), **fields)
+    if issubclass(cls, jrl.PPO):
         mlp = MLPEncoderConfig(hidden_layer_dims=workload["hidden"], hidden_layer_activation="tanh")
-        return cls(encoder=mlp, ent_coef=0.01, max_grad_norm=None, **fields)
+        # BenchMARL's agents share a critic, which it applies once.
+        fields |= (
+            {"critic": "shared", "agent_id": False} if name == "D" else {"max_grad_norm": None}
+        )
+        return cls(encoder=mlp, ent_coef=0.01, **fields)
     # The default encoder for MinAtar's images is workload C's network.
     mlp = MLPEncoderConfig(hidden_layer_dims=workload["hidden"]) if "hidden" in workload else None
     fields |= {"n_step": 1, "max_grad_norm": None}
-    if name == "B":
-        networks = {"actor_encoder": mlp, "critic_encoder": mlp}
-        return cls(critic="shared", teammate_actions="buffer", **networks, **fields)
-    return cls(encoder=mlp, loss="mse", double=False, **fields)
+    if cls is jrl.DQN:
+        return cls(encoder=mlp, loss="mse", double=False, **fields)
+    fields |= {"critic": "shared", "teammate_actions": "buffer"} if name == "B" else {}
+    return cls(actor_encoder=mlp, critic_encoder=mlp, **fields)
 
 
 def prepare(name, workload):

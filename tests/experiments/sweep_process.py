@@ -3,6 +3,7 @@
 import argparse
 import os
 import signal
+import time
 from pathlib import Path
 
 import jax
@@ -64,6 +65,7 @@ def main():
     parser.add_argument("--steps", type=int, default=2_000)
     parser.add_argument("--die-in-save", type=int)
     parser.add_argument("--pre-empt", action="store_true")
+    parser.add_argument("--late", type=float, nargs=1, help="seconds that the second host waits")
     parser.add_argument("--devices", type=int)
     parser.add_argument("--host", type=int, nargs=2, metavar=("INDEX", "PORT"))
     args = parser.parse_args()
@@ -76,6 +78,11 @@ def main():
     # Saving at every chance puts many kills inside a save.
     runner.CHECKPOINT_SECONDS, runner.CHECKPOINT_SHARE = 0, np.inf
     die_in_save(args.die_in_save)
+    if args.late and jax.process_index():
+        advance = Batch.advance
+        Batch.advance = lambda batch: (
+            time.sleep(args.late.pop() if args.late else 0) or advance(batch)
+        )
     if args.pre_empt:
         pre_empt(Path(args.directory))
     options = {"steps": args.steps, "seeds": 5, "evaluations": 4, "eval_episodes": 2}

@@ -78,6 +78,12 @@ def test_two_processes_give_the_same_history_as_one(tmp_path, unbroken):
 
 
 @pytest.mark.long
+def test_a_host_waits_for_another_longer_than_a_collective_would(tmp_path, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_collective_timeout_seconds=3")
+    assert as_hosts("dqn", tmp_path, "--late", 45) == [0, 0]
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(("case", "kills"), [("dqn", 7), ("maddpg", 6), ("ppo", 7)])
 def test_sweeps_killed_at_random_moments_end_bit_for_bit_the_same(tmp_path, case, kills):
     def wait_for_checkpoints(directory, process):

@@ -1,0 +1,91 @@
+"""The fast forms of products and convolutions, against the plain ones."""
+
+import re
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jrl
+from jrl.networks import convolution
+from jrl.networks.convolution import Filter
+from jrl.networks.linear import Linear
+from jrl.networks.products import product
+from tests.helpers import assert_close, small_dqn
+
+
+def normal(*shapes):
+    generator = np.random.default_rng(0)
+    return [generator.normal(size=shape).astype(np.float32) for shape in shapes]
+
+
+def derivatives(function, x, kernel):
+    """Return the value with its first and second derivatives, in both modes."""
+
+    def loss(x, kernel):
+        return jnp.sin(function(x, kernel)).mean()
+
+    gradient = jax.grad(loss, (0, 1))
+    both = x, kernel
+    return jax.jvp(function, both, both), jax.jvp(gradient, both, both)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(3, 20), (20, 2), (20, 9), (1, 1)])
+def test_a_narrow_product_has_the_plain_ones_derivatives_under_vmap(inputs, outputs):
+    arguments = normal((2, 3, 5, inputs), (2, inputs, outputs))
+    ours, plain = (jax.jit(jax.vmap(partial(derivatives, f))) for f in (product, jnp.matmul))
+    assert_close(ours(*arguments), plain(*arguments))
+
+
+@pytest.mark.parametrize(
+    "filter", [Filter(4, (3, 2), (2, 1), "valid"), Filter(4, (2, 4), (1, 3), "same")]
+)
+@pytest.mark.parametrize("limit", [2**19, 2_000])
+def test_patches_convolve_as_the_backend_does_whole_or_in_pieces(filter, limit, monkeypatch):
+    monkeypatch.setattr(convolution, "_PATCH_VALUES", limit)
+    arguments = normal((6, 7, 9, 3), (*filter.kernel, 3, 4))
+    ways = convolution.by_patches, convolution.native
+    assert_close(
+        *(jax.jit(partial(derivatives, partial(f, filter)))(*arguments) for f in ways), 1e-4
+    )
+
+
+def lowered(function, *arguments, platform="cuda"):
+    return jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
+
+
+def test_the_backend_chooses_how_to_convolve(key):
+    network = jrl.networks.CNNEncoderConfig(cnn_filter_specifiers=[[4, 3, 1]]).build()
+    (x,) = normal((2, 6, 6, 3))
+    texts = (lowered(network.init_with_output, key, x, platform=p) for p in ("cuda", "tpu", "cpu"))
+    assert ["stablehlo.convolution" in text for text in texts] == [True, True, False]
+
+
+def test_an_accelerator_joins_narrow_parts_into_one_product(key):
+    layer, parts = Linear(20), normal((3, 5), (3, 6))
+    params = jax.eval_shape(layer.init, key, *parts)
+    texts = (lowered(layer.apply, params, *parts, platform=p) for p in ("cuda", "cpu"))
+    assert [text.count("stablehlo.dot_general") for text in texts] == [1, 2]
+
+
+class OwnOutput(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(7, name="output")(nn.Dense(19)(x))
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_only_heads_ask_for_full_precision_in_their_values_and_gradients(noisy, key):
+    algo, spec = small_dqn(encoder=OwnOutput(), noisy=noisy), jrl.make("Acrobot-v1").spec
+    obs, flags = np.zeros((5, 6), np.float32), np.zeros(5, bool)
+    batch = jrl.Transition(obs, np.zeros(5, int), obs[:, 0], obs, flags)
+    with jax.default_matmul_precision(None):
+        text = lowered(algo.update, key, algo.init(key, spec, 100), batch)
+    products = re.findall(r"stablehlo.dot_general.*", text)
+    assert {("7" in re.split(" : ", x)[1], "HIGHEST" in x) for x in products} == {
+        (True, True),
+        (False, False),
+    }
