@@ -56,6 +56,7 @@ PUBLISHED = {
     "sac on Pendulum-v1": "-157.0 at 20k (Zoo)",
     "ppo on gymnasium/LunarLander-v3": "242 at 1M (Zoo)",
     "dqn on gymnasium/LunarLander-v3": "154 at 100k (Zoo)",
+    "sac on gymnasium/HalfCheetah-v5": "6,156 at 100k on v4 (SimbaV2)",
     "mappo on smax/2s3z": "About 0.9 to 1 at 10M (JaxMARL, Mava)",
     "ippo on overcooked/cramped_room": "About 240 at 5M (JaxMARL)",
 }

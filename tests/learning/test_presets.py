@@ -29,6 +29,8 @@ TARGETS = {
     **{f"{name} on smax/2s3z": 0.9 for name in ("mappo", "vdn")},
     "ppo on gymnasium/LunarLander-v3": 242,
     "dqn on gymnasium/LunarLander-v3": 154,
+    "sac on gymnasium/HalfCheetah-v5": 5_500,
+    "pqn on atari/Pong": 0,
     "sac on playground/CartpoleSwingup": 800,
     "ippo on overcooked/cramped_room": 220,
 }

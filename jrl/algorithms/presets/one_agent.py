@@ -42,8 +42,9 @@ _LANDER = _NORMALIZED | {
     "ent_coef": 0.01,
     "learning_rate": 1.5e-3,
 }
+_WIDE_NORMED = MLPEncoderConfig(hidden_layer_dims=(128, 128), hidden_layer_use_layernorm=True)
 _LANDER_Q = {
-    "encoder": MLPEncoderConfig(hidden_layer_dims=(128, 128), hidden_layer_use_layernorm=True),
+    "encoder": _WIDE_NORMED,
     "normalize_observations": True,
     "dueling": True,
     "loss": "huber",
@@ -60,6 +61,19 @@ _SWINGUP = {
     "n_step": 3,
     "gradient_steps": 2,
     "learning_starts": 5_000,
+}
+_CHEETAH = {
+    "actor_encoder": MLPEncoderConfig(hidden_layer_dims=(128, 128)),
+    "critic_encoder": _WIDE_NORMED,
+    "normalize_observations": True,
+    "gamma": 0.98,
+    "gradient_steps": 8,
+    "policy_delay": 2,
+    "tau": 0.02,
+    "learning_starts": 2_000,
+    "actor_learning_rate": 3e-3,
+    "critic_learning_rate": 3e-3,
+    "temperature_rate": 3e-3,
 }
 # The settings and the protocol of Gallici et al. (2025).
 _ATARI = {
@@ -99,5 +113,6 @@ PRESETS = [
     Preset("ppo", "MemoryChain-bsuite", 51_200, _MEMORY),
     Preset("ppo", "gymnasium/LunarLander-v3", 819_200, _LANDER),
     Preset("sac", "playground/CartpoleSwingup", 400_000, _SWINGUP),
+    Preset("sac", "gymnasium/HalfCheetah-v5", 100_000, _CHEETAH),
     *(Preset(name, "Pendulum-v1", 50_000, _PENDULUM) for name in ("ddpg", "td3", "sac")),
 ]
