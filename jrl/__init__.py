@@ -44,7 +44,20 @@ if TYPE_CHECKING:
     from jrl.algorithms.presets import preset
     from jrl.core.caching import keep_compiled
     from jrl.envs import Env, make
-    from jrl.experiments import Results, load_results, render, sweep
+    from jrl.experiments import (
+        Lineage,
+        Population,
+        Results,
+        Study,
+        Tuned,
+        compare,
+        evolve,
+        load_results,
+        load_study,
+        render,
+        sweep,
+        tune,
+    )
     from jrl.spaces import Spec
     from jrl.storage import export, load, save
     from jrl.training import Run, cross_play, evaluate, resume, train
@@ -70,21 +83,28 @@ __all__ = [
     "TD3",
     "VDN",
     "Env",
+    "Lineage",
+    "Population",
     "Rainbow",
     "Results",
     "Run",
     "Spec",
+    "Study",
     "Transition",
+    "Tuned",
     "algorithms",
+    "compare",
     "cross_play",
     "distributions",
     "envs",
     "evaluate",
+    "evolve",
     "experiments",
     "export",
     "keep_compiled",
     "load",
     "load_results",
+    "load_study",
     "losses",
     "make",
     "masks",
@@ -100,6 +120,7 @@ __all__ = [
     "sweep",
     "train",
     "tree",
+    "tune",
     "updates",
     "wrappers",
 ]

@@ -39,7 +39,15 @@ def members(name, cls):
 def signature(value):
     if not (inspect.isfunction(value) or inspect.ismethod(value) or inspect.isclass(value)):
         return ""
-    if value.__name__ in ("Results", "Env", "Replay", "PrioritizedReplay"):
+    if value.__name__ in (
+        "Results",
+        "Study",
+        "Tuned",
+        "Population",
+        "Env",
+        "Replay",
+        "PrioritizedReplay",
+    ):
         return ""
     parameters = inspect.signature(value).parameters.values()
     bare = [

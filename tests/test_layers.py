@@ -35,7 +35,9 @@ LAYERS = {
         {"planning", "statistics"},
         {"stores"},
         {"reporting", "running"},
-        {"plots", "sweeping"},
+        {"campaign", "evolving", "plots"},
+        {"comparing", "searching", "sweeping"},
+        {"tuning"},
     ],
 }
 FILES = {

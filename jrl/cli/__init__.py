@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 
 from jrl.algorithms import ALGORITHMS
 from jrl.algorithms.presets import PRESETS
+from jrl.cli.compare import compare
 from jrl.cli.stored import evaluate, export, plot, render
 from jrl.cli.train import train
+from jrl.cli.tune import tune
 from jrl.core.caching import keep_compiled
 from jrl.core.inputs import match_name
 from jrl.envs import names, suites
@@ -34,6 +36,8 @@ def list_names(args: list[str]) -> None:
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "train": train,
+    "compare": compare,
+    "tune": tune,
     "evaluate": evaluate,
     "plot": plot,
     "render": render,

@@ -52,6 +52,13 @@ def flags_of_env(env: Env) -> dict[str, Flag]:
     return {ENV + name: Flag(x, f"The environment's {name}.", type(x)) for name, x in found}
 
 
+def takes_list(flags: Mapping[str, Flag], name: str) -> bool:
+    """Whether one value of the flag `name`, in any letter case, is itself a list."""
+    flag = {key.lower(): each for key, each in flags.items()}.get(name.lower(), Flag(None, ""))
+    is_sequence = isinstance(flag.default, tuple | list) or getattr(flag.default, "ndim", 0) > 0
+    return is_sequence or typing.get_origin(plain_type(flag.hint)) is tuple
+
+
 def split_names(args: list[str]) -> tuple[list[str], list[str]]:
     """Return the words before the first flag, and the rest."""
     names = list(itertools.takewhile(lambda word: not word.startswith("-"), args))

@@ -23,5 +23,5 @@ def check_image_path(path: str) -> None:
 
 
 def save_figure(ax: Any, path: str) -> None:
-    ax.get_figure(root=True).savefig(as_path(path), dpi=150)
+    ax.get_figure(root=True).savefig(as_path(path), dpi=200)
     print(f"Wrote {path}")

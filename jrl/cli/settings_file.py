@@ -15,19 +15,23 @@ def read_settings(path: str) -> dict[str, Any]:
         content = tomllib.loads(as_path(path).read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
-    settings = _once_each(_flat(content, in_grid=False), path)
+    settings = flattened(content, path)
     for name in (k for k in ("algorithm", "env") if not isinstance(settings.get(k, ""), str)):
         raise ValueError(
             f"{name} in {path} must be a name. Write its settings as flags, such as env_gravity."
         )
     names = _once_each(((name, None) for name in named_in(settings)), path)
-    if isinstance(settings.get("grid"), dict):
-        settings["grid"] = _once_each(_flat(settings["grid"], in_grid=True), path)
-        for name in overridden(names, settings["grid"]):
-            raise ValueError(
-                f"{name} is both a setting and an axis of the grid in {path}. Leave one out."
-            )
+    for table, what in ("grid", "an axis of the grid"), ("space", "in the space"):
+        if isinstance(settings.get(table), dict):
+            settings[table] = _once_each(_flat(settings[table], in_grid=True), path)
+            for name in overridden(names, settings[table]):
+                raise ValueError(f"{name} is both a setting and {what} in {path}. Leave one out.")
     return settings
+
+
+def flattened(table: dict[str, Any], place: str) -> dict[str, Any]:
+    """Return a table of settings under the flags' names."""
+    return _once_each(_flat(table, in_grid=False), place)
 
 
 def named_in(settings: dict[str, Any]) -> Iterator[str]:

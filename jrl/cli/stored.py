@@ -25,6 +25,7 @@ from jrl.training import Run
 _RUN_FLAGS = {
     "seed": Flag(None, "Which run of a sweep.", int),
     "at": Flag(None, "Which grid point of a sweep: gamma=0.9 env_gravity=1.6", tuple[str, ...]),
+    "best": Flag(False, "The run's best policy, in a sweep that had --keep-best.", bool),
 }
 _CODE_FLAGS = {
     name: Flag(None, f"If the run's {name} is your own: module:Name.")
@@ -123,7 +124,9 @@ def _open_run(
     named = {name: options[name] for name in _CODE_FLAGS if options[name]}
     own = {"algo" if k == "algorithm" else k: _code(k, text) for k, text in named.items()}
     try:
-        run = _open(paths[0], own, options["seed"], assignments(options["at"] or ()))
+        run = _open(
+            paths[0], own, options["seed"], assignments(options["at"] or ()), options["best"]
+        )
     except MissingCodeError as error:
         wanted = (f"--{'algorithm' if x == 'algo' else x} module:Name" for x in error.names)
         raise ValueError(f"The run holds code of your own. Add {' '.join(wanted)}.") from None
@@ -142,11 +145,14 @@ def open_for(path: str, algo: Algorithm[Any], env: Env) -> Run:
         return _open(path, {name: known[name] for name in error.names if name in known}, None, {})
 
 
-def _open(path: str, own: dict[str, Any], seed: Any, labels: dict[str, str]) -> Run:
+def _open(
+    path: str, own: dict[str, Any], seed: Any, labels: dict[str, str], best: bool = False
+) -> Run:
     if holds_sweep(as_path(path)):
-        return load_results(path, **own).run(seed, **labels)
-    if seed or labels:
-        raise ValueError(f"--seed and --at choose a run of a sweep, but {path} is not one.")
+        results = load_results(path, **own)
+        return (results.best_run if best else results.run)(seed, **labels)
+    if seed or labels or best:
+        raise ValueError(f"--seed, --at and --best choose a run of a sweep, but {path} is not one.")
     return jrl.storage.load(path, **own)
 
 

@@ -15,9 +15,10 @@ T = TypeVar("T")
 _meetings = itertools.count()
 
 
-def share(jobs: list[T]) -> list[T]:
-    """Return the jobs of this process."""
-    return jobs[jax.process_index() :: jax.process_count()]
+def share(lists: list[list[T]]) -> list[list[T]]:
+    """Return this process's jobs from each list. They are dealt out as from one long one."""
+    count, before = jax.process_count(), itertools.accumulate(map(len, lists), initial=0)
+    return [jobs[(jax.process_index() - next(before)) % count :: count] for jobs in lists]
 
 
 def gather(value: Any) -> list[Any]:

@@ -1,8 +1,29 @@
-"""Many runs at once: placement, progress, resuming, statistics and plots."""
+"""Many runs at once: placement, progress, resuming, searching, statistics and plots."""
 
 from jrl.experiments import plots, statistics
+from jrl.experiments.comparing import compare
+from jrl.experiments.evolving import Lineage, Population, evolve
 from jrl.experiments.reporting.rendering import Episode, render
 from jrl.experiments.reporting.results import Results, load_results
+from jrl.experiments.reporting.study import Study, load_study
+from jrl.experiments.reporting.tuned import Tuned
 from jrl.experiments.sweeping import sweep
+from jrl.experiments.tuning import tune
 
-__all__ = ["Episode", "Results", "load_results", "plots", "render", "statistics", "sweep"]
+__all__ = [
+    "Episode",
+    "Lineage",
+    "Population",
+    "Results",
+    "Study",
+    "Tuned",
+    "compare",
+    "evolve",
+    "load_results",
+    "load_study",
+    "plots",
+    "render",
+    "statistics",
+    "sweep",
+    "tune",
+]

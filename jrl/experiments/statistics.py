@@ -11,6 +11,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 __all__ = [
+    "aggregates",
     "bootstrap_interval",
     "iqm",
     "iqm_interval",
@@ -46,6 +47,22 @@ def probability_of_improvement(scores: ArrayLike, baseline: ArrayLike) -> float:
 def performance_profile(scores: ArrayLike, thresholds: ArrayLike) -> np.ndarray:
     """Return the share of all runs that score above each of `thresholds` `[n]`."""
     return np.mean(_as_scores(scores).reshape(-1, 1) > np.reshape(thresholds, (1, -1)), axis=0)
+
+
+def aggregates(scores: ArrayLike) -> dict[str, tuple[float, float, float]]:
+    """Return the IQM, mean, median and optimality gap, each with its 95% interval.
+
+    The median is that of the tasks' means. The gap is how far runs fall short of 1, on average.
+    """
+    functions: dict[str, Callable[[np.ndarray], Any]] = {
+        "iqm": _iqm,
+        "mean": lambda x: x.mean(axis=(-2, -1)),
+        "median": lambda x: np.median(x.mean(axis=-2), axis=-1),
+        "optimality_gap": lambda x: np.maximum(1 - x, 0).mean(axis=(-2, -1)),
+    }
+    scores = _as_scores(scores)
+    resampled = _resample(scores, np.random.default_rng(0)) * (1 if len(scores) > 1 else np.nan)
+    return {k: (float(f(scores)), *_percentiles(f(resampled), 0.95)) for k, f in functions.items()}
 
 
 def bootstrap_interval(

@@ -18,8 +18,7 @@ from jrl.storage.rebuilding import rebuild
 from jrl.training import Run, stages
 from jrl.training.checks import check_parts, check_same_bounds, check_same_inputs
 from jrl.training.plan import Ledger, round_size
-from jrl.training.run import as_trained, ledger_of
-from jrl.updates import Learner
+from jrl.training.run import as_trained, bare_policy, ledger_of
 
 
 def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
@@ -38,7 +37,7 @@ def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
         raise ValueError(f"{folder} holds something other than a checkpoint. Choose another path.")
     parts = {"state": run.state, "collector": run.collector, "replay": run.replay}
     policy_only = as_switch(policy_only, "policy_only") or run.collector is None
-    parts = strong_types(_policy(run.state) if policy_only else parts)
+    parts = strong_types({"state": bare_policy(run.state)} if policy_only else parts)
     stack, impl = run.key.shape, str(jax.random.key_impl(run.key))
     algo, env = run.algo, run.env
     if stack:
@@ -106,14 +105,6 @@ def _template(
     key = jax.eval_shape(lambda: jax.random.key(0, impl=key_impl))
     loop = stages.loop_shapes(algo, env, key)
     template = {"state": loop.state, "collector": loop.collector, "replay": loop.replay}
-    template = (_policy(loop.state) if policy_only else template) | {"key": key}
+    template = ({"state": bare_policy(loop.state)} if policy_only else template) | {"key": key}
     template |= strong_types({"algo": algo, "env": env}) if stack else {}
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*stack, *x.shape), x.dtype), template)
-
-
-def _policy(state: Any) -> dict[str, Any]:
-    def strip(node: Any) -> Any:
-        is_learner = isinstance(node, Learner)
-        return node.replace(target_params=None, opt_state=None) if is_learner else node
-
-    return {"state": jax.tree.map(strip, state, is_leaf=lambda node: isinstance(node, Learner))}

@@ -37,8 +37,8 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
             )
 
 
-def check_memory(algo: Algorithm[Any], env: Env, episodes: int) -> None:
-    """Refuse a run whose arrays alone are more than the device holds."""
+def check_memory(algo: Algorithm[Any], env: Env, episodes: int, runs: int = 1) -> None:
+    """Refuse `runs` at once whose arrays alone are more than the device holds."""
     held = driver(algo).transitions_held(algo) | {"eval_episodes": episodes}
     if "buffer_size" in held and stacks_frames(env):
         held["buffer_size"] //= 2 * env.spec.observation.shape[0] - 1
@@ -48,7 +48,7 @@ def check_memory(algo: Algorithm[Any], env: Env, episodes: int) -> None:
     needs = check_room(env.spec, held)
     key = jax.eval_shape(jax.random.key, 0)
     state = jax.eval_shape(type(algo).init, strong_types(algo), key, env.spec, np.float32(1))
-    _check_total(needs | {"the networks' widths": tree_bytes(state)})
+    _check_total(needs | {"the networks' widths": tree_bytes(state)}, runs)
 
 
 def check_room(spec: Spec, transitions: dict[str, int]) -> dict[str, int]:
@@ -59,11 +59,12 @@ def check_room(spec: Spec, transitions: dict[str, int]) -> dict[str, int]:
     return needs
 
 
-def _check_total(needs: dict[str, int]) -> None:
-    if sum(needs.values()) > (capacity := total_bytes(jax.local_devices()[0])):
+def _check_total(needs: dict[str, int], runs: int = 1) -> None:
+    if (total := runs * sum(needs.values())) > (capacity := total_bytes(jax.local_devices()[0])):
+        who, size = ("One run", "") if runs == 1 else ("The population", "size or ")
         raise ValueError(
-            f"One run needs {format_bytes(sum(needs.values()))} of memory, but there is "
-            f"{format_bytes(capacity)}. Lower {max(needs, key=needs.__getitem__)}."
+            f"{who} needs {format_bytes(total)} of memory, but there is "
+            f"{format_bytes(capacity)}. Lower {size}{max(needs, key=needs.__getitem__)}."
         )
 
 

@@ -12,13 +12,12 @@ from jrl.algorithms import Algorithm, OffPolicy
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.spaces.readings import kinds_of, read_alike, sizes_of
-from jrl.training.checks import (
-    check_same_inputs,
-)
+from jrl.training.checks import check_same_inputs
 from jrl.training.collector import Collector
 from jrl.training.loop import Loop
 from jrl.training.plan import Ledger, Position, round_size
 from jrl.training.transfer import Weights, check_weights, weights_of
+from jrl.updates import Learner
 
 EVALUATIONS = 20
 EVAL_EPISODES = 32
@@ -85,6 +84,16 @@ def transferred(run: Run, algo: Algorithm[Any], env: Env) -> tuple[Env, Weights]
 def as_trained(env: Env, state: Any) -> Env:
     """Return `env` with its observations read as the networks of `state` read them."""
     return dataclasses.replace(env, spec=read_alike(env.spec, state.spec))
+
+
+def bare_policy(state: Any) -> Any:
+    """Return `state` without the targets and optimizer states that only learning needs."""
+
+    def strip(node: Any) -> Any:
+        is_learner = isinstance(node, Learner)
+        return node.replace(target_params=None, opt_state=None) if is_learner else node
+
+    return jax.tree.map(strip, state, is_leaf=lambda node: isinstance(node, Learner))
 
 
 def as_run(

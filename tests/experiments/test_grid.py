@@ -108,7 +108,7 @@ def test_labels_stay_text_in_plots_and_files(tmp_path):
     ax = plots.learning_curves({"_$^$": results})
     for each in ax, plots.sensitivity(results, "gamma"):
         each.figure.canvas.draw()
-    assert ax.get_legend().get_texts()[0].get_text() == "_$^$ gamma==1+1 (1 seeds)"
+    assert ax.get_legend().get_texts()[0].get_text() == "_$^$, gamma = =1+1"
     results.to_csv(tmp_path / "new" / "a b.csv")
     rows = list(csv.DictReader((tmp_path / "new" / "a b.csv").read_text("utf-8").splitlines()))
     assert [row["gamma"] for row in rows[::4]] == ["'=1+1", *labels[1:]]
@@ -152,8 +152,8 @@ def test_each_point_has_the_time_limit_of_its_own_size_and_no_env_is_made_twice(
 def test_close_values_are_told_apart_wherever_they_are_shown():
     results = sweep(grid={"gamma": [0.9999999, 0.99999999], "tau": [1 / 3]}, seeds=1)
     assert [line.get_label() for line in results.plot().lines] == [
-        "gamma=0.9999999, tau=0.333333 (1 seeds)",
-        "gamma=0.99999999, tau=0.333333 (1 seeds)",
+        "gamma = 0.9999999, tau = 0.333333",
+        "gamma = 0.99999999, tau = 0.333333",
     ]
     ticks = plots.sensitivity(results, "gamma").get_xticklabels()
     assert [tick.get_text() for tick in ticks] == ["0.9999999", "0.99999999"]

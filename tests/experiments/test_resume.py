@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.experiments.running import placement, runner
+from jrl.experiments.running import placement, runner, scheduler
 from jrl.experiments.running.batch import Batch
 from jrl.testing import Endless, count_compilations
 from tests.helpers import assert_same, small_dqn, sweep
@@ -45,15 +45,17 @@ def test_after_ctrl_c_the_same_call_carries_on_exactly(tmp_path, monkeypatch, on
         if point["step"] == 200:
             raise KeyboardInterrupt
 
-    run, runners = runner.Runner.run, []
+    run, schedulers = scheduler._Scheduler.run, []
     with monkeypatch.context() as patch:
         patch.setattr(
-            runner.Runner, "run", lambda self, *args: runners.append(self) or run(self, *args)
+            scheduler._Scheduler,
+            "run",
+            lambda self, *args: schedulers.append(self) or run(self, *args),
         )
         patch.setattr(
             Batch,
             "advance",
-            lambda batch: (batch.rounds < 50 or runners[0]._stop.wait(60)) and advance(batch),
+            lambda batch: (batch.rounds < 50 or schedulers[0]._stop.wait(60)) and advance(batch),
         )
         with pytest.raises(KeyboardInterrupt):
             sweep(**options, callback=ctrl_c)

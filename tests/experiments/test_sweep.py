@@ -73,7 +73,7 @@ def test_a_wave_narrows_when_the_compiled_program_needs_more_than_was_guessed(mo
     peaks = iter([2 * 10**7, 8 * 10**6])
     monkeypatch.setattr(runner.Program, "peak_bytes", lambda self: next(peaks))
     design = Design.create(small_dqn(), "CartPole-v1", None, 5, 400, 4, 32)
-    ((lane, _),) = runner.Runner(design.runs(), design, Store()).compile()
+    ((lane, _),) = runner.Runner(design.runs(), design, Store()).compile([], lambda: None)
     assert lane.width == 2
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -38,16 +38,10 @@ class Axis(NamedTuple):
 def read_axes(algo: Algorithm[Any], env: Env, grid: Any, seeds: int) -> dict[str, Axis]:
     """Return the axes under the names of `settings_of`."""
     if not isinstance(grid, Mapping):
-        raise ValueError(f'grid must be like {{"learning_rate": [3e-4, 1e-3]}}, not {grid!r}.')
-    known = list(settings_of(algo, env)) if grid else []
-    if may_take_more(env):
-        lower = {name.lower() for name in known}
-        known += [k for k in grid if str(k).startswith(ENV) and k.lower() not in lower]
-    given = {match_name(name, known, "grid axis"): grid[name] for name in grid}
-    if len(given) < len(grid):
-        raise ValueError(f"grid names an axis twice: {list(grid)}.")
-    for name in given.keys() & {"seed", "step", "transitions"}:
-        raise ValueError(f"The results have their own {name!r}. Rename that field to vary it.")
+        raise ValueError(
+            f'grid must be like {{"learning_rate": [3e-4, 1e-3]}} or a list of dicts, not {grid!r}.'
+        )
+    given = dict(zip(read_names(algo, env, grid, "grid axis"), grid.values(), strict=True))
     values = {name: _values(name, each) for name, each in given.items()}
     if (runs := seeds * math.prod(map(len, values.values()))) > MAX_RUNS:
         raise ValueError(f"The grid asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
@@ -57,6 +51,20 @@ def read_axes(algo: Algorithm[Any], env: Env, grid: Any, seeds: int) -> dict[str
         names = distinct(name, list(map(str, each))) if isinstance(each, Mapping) else None
         axes[name] = Axis(floats or values[name], names, bool(floats))
     return axes
+
+
+def read_names(algo: Algorithm[Any], env: Env, typed: Collection[Any], kind: str) -> list[str]:
+    """Return the names of the settings to vary, as `settings_of` spells them."""
+    known = list(settings_of(algo, env)) if typed else []
+    if may_take_more(env):
+        lower = {name.lower() for name in known}
+        known += [k for k in typed if str(k).startswith(ENV) and k.lower() not in lower]
+    names = [match_name(name, known, kind) for name in typed]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{list(typed)} names a {kind} twice.")
+    for name in set(names) & {"seed", "step", "transitions"}:
+        raise ValueError(f"The results have their own {name!r}. Rename that field to vary it.")
+    return names
 
 
 def read_seeds(seeds: Any) -> list[int]:

@@ -16,10 +16,15 @@ ENV = "env_"
 
 def settings_of(algo: Algorithm[Any], env: Env) -> dict[str, Any]:
     """Return all that can be changed by name: `gamma`, `encoder.hidden_dim`, `env_gravity`."""
+    return own_settings(algo, env) | {ENV + name: x for name, x in keywords(env).items()}
+
+
+def own_settings(algo: Algorithm[Any], env: Env) -> dict[str, Any]:
+    """Return those of `settings_of` that are the algorithm's or its encoders'."""
     found = {name: getattr(algo, name) for name in field_types(type(algo))}
     for name, config in configs_of(algo, env).items():
         found |= {f"{name}.{field}": getattr(config, field) for field in field_types(type(config))}
-    return found | {ENV + name: value for name, value in keywords(env).items()}
+    return found
 
 
 def of_env(algo: Algorithm[Any], changes: dict[str, Any]) -> dict[str, Any]:

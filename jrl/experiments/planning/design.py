@@ -9,10 +9,12 @@ import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.compile_keys import signature
-from jrl.core.inputs import as_int, strong_types
+from jrl.core.inputs import as_int, as_switch, strong_types
 from jrl.envs import Env, make
 from jrl.experiments.planning import grid as grids
+from jrl.experiments.planning import trials
 from jrl.experiments.planning.axes import read_axes, read_seeds
+from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.grid import Point, Track
 from jrl.experiments.planning.outline import Outline, RunId
 from jrl.spaces.readings import readings_of
@@ -40,6 +42,8 @@ class Design:
         plans: The plan of each variant.
         weights: What every run starts from, if not from scratch.
         readings: The format under whose readings of observations those weights were trained.
+        keep_best: What a run's best policy is chosen by, if that is kept.
+        scores_start: The policy is evaluated before training too, for the start of its curve.
     """
 
     outline: Outline
@@ -48,6 +52,8 @@ class Design:
     episodes: int
     weights: Weights | None
     readings: int
+    keep_best: Criterion | None
+    scores_start: bool
 
     @classmethod
     def create(
@@ -60,29 +66,31 @@ class Design:
         evaluations: Any,
         episodes: Any,
         start_from: Any = None,
+        keep_best: Any = False,
         track: Track = lambda items, count: items,
     ) -> Self:
         steps, seeds = as_int(steps, "steps", minimum=1), read_seeds(seeds)
         episodes = as_episodes(episodes, "eval_episodes")
         check_algorithm(algo)
-        env, variants, weights, readings = make(env), [], None, 2
-        axes = read_axes(algo, env, {} if grid is None else grid, len(seeds))
-        for variant in grids.variants(algo, env, axes, track):
-            for corner in grids.corners(variant, axes):
-                check_fit(*corner)
-            check_memory(*variant, episodes)
+        env, grid = make(env), {} if grid is None else grid
+        read = _of_trials if isinstance(grid, list | tuple) else _of_grid
+        variants, shape = read(algo, env, grid, len(seeds), track)
+        weights, readings, best = None, 2, None
+        for variant in track(variants, len(variants)):
+            check_memory(variant.algo, variant.env, episodes)
             if start_from is not None:
                 trained, weights = transferred(start_from, *variant)
                 readings = readings_of(trained.spec)
-            variants.append(variant)
+            if metric := _metric_to_keep(keep_best):
+                best = Criterion.read(metric, *variant)
         coarsest = max((variant.algo for variant in variants), key=round_size)
         evaluations = len(Plan.create(coarsest, steps, evaluations).stops)
         begin = Position(trained=start_from is not None)
         plans = [Plan.create(variant.algo, steps, evaluations, begin) for variant in variants]
-        floats = {name: axis.values for name, axis in axes.items() if axis.traced}
-        labels, evaluated_at = grids.labels_of(axes, variants), [plan.steps for plan in plans]
-        outline = Outline(type(algo).__name__, env.name, labels, floats, seeds, steps, evaluated_at)
-        return cls(outline, variants, plans, episodes, jax.device_get(weights), readings)
+        shape |= {"seeds": seeds, "steps": steps, "evaluated_at": [plan.steps for plan in plans]}
+        outline = Outline(type(algo).__name__, env.name, **shape)
+        weights = jax.device_get(weights)
+        return cls(outline, variants, plans, episodes, weights, readings, best, evaluations > 1)
 
     def point(self, index: int) -> Point:
         variant = self.variants[self.outline.variant(index)]
@@ -98,14 +106,41 @@ class Design:
     def runs(self) -> list[RunId]:
         return [(index, seed) for index in range(self.outline.size) for seed in self.outline.seeds]
 
+    def variants_of(self, runs: list[RunId]) -> list[int]:
+        return self.outline.variant(np.array([index for index, _ in runs], int)).tolist()
+
     def by_program(self, runs: list[RunId]) -> list[list[RunId]]:
         """Group the runs that differ only in what is traced."""
         numbers: dict[Any, int] = {}
         programs = [
             numbers.setdefault(signature(strong_types(x)), len(numbers)) for x in self.variants
         ]
-        variants = self.outline.variant(np.array([index for index, _ in runs], int)).tolist()
         groups = defaultdict(list)
-        for run, variant in zip(runs, variants, strict=True):
+        for run, variant in zip(runs, self.variants_of(runs), strict=True):
             groups[programs[variant]].append(run)
         return list(groups.values())
+
+
+def _of_grid(algo: Any, env: Env, grid: Any, seeds: int, track: Track) -> tuple[list[Point], Any]:
+    axes, variants = read_axes(algo, env, grid, seeds), []
+    for variant in grids.variants(algo, env, axes, track):
+        for corner in grids.corners(variant, axes):
+            check_fit(*corner)
+        variants.append(variant)
+    floats = {name: axis.values for name, axis in axes.items() if axis.traced}
+    return variants, {"grid": grids.labels_of(axes, variants), "floats": floats}
+
+
+def _of_trials(algo: Any, env: Env, grid: Any, seeds: int, track: Track) -> tuple[list[Point], Any]:
+    listed = trials.read_trials(algo, env, grid, seeds)
+    variants = list(trials.variants(algo, env, listed, track))
+    for variant in variants:
+        check_fit(*variant)
+    axis = {trials.TRIAL: list(range(len(listed)))}
+    return variants, {"grid": axis, "floats": {}, "trials": trials.labels_of(listed, variants)}
+
+
+def _metric_to_keep(keep_best: Any) -> str | None:
+    if isinstance(keep_best, str) and keep_best.strip().lower() not in ("true", "false"):
+        return keep_best
+    return "eval_return" if as_switch(keep_best, "keep_best") else None

@@ -10,6 +10,7 @@ import numpy as np
 
 from jrl.core.identity import digest, name_of
 from jrl.core.inputs import as_float
+from jrl.core.settings import Settings
 
 Labels = dict[str, list[Any]]
 """Each axis's labels, which are all numbers, all flags or all text."""
@@ -17,12 +18,27 @@ Labels = dict[str, list[Any]]
 
 def labels_for(name: str, cleaned: list[Any]) -> list[Any]:
     """Return an axis's labels from its clean values, so that "2e4" and 20000 get the same one."""
+    return distinct(name, label_each(cleaned))
+
+
+def label_each(cleaned: list[Any]) -> list[Any]:
+    """Return labels that are equal only where the values are."""
     labels = [x.item() if getattr(x, "ndim", None) == 0 else x for x in cleaned]
-    if {type(x) for x in labels} not in ({int}, {float}, {int, float}, {bool}):
-        texts = [_text(x) for x in labels]
-        counts, pairs = Counter(texts), zip(texts, labels, strict=True)
-        labels = [text if counts[text] == 1 else f"{text} {digest(x)[:4]}" for text, x in pairs]
-    return distinct(name, labels)
+    if {type(x) for x in labels} in ({int}, {float}, {int, float}, {bool}):
+        return labels
+    pairs = [(_text(x), digest(x)[:4]) for x in labels]
+    counts = Counter(text for text, _ in set(pairs))
+    return [text if counts[text] == 1 else f"{text} {mark}" for text, mark in pairs]
+
+
+def short_label(value: Any) -> Any:
+    """Return a number or a flag as it is, a config by its class, and anything else as text."""
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(value, int | float):
+        return value
+    if _is_named(value) or "\n" in str(value) or " at 0x" in str(value):
+        return name_of(value) if _is_named(value) else f"{name_of(value)} {digest(value)[:4]}"
+    return _text(value)
 
 
 def distinct(name: str, labels: list[Any]) -> list[Any]:
@@ -71,6 +87,10 @@ def find_label(name: str, labels: list[Any], value: Any) -> Any:
     if not matches:
         raise ValueError(f"{name} must be one of {labels}, not {value!r}.")
     return matches[0]
+
+
+def _is_named(value: Any) -> bool:
+    return isinstance(value, Settings) or hasattr(value, "__name__")
 
 
 def _items(label: Any) -> list[str]:

@@ -24,6 +24,7 @@ class Outline:
     Attributes:
         floats: The values of each axis that is traced, and so needs no compilation of its own.
         evaluated_at: For each variant, the transitions done at each evaluation.
+        trials: If the one axis is a list of trials, the labels of the settings that they change.
     """
 
     algorithm: str
@@ -33,6 +34,7 @@ class Outline:
     seeds: list[int]
     steps: int
     evaluated_at: list[list[int]]
+    trials: Labels = dataclasses.field(default_factory=dict)
 
     @property
     def title(self) -> str:

@@ -11,18 +11,24 @@ from tqdm.auto import tqdm
 
 from jrl.experiments.planning.outline import Outline, RunId
 
+Points = dict[RunId, dict[str, Any]]
+
 
 class Meter:
     """Counts transitions, and shows nothing."""
 
-    def __init__(self, outline: Outline, done: int, total: int) -> None:
-        self.outline, self.done, self.total = outline, done, total
+    def __init__(self, title: str, runs: int, done: int, total: int) -> None:
+        self.title, self.done, self.total = title, done, total
 
     def begin(self) -> None:
         """Note that compiling has ended."""
 
-    def update(self, transitions: int, points: dict[RunId, dict[str, Any]]) -> None:
-        """Take in a moment's work, and the evaluations that it ended with."""
+    def update(self, transitions: int, title: str, outline: Outline, points: Points) -> None:
+        """Take in a moment's work of one sweep, and the evaluations that it ended with."""
+        self.done += transitions
+
+    def skip(self, transitions: int) -> None:
+        """Count work that need not be done."""
         self.done += transitions
 
     def close(self) -> None:
@@ -30,16 +36,20 @@ class Meter:
 
 
 class Bar(Meter):
-    def __init__(self, outline: Outline, done: int, total: int) -> None:
-        super().__init__(outline, done, total)
+    def __init__(self, title: str, runs: int, done: int, total: int) -> None:
+        super().__init__(title, runs, done, total)
         # A first estimate from less than a second of work can be off by days.
         counts = {"initial": done, "total": total, "mininterval": 1, "miniters": 1}
-        self._bar = tqdm(desc=outline.title, unit="step", unit_scale=True, **counts)
+        self._bar = tqdm(desc=title, unit="step", unit_scale=True, **counts)
 
     def begin(self) -> None:
         self._bar.unpause()
 
-    def update(self, transitions: int, points: dict[RunId, dict[str, Any]]) -> None:
+    def update(self, transitions: int, title: str, outline: Outline, points: Points) -> None:
+        self.skip(transitions)
+
+    def skip(self, transitions: int) -> None:
+        super().skip(transitions)
         self._bar.update(transitions)
 
     def close(self) -> None:
@@ -47,33 +57,33 @@ class Bar(Meter):
 
 
 class Lines(Meter):
-    def __init__(self, outline: Outline, done: int, total: int) -> None:
-        super().__init__(outline, done, total)
+    def __init__(self, title: str, runs: int, done: int, total: int) -> None:
+        super().__init__(title, runs, done, total)
         self._began = time.monotonic()
-        self._print(f"{outline.size * len(outline.seeds):,} runs")
+        self._print(title, f"{runs:,} run" + "s" * (runs != 1))
 
-    def update(self, transitions: int, points: dict[RunId, dict[str, Any]]) -> None:
-        super().update(transitions, points)
+    def update(self, transitions: int, title: str, outline: Outline, points: Points) -> None:
+        super().update(transitions, title, outline, points)
         if points:
             run, first = next(iter(points.items()))
-            who = self.outline.name(run) if len(points) == 1 else f"mean of {len(points):,} runs"
+            who = outline.name(run) if len(points) == 1 else f"mean of {len(points):,} runs"
             names = sorted(
                 (k for k in first if k.startswith(("eval_", "train_"))), key=_returns_first
             )
             means = (f"{k} {np.mean([x[k] for x in points.values()]):.4g}" for k in names)
-            self._print(f"{who} at step {first['step']:,}: {', '.join(means)}")
+            self._print(title, f"{who} at step {first['step']:,}: {', '.join(means)}")
 
-    def _print(self, text: str) -> None:
+    def _print(self, title: str, text: str) -> None:
         counts = "/".join(map(tqdm.format_sizeof, (self.done, self.total)))
         elapsed = tqdm.format_interval(time.monotonic() - self._began)
-        print(f"{self.outline.title} [{counts}, {elapsed}] {text}", file=sys.stderr, flush=True)
+        print(f"{title} [{counts}, {elapsed}] {text}", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
-def meter(outline: Outline, done: int, total: int, shown: bool) -> Iterator[Meter]:
+def meter(title: str, runs: int, done: int, total: int, shown: bool) -> Iterator[Meter]:
     """Yield the meter that suits where standard error goes."""
     kind = Meter if not shown else Bar if _on_screen() else Lines
-    with contextlib.closing(kind(outline, done, total)) as chosen:
+    with contextlib.closing(kind(title, runs, done, total)) as chosen:
         yield chosen
 
 

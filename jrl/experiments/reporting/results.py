@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jrl.core.inputs import as_int, as_output, as_path, match_name
+from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.grid import Point
 from jrl.experiments.planning.labels import find_label
 from jrl.experiments.planning.outline import Outline, RunId
-from jrl.experiments.reporting import figures, tables
+from jrl.experiments.reporting import tables
+from jrl.experiments.reporting.words import rounded
 from jrl.experiments.statistics import iqm, iqm_interval
 from jrl.experiments.stores import directory as directories
 from jrl.experiments.stores.record import Record, outline_of
-from jrl.experiments.stores.store import History, Store
+from jrl.experiments.stores.store import Progress, Store
 from jrl.storage.rebuilding import rebuild
 from jrl.training import Run
 
@@ -33,12 +35,15 @@ class Results:
     def __init__(
         self,
         outline: Outline,
-        histories: Mapping[RunId, History],
+        progress: Mapping[RunId, Progress],
         store: Store,
         settings: Callable[[int], Point],
+        keep_best: Criterion | None,
     ) -> None:
-        self._outline, self._histories = outline, histories
-        self._store, self._settings = store, settings
+        self._outline, self._store, self._settings = outline, store, settings
+        self._histories = {run: each.history for run, each in progress.items()}
+        self._starts = {run: each.start for run, each in progress.items() if each.start}
+        self._keep_best = keep_best
 
     @functools.cached_property
     def history(self) -> "xr.Dataset":
@@ -60,7 +65,7 @@ class Results:
 
         Runs that diverged are named in the last column, and left out of the others.
         """
-        import pandas as pd
+        from jrl.experiments.reporting.frames import Frame
 
         grid, final, rows = self._outline.grid, self.scores(metric).values[..., -1], []
         diverged = defaultdict(list)
@@ -71,33 +76,32 @@ class Results:
             scores = scores[~np.isnan(scores)]
             low, high = iqm_interval(scores)
             row = {"iqm": iqm(scores), "ci_low": low, "ci_high": high, "seeds": len(scores)}
-            rows.append(
-                self._outline.labels(point) | row | {"diverged": ", ".join(diverged[point])}
-            )
-        if not grid:
-            return pd.DataFrame(rows, index=[self._outline.algorithm])
-        return pd.DataFrame(rows).set_index(list(grid))
+            labels = self._outline.labels(point)
+            labels |= {name: each[point] for name, each in self._outline.trials.items()}
+            rows.append(labels | row | {"diverged": ", ".join(diverged[point])})
+        return Frame(rows).set_index(list(grid)) if grid else Frame(rows, [self._outline.algorithm])
 
     def plot(self, metric: str = "eval_return", ax: "Axes | None" = None) -> "Axes":
         """Draw each grid point's learning curve: the IQM over seeds, with its 95% interval."""
-        scores = {"" if self._outline.grid else self._outline.algorithm: self.scores(metric)}
-        return figures.over_steps(scores, self._outline.env, metric, ax)
+        from jrl.experiments.reporting.figures import over_steps
+
+        scores, outline = curves_of(self, metric), self._outline
+        label = "" if outline.grid else outline.algorithm
+        return over_steps({label: scores}, outline.env, str(scores.name), ax)
 
     def run(self, seed: int | None = None, **labels: Any) -> Run:
         """Return one run, by its seed and grid values. One that has no rivals may be left out."""
-        outline = self._outline
-        given = {match_name(name, outline.grid, "grid axis"): x for name, x in labels.items()}
-        given |= {} if seed is None else {"seed": as_int(seed, "seed")}
-        chosen = {}
-        for name, options in (outline.grid | {"seed": outline.seeds}).items():
-            if name not in given and len(options) > 1:
-                raise ValueError(f"Choose {name} from {options}.")
-            chosen[name] = find_label(name, options, given.get(name, options[0]))
-        point = outline.point(
-            {name: outline.grid[name].index(chosen[name]) for name in outline.grid}
-        )
-        job = Job(*self._settings(point), (point, chosen["seed"]))
-        return self._store.run(job, outline.steps_at(point))
+        return self._store.run(*self._find(seed, labels))
+
+    def best_run(self, seed: int | None = None, **labels: Any) -> Run:
+        """Return a run's policy at its best evaluation, in a sweep that had `keep_best`.
+
+        It acts, evaluates, saves and exports, but cannot train on. Its history ends at that point,
+        whose score was chosen for being the best: evaluate it afresh for one to report.
+        """
+        if self._keep_best is None:
+            raise ValueError("This sweep kept only final policies. Run it with keep_best=True.")
+        return self._store.best_run(*self._find(seed, labels), self._keep_best)
 
     def to_csv(self, path: str | Path) -> None:
         """Write the history, with a row for each run and evaluation."""
@@ -106,6 +110,19 @@ class Results:
     def to_netcdf(self, path: str | Path) -> None:
         """Write the history, for `xarray.open_dataset`."""
         tables.write_netcdf(self.history, as_output(path))
+
+    def _find(self, seed: Any, labels: dict[str, Any]) -> tuple[Job, list[int]]:
+        """Return a run's job, and the transitions done at each of its evaluations."""
+        outline = self._outline
+        given = {match_name(name, outline.grid, "grid axis"): x for name, x in labels.items()}
+        given |= {} if seed is None else {"seed": as_int(seed, "seed")}
+        chosen = {}
+        for name, options in (outline.grid | {"seed": outline.seeds}).items():
+            if name not in given and len(options) > 1:
+                raise ValueError(f"Choose {name} from {options}.")
+            chosen[name] = find_label(name, options, given.get(name, options[0]))
+        point = outline.point({k: outline.grid[k].index(chosen[k]) for k in outline.grid})
+        return Job(*self._settings(point), (point, chosen["seed"])), outline.steps_at(point)
 
     def _diverged_runs(self) -> list[RunId]:
         rows = {seed: row for row, seed in enumerate(self._outline.seeds)}
@@ -116,7 +133,25 @@ class Results:
         steps, table = int(self.history.step[-1]), self.summary()
         for name, texts in self._outline.texts.items():
             table = table.rename(texts, level=name)
-        return f"{self._outline.env} after {steps:,} steps\n{table.to_string()}"
+        return f"{self._outline.env} after {steps:,} steps\n{table.to_string(float_format=rounded)}"
+
+
+def curves_of(results: Results, metric: str) -> "xr.DataArray":
+    """Return `results.scores(metric)`, from step 0 if the untrained policies were scored."""
+    scores = results.scores(metric).drop_vars("transitions", errors="ignore")
+    return with_start(results, scores).where(scores.notnull().any("step"))
+
+
+def with_start(results: Results, values: "xr.DataArray") -> "xr.DataArray":
+    """Return a metric's `(*grid, seed, step)` with step 0 before the rest, if that is known."""
+    name, outline = str(values.name), results._outline
+    starts = {run: {name: [x[name]]} for run, x in results._starts.items() if name in x}
+    if not starts:
+        return values
+    steps = [0, *values.step.values.tolist()]
+    longer = values.reindex(step=steps)
+    longer[..., 0] = tables.as_dataset(outline, starts)[name].values[..., 0]
+    return longer
 
 
 def load_results(directory: str | Path, **own: Any) -> Results:
@@ -125,12 +160,13 @@ def load_results(directory: str | Path, **own: Any) -> Results:
     Histories need nothing more. For `Results.run`, give your own objects as for `jrl.load`.
     """
     stored, store = directories.read(as_path(directory))
-    histories = {run: progress.history for run, progress in store.progress.items()}
-    return Results(outline_of(stored), histories, store, functools.partial(_rebuild, stored, own))
+    settings = functools.partial(_rebuild, stored, own)
+    best = stored["keep_best"] and Criterion.of(stored["keep_best"])
+    return Results(outline_of(stored), store.progress, store, settings, best)
 
 
 def _rebuild(stored: Record, own: dict[str, Any], point: int) -> Point:
     outline = outline_of(stored)
-    varied = {name.partition(".")[0] for name in outline.grid}
+    varied = {name.partition(".")[0] for name in outline.grid | outline.trials}
     variant = Point(*rebuild(stored["points"][outline.variant(point)], own, varied))
     return variant.with_floats(outline.floats_at(point))

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jrl.experiments.planning.outline import Outline, RunId
+from jrl.experiments.planning.trials import TRIAL
 from jrl.experiments.stores.store import History
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
 
@@ -38,8 +40,9 @@ def as_dataset(outline: Outline, histories: Mapping[RunId, History]) -> "xr.Data
         # Rounds of different sizes end at different counts, so the shared axis is the nominal one.
         coords["step"] = [-(-outline.steps * point // count) for point in range(1, count + 1)]
         coords["transitions"] = (*grid, "step"), transitions
+    coords |= {name: (TRIAL, labels) for name, labels in outline.trials.items()}
     # A grid over SAC's `temperature` shares its name with that metric.
-    variables = {name + "_metric" * (name in grid): (dims, x) for name, x in data.items()}
+    variables = {name + "_metric" * (name in coords): (dims, x) for name, x in data.items()}
     return xr.Dataset(variables, coords, {"algorithm": outline.algorithm, "env": outline.env})
 
 
@@ -51,16 +54,21 @@ def points_of(outline: Outline) -> np.ndarray:
 
 def write_csv(history: "xr.Dataset", path: Path) -> None:
     """Write one row for each run and evaluation."""
+    as_csv(history.to_dataframe(list(history["diverged"].dims)).reset_index(), path)
+
+
+def as_csv(table: "pd.DataFrame", path: Path | None = None) -> Any:
+    """Write or return the columns of `table`, in which text stays text."""
 
     def as_text(value: Any) -> Any:
         # A spreadsheet would run this as a formula.
         is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{value}" if is_formula else value
 
-    table = history.to_dataframe(list(history["diverged"].dims)).reset_index()
+    table = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].map(as_text)
-    table.rename(columns=as_text).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+    return table.rename(columns=as_text).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
 
 
 def write_netcdf(history: "xr.Dataset", path: Path) -> None:

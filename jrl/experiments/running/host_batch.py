@@ -72,6 +72,6 @@ class HostBatch(Batch):
             while time.monotonic() < until:
                 next(self._evaluation)
         except StopIteration as end:
-            self._evaluation = None
-            return self._noted(end.value)
+            self.loop, self._evaluation = self._session.loop, None
+            return self._rows(end.value)
         return []

@@ -20,14 +20,27 @@ class Lane(NamedTuple):
     device: Any
     width: int | None
 
+    def is_free(self, busy: list["Lane"]) -> bool:
+        """Whether it can work beside `busy`. A `vmap` needs a device, and a single run a core."""
+        if self.width is None:
+            return len(busy) < threads() and not any(x.width for x in busy)
+        return self.device in idle(busy)
 
-def lanes(runs: int, run_bytes: int, host_bytes: int = 0, alone: bool = False) -> list[Lane]:
+
+def idle(busy: list[Lane]) -> list[Any]:
+    """Return the local devices that no lane in `busy` is on."""
+    return [device for device in jax.local_devices() if all(x.device != device for x in busy)]
+
+
+def lanes(
+    runs: int, run_bytes: int, host_bytes: int = 0, alone: bool = False, devices: Any = None
+) -> list[Lane]:
     """Return lanes that keep the hardware busy with `runs` runs, within its memory.
 
     A run takes `run_bytes` on its device, and `host_bytes` beside that of an accelerator. Runs
-    that must go `alone` get a thread each on any device.
+    that must go `alone` get a thread each on any device. `devices` are those to use, if not all.
     """
-    devices = jax.local_devices()
+    devices = devices or jax.local_devices()
     free = min(free_bytes(device) for device in devices)
     fit = free // run_bytes
     if fit < 1:
@@ -36,7 +49,7 @@ def lanes(runs: int, run_bytes: int, host_bytes: int = 0, alone: bool = False) -
             f"{format_bytes(free)} is free. Lower buffer_size or num_envs."
         )
     if alone or not vmaps(devices[0]):
-        count = min(max(cores(), len(devices)), runs, fit)
+        count = min(threads(), runs, fit)
         return [Lane(devices[index % len(devices)], None) for index in range(count)]
     fit = max(1, min(fit, free_host_bytes() // max(1, host_bytes * len(devices))))
     # Equal widths in the fewest waves, so that one compilation serves all with little padding.
@@ -52,6 +65,11 @@ def vmaps(device: Any) -> bool:
     neighbours.
     """
     return device.platform != "cpu"
+
+
+def threads() -> int:
+    """Return how many runs that share no `vmap` are trained at once."""
+    return max(cores(), jax.local_device_count())
 
 
 def cores() -> int:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
 import jax
@@ -38,9 +38,16 @@ class Program:
 
     @classmethod
     def compile(
-        cls, inputs: Mapping[Lane, Any], episodes: int, weights: Weights | None
+        cls,
+        inputs: Mapping[Lane, Any],
+        episodes: int,
+        weights: Weights | None,
+        meanwhile: Callable[[], None],
     ) -> dict[Lane, Self]:
-        """Trace on this thread, where the caller's JAX settings hold, and compile on others."""
+        """Trace on this thread, where the caller's JAX settings hold, and compile on others.
+
+        `meanwhile` is called now and then, while this thread waits.
+        """
         pool, count = ThreadPoolExecutor(cores()), np.int32(0)
         futures: dict[Lane, dict[str, Future[Any]]] = {lane: {} for lane in inputs}
 
@@ -58,6 +65,8 @@ class Program:
                 submit(lane, "play", play, loop.replace(collector=None, replay=None), count, played)
                 submit(lane, "start", start, np.float32(0), weights)
                 submit(lane, "begin", begin, loop.state, count)
+            while wait([x for named in futures.values() for x in named.values()], 0.1).not_done:
+                meanwhile()
             return {
                 lane: cls(**{name: each.result() for name, each in named.items()})
                 for lane, named in futures.items()

@@ -1,18 +1,14 @@
-"""Train many runs on many lanes, while the main thread shows progress and hears signals."""
+"""Training the runs that share one compiled program."""
 
 import collections
 import contextlib
 import itertools
-import queue
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
 import jax
 
-from jrl.core import signals
 from jrl.core.memory import free_bytes, tree_bytes
 from jrl.envs.env import is_on_host
 from jrl.experiments.planning.design import Design
@@ -41,106 +37,117 @@ Report = Callable[[int, dict[RunId, dict[str, Any]]], None]
 
 
 class Runner:
-    """Trains runs that share one compiled program."""
+    """Hands out its runs to lanes, each of which calls `work` on a thread of its own.
 
-    def __init__(self, runs: list[RunId], design: Design, store: Store) -> None:
-        self.runs, self.design, self.store = runs, design, store
+    Args:
+        until: The number of evaluations after which runs pause, if not all.
+        like: Make waves as for this many runs, so that fewer need no compilation of their own.
+        sweeps: The number of sweeps that share the budget for replay.
+    """
+
+    def __init__(
+        self,
+        runs: list[RunId],
+        design: Design,
+        store: Store,
+        until: int | None = None,
+        like: int = 0,
+        sweeps: int = 1,
+    ) -> None:
+        self.design, self.store, self.until = design, store, until
         self.example, self.plan = design.jobs(runs[:1]), design.plan(runs[0][0])
-        self.shapes = store.shapes(self.example[0])
-        everyone = design.outline.size * len(design.outline.seeds)
-        self.keep_replay = everyone * tree_bytes(self.shapes.replay) <= REPLAY_BUDGET
-        self._waiting: collections.deque[list[RunId]] = collections.deque()
-        self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._stop = threading.Event()
-
-    def compile(self) -> list[tuple[Lane, Program | None]]:
-        """Return the lanes and their programs, as wide as the compiler's count of memory allows.
-
-        A host env has no whole program.
-        """
-        collector, loop_bytes = self.shapes.collector, tree_bytes(self.shapes)
+        self._runs, self._count = runs, max(len(runs), like)
+        self.waiting: collections.deque[list[RunId]] = collections.deque()
+        shapes = store.shapes(self.example[0])
+        everyone = sweeps * design.outline.size * len(design.outline.seeds)
+        self._keeps_replay = everyone * tree_bytes(shapes.replay) <= REPLAY_BUDGET
+        collector, self._loop_bytes = shapes.collector, tree_bytes(shapes)
         # A round's transitions, each with two observations, are held beside the loop.
         steps = self.plan.round_size // self.example[0].algo.num_envs
         rollout = steps * tree_bytes((collector.obs, collector.obs, collector.carry))
-        run_bytes = HEADROOM * (loop_bytes + rollout)
-        host_bytes = loop_bytes * (HOST_COPIES if self.store.durable else 1)
+        self._run_bytes = HEADROOM * (self._loop_bytes + rollout)
+
+    def can_join(self, busy: list[Lane]) -> bool:
+        """Whether it is worth beginning while other runs hold the `busy` lanes."""
+        devices = jax.local_devices()
+        if is_on_host(self.example[0].env) or not placement.vmaps(devices[0]):
+            has_room = self._run_bytes <= min(map(free_bytes, devices))
+            return not busy or (has_room and Lane(devices[0], None).is_free(busy))
+        return not busy or self._count <= len(placement.idle(busy))
+
+    def compile(
+        self, busy: list[Lane], meanwhile: Callable[[], None]
+    ) -> list[tuple[Lane, Program | None]]:
+        """Return the lanes and their programs, and queue the runs in batches for them."""
+
+        def reach(run: RunId) -> tuple[int, int]:
+            return self.store.get(run).steps, length(self.store.get(run).history)
+
+        lanes = self._lanes(busy, meanwhile)
+        runs = sorted(self._runs, key=reach, reverse=True) if self.store.progress else self._runs
+        for _, group in itertools.groupby(runs, reach):
+            while together := list(itertools.islice(group, lanes[0][0].width or 1)):
+                self.waiting.append(together)
+        return lanes
+
+    def work(
+        self, lane: Lane, program: Program | None, report: Report, stopped: Callable[[], bool]
+    ) -> None:
+        """Train waiting batches until none is left. On a stop, the store gets what was learned."""
+        with contextlib.ExitStack() as stack:
+            kind, due = Batch, time.monotonic() + CHECKPOINT_SECONDS
+            stages: Any = program
+            if program is None:
+                kind, stages = HostBatch, HostProgram()
+                stack.enter_context(contextlib.closing(stages.worker))
+                stack.enter_context(jax.default_device(lane.device))
+            while not stopped():
+                try:
+                    runs = self.waiting.popleft()
+                except IndexError:
+                    return
+                # No name holds the batch, so that its memory is free before the next is made.
+                inputs = runs, lane, stages, self.design, self.store
+                due = self._finish(kind(*inputs), due, report, stopped)
+
+    def _lanes(self, busy: list[Lane], meanwhile: Any) -> list[tuple[Lane, Program | None]]:
+        """Lanes are as wide as the compiler's count of memory allows. A host env has no program."""
+        run_bytes, design = self._run_bytes, self.design
         if is_on_host(self.example[0].env):
-            return [(lane, None) for lane in placement.lanes(len(self.runs), run_bytes, alone=True)]
+            return [(lane, None) for lane in placement.lanes(self._count, run_bytes, alone=True)]
+        host_bytes = self._loop_bytes * (HOST_COPIES if self.store.durable else 1)
+        devices = placement.idle(busy) if placement.vmaps(jax.local_devices()[0]) else None
         while True:
-            lanes = placement.lanes(len(self.runs), run_bytes, host_bytes)
+            lanes = placement.lanes(self._count, run_bytes, host_bytes, False, devices)
             inputs = {lane: inputs_of(self.example, lane, self.store) for lane in lanes}
-            programs = Program.compile(inputs, self.design.episodes, self.design.weights)
+            programs = Program.compile(inputs, design.episodes, design.weights, meanwhile)
             device, width = lanes[0]
             needed = programs[lanes[0]].peak_bytes() / USABLE if width else 0
             if not width or width == 1 or needed <= free_bytes(device):
                 return [(lane, programs[lane]) for lane in lanes]
             run_bytes = max(int(needed / width), run_bytes) + 1
 
-    def run(self, lanes: list[tuple[Lane, Program | None]], report: Report) -> None:
-        """Finish every run. If anything interrupts that, the store gets what was learned."""
-
-        def reach(run: RunId) -> tuple[int, int]:
-            return self.store.get(run).steps, length(self.store.get(run).history)
-
-        runs = sorted(self.runs, key=reach, reverse=True) if self.store.progress else self.runs
-        for _, group in itertools.groupby(runs, reach):
-            while together := list(itertools.islice(group, lanes[0][0].width or 1)):
-                self._waiting.append(together)
-        with signals.held_back() as check:
-            workers = ThreadPoolExecutor(len(lanes))
-            try:
-                pending = {workers.submit(self._work, *lane) for lane in lanes}
-                while pending:
-                    done, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)
-                    for future in done:
-                        future.result()
-                    for _ in range(self._done.qsize()):
-                        check()
-                        report(*self._done.get())
-                    check()
-            finally:
-                self._stop.set()
-                workers.shutdown()
-                self.store.flush()
-
-    def _work(self, lane: Lane, program: Program | None) -> None:
-        if program is not None:
-            return self._take_turns(Batch, lane, program)
-        with contextlib.closing((hosted := HostProgram()).worker), jax.default_device(lane.device):
-            return self._take_turns(HostBatch, lane, hosted)
-
-    def _take_turns(self, kind: type[Batch], lane: Lane, program: Any) -> None:
-        due = time.monotonic() + CHECKPOINT_SECONDS
-        while not self._stop.is_set():
-            try:
-                runs = self._waiting.popleft()
-            except IndexError:
-                return
-            # No name holds the batch, so that its memory is free before the next is made.
-            due = self._finish(kind(runs, lane, program, self.design, self.store), due)
-
-    def _finish(self, batch: Batch, due: float) -> float:
+    def _finish(self, batch: Batch, *how: Any) -> float:
         with contextlib.closing(batch):
             try:
-                return self._train(batch, due)
+                return self._train(batch, *how)
             except Exception:
                 if batch.survives_errors and batch.rounds:
                     batch.keep(self.store)
                 raise
 
-    def _train(self, batch: Batch, due: float) -> float:
+    def _train(self, batch: Batch, due: float, report: Report, stopped: Any) -> float:
         """Train until the end or a stop, with a checkpoint when `due`. Return when the next is."""
         while True:
             transitions, points = batch.advance()
-            step, pairs = (
-                {"step": batch.rounds * self.plan.round_size},
-                zip(batch.jobs, points, strict=False),
-            )
-            self._done.put((transitions, {job.id: step | point for job, point in pairs}))
-            leaving, began = batch.finished or self._stop.is_set(), time.monotonic()
+            step = {"step": batch.rounds * self.plan.round_size}
+            pairs = zip(batch.jobs, points, strict=False)
+            report(transitions, {job.id: step | point for job, point in pairs})
+            leaving = batch.finished or batch.points == self.until or stopped()
+            began = time.monotonic()
             saving = self.store.durable and began >= due
-            if leaving or saving:
-                batch.keep(self.store, self.keep_replay or not batch.finished)
+            if (leaving or saving) and batch.rounds:
+                batch.keep(self.store, self._keeps_replay or not batch.finished)
             if saving:
                 self.store.flush()
                 cost = time.monotonic() - began

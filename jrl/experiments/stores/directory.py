@@ -13,22 +13,27 @@ from jrl.core import hosts
 from jrl.core.signals import Stopped
 from jrl.experiments.planning.design import Design
 from jrl.experiments.stores import record
-from jrl.experiments.stores.disk import DiskStore, checkpoints_in
+from jrl.experiments.stores.disk import DiskStore, checkpoints_in, discard
 from jrl.experiments.stores.record import Record
 from jrl.storage import records
 from jrl.storage.migrations import corrections
 from jrl.storage.plain import first_difference
 
 SETTINGS = "sweep.json"
+STUDY = "study.json"
 CHECKPOINTS = "checkpoints"
 # How long a host that was told to stop waits for the others to save.
 GRACE_SECONDS = 20
 
 
+def check(directory: Path, design: Design) -> None:
+    """Refuse a directory that holds other work, before anything is written to it."""
+    _stored(directory, design)
+
+
 @contextlib.contextmanager
 def claim(directory: Path, design: Design) -> Iterator[DiskStore]:
     """Lock `directory` for `design`, and yield the progress that it holds."""
-    _stored(directory, design)
     (directory / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
     lock = _lock(directory, jax.process_index())
     try:
@@ -49,10 +54,22 @@ def claim(directory: Path, design: Design) -> Iterator[DiskStore]:
 
 def read(directory: Path) -> tuple[Record, DiskStore]:
     """Return a directory's record and its progress."""
+    if (directory / STUDY).is_file() and not holds_sweep(directory):
+        raise ValueError(f"{directory} holds a comparison. Open it with jrl.load_study.")
     if not holds_sweep(directory):
         raise FileNotFoundError(f"{directory} holds no sweep: it has no {SETTINGS} of jrl's.")
     stored = record.upgrade(records.read(directory / SETTINGS))
     return stored, DiskStore(directory / CHECKPOINTS, stored["readings"])
+
+
+def remove(directory: Path) -> None:
+    """Remove a sweep's own files, and its folders if that leaves them empty."""
+    discard(directory / CHECKPOINTS)
+    for path in directory / SETTINGS, *directory.glob(".lock[0-9]*"):
+        path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        (directory / CHECKPOINTS).rmdir()
+        directory.rmdir()
 
 
 def holds_sweep(directory: Path) -> bool:
@@ -106,7 +123,7 @@ def _check_more_work(directory: Path, stored: Record, design: Design, store: Dis
     if not stored["jax"]:
         # Format 1 did not note jax_enable_x64, but its arrays show it.
         for job in design.jobs(list(store.progress)[:1]):
-            store.loop(job)
+            store.arrays(job)
     edited = [name for name in code if stored["code"].get(name, code[name]) != code[name]]
     notes = [
         f"was begun with other code of {name}, or of a library under it" for name in edited[:1]
@@ -116,7 +133,7 @@ def _check_more_work(directory: Path, stored: Record, design: Design, store: Dis
         notes += [f"was begun by jrl 0.1, which {note}" for note in dict.fromkeys(found)]
     for note in notes:
         message = f"{directory} {note}. For results of one kind, choose another directory."
-        warnings.warn(message, stacklevel=6)
+        warnings.warn(message, stacklevel=11)
     return {"jax": settings | stored["jax"], "code": code | stored["code"]}
 
 

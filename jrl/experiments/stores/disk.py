@@ -17,10 +17,11 @@ import numpy as np
 
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.outline import RunId
-from jrl.experiments.stores.store import Progress, Store, length
+from jrl.experiments.stores.store import Kept, Progress, Store, length
 from jrl.storage import archive, records
 from jrl.storage.arrays import Arrays, from_arrays, to_arrays
 from jrl.training.loop import Loop
+from jrl.training.run import bare_policy
 from jrl.training.tally import Tally
 
 # An unfinished run keeps its newest checkpoint, and the one before to fall back on.
@@ -57,7 +58,8 @@ class DiskStore(Store):
             unwritten, self._unwritten = self._unwritten, {}
         alike: dict[Any, dict[RunId, Arrays]] = defaultdict(dict)
         for run, progress in unwritten.items():
-            arrays = to_arrays(vars(progress.loop))
+            assert progress.arrays is not None
+            arrays = to_arrays(vars(progress.arrays.loop) | {"best": progress.arrays.best})
             shapes = tuple((path, x.shape, x.dtype) for path, x in arrays.items())
             alike[progress.finished, shapes][run] = arrays
         for runs in alike.values():
@@ -76,7 +78,9 @@ class DiskStore(Store):
         entries = [
             {"point": point, "seed": seed} | progress[point, seed]._asdict() for point, seed in runs
         ]
-        manifest = {"runs": [{k: v for k, v in entry.items() if k != "loop"} for entry in entries]}
+        manifest = {
+            "runs": [{k: v for k, v in entry.items() if k != "arrays"} for entry in entries]
+        }
         first = next(iter(runs.values()))
         arrays = {path: np.stack([each[path] for each in runs.values()]) for path in first}
         name = "{}-point{}-seed{}".format(time.time_ns(), *next(iter(runs)))
@@ -112,13 +116,13 @@ class DiskStore(Store):
             for row, entry in enumerate(manifest["runs"]):
                 known = self.progress.get(_id(entry))
                 if known is None or (
-                    known.loop is None and _reach(known._asdict()) <= _reach(entry)
+                    known.arrays is None and _reach(known._asdict()) <= _reach(entry)
                 ):
                     fields = entry["steps"], entry["finished"], entry["history"]
-                    self.progress[_id(entry)] = Progress(*fields, loop=None)
+                    self.progress[_id(entry)] = Progress(*fields, entry.get("start"))
                     self._places[_id(entry)] = path, row
 
-    def _fetch(self, job: Job) -> Loop:
+    def _fetch(self, job: Job) -> Kept:
         with self._lock:
             place = self._places.get(job.id)
             if place is None or not (self.progress[job.id].finished and place[0].exists()):
@@ -133,11 +137,20 @@ class DiskStore(Store):
                 )
             arrays = {name: np.array(x[row]) for name, x in self._read[1].items()}
         shapes = self.shapes(job)
-        parts = from_arrays({k: x for k, x in vars(shapes).items() if k != "tally"}, arrays)
+        template = {name: x for name, x in vars(shapes).items() if name != "tally"}
+        has_best = any(path.startswith("best/") for path in arrays)
+        template["best"] = bare_policy(shapes.state) if has_best else None
+        best = (parts := from_arrays(template, arrays)).pop("best")
         # The algorithm may have gained or lost metrics since.
         empty = np.zeros(2, np.float32)
         totals: Any = {k: arrays.get(f"tally/totals/{k}", empty) for k in shapes.tally.totals}
-        return Loop(**parts, tally=Tally(totals))
+        return Kept(Loop(**parts, tally=Tally(totals)), best)
+
+
+def discard(folder: Path) -> None:
+    """Remove the checkpoints in `folder`."""
+    for path in checkpoints_in(folder):
+        _remove(path)
 
 
 def checkpoints_in(folder: Path, prefix: str = "") -> list[Path]:

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jrl.core.compile_keys import signature
 from jrl.core.identity import digest, program_digest
 from jrl.core.inputs import strong_types
 from jrl.envs.env import edition_of, traceable
@@ -42,6 +43,7 @@ def create(design: Design) -> Record:
 def upgrade(stored: Record) -> Record:
     """Return a record of any format with the keys of the present one."""
     later: Record = {"floats": {}, "readings": 1, "jax": {}, "code": {}, "start_from": None}
+    later |= {"trials": {}, "keep_best": None}
     return later | stored | {"points": list(map(upgraded, stored["points"]))}
 
 
@@ -73,7 +75,7 @@ def conflict(stored: Record, design: Design) -> str | None:
         # Only a value under a label of the user's can have changed unseen.
         for name, values in there.floats.items():
             yield first_difference(values, design.outline.floats.get(name), name)
-        yield compare("evaluations", "eval_episodes", "start_from")
+        yield compare("evaluations", "eval_episodes", "start_from", "keep_best")
 
     return next(filter(None, differences()), None)
 
@@ -81,6 +83,7 @@ def conflict(stored: Record, design: Design) -> str | None:
 def code_of(design: Design) -> dict[str, str]:
     """Return a hash of each piece of code that is not jrl's, under a name for messages."""
     code: dict[str, list[str]] = defaultdict(list)
+    programs: dict[Any, str] = {}
     for variant in design.variants:
         described, env = describe(*variant), variant.env
         if edition := edition_of(env):
@@ -91,7 +94,9 @@ def code_of(design: Design) -> dict[str, str]:
         own = {name: value for name, value in parts.items() if holds_own(value)}
         names = [f"{k} {x['$own']}" if "$own" in x else k for k, x in own.items()]
         if own:
-            code[f"the {' or '.join(names)}"].append(_training_digest(variant))
+            if (program := signature(strong_types(variant))) not in programs:
+                programs[program] = _training_digest(variant)
+            code[f"the {' or '.join(names)}"].append(programs[program])
     return {name: digest(hashes) for name, hashes in code.items()}
 
 
@@ -109,4 +114,5 @@ def _shape(design: Design) -> Record:
     counts = {"evaluations": len(design.plans[0].stops), "eval_episodes": design.episodes}
     outline = {f.name: getattr(design.outline, f.name) for f in dataclasses.fields(Outline)}
     start = {"start_from": design.weights and digest(design.weights)}
-    return json.loads(json.dumps(outline | counts | start))
+    best = {"keep_best": design.keep_best and str(design.keep_best)}
+    return json.loads(json.dumps(outline | counts | start | best))

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jrl.envs import Env
+from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.outline import RunId
 from jrl.storage.migrations import with_format_1_readings
@@ -19,15 +20,28 @@ History = dict[str, list[Any]]
 
 
 class Progress(NamedTuple):
-    """A run at the end of a round. Its `loop` is on the host, or None while it is only on disk."""
+    """A run at the end of a round.
+
+    Attributes:
+        start: The evaluation before any training, if there was one.
+        arrays: On the host, or None while they are only on disk.
+    """
 
     steps: int
     finished: bool
     history: History
-    loop: Loop | None
+    start: dict[str, float] | None = None
+    arrays: "Kept | None" = None
 
 
-NOT_BEGUN = Progress(0, False, {}, None)
+class Kept(NamedTuple):
+    """A run's loop, and the bare state of its best policy if that is kept."""
+
+    loop: Loop
+    best: Any
+
+
+NOT_BEGUN = Progress(0, False, {})
 
 
 class Store:
@@ -60,30 +74,40 @@ class Store:
         """Return the shapes and dtypes of a job's loop."""
         return stages.loop_shapes(job.algo, self.env(job), jax.eval_shape(jax.random.key, 0))
 
-    def loop(self, job: Job) -> Loop:
-        """Return the loop of a job that has begun."""
-        loop = self.get(job.id).loop
-        return self._fetch(job) if loop is None else loop
+    def arrays(self, job: Job) -> Kept:
+        """Return those of a job that has begun."""
+        return self.get(job.id).arrays or self._fetch(job)
 
     def run(self, job: Job, evaluated_at: list[int]) -> Run:
         """Return the job as a `Run`, on the default device."""
-        loop = jax.device_put(self.loop(job))
-        steps, _, history, _ = self.progress[job.id]
-        dtypes = {name: bool if name == "diverged" else np.float32 for name in history}
-        arrays = jax.device_put({name: np.array(history[name], dtypes[name]) for name in history})
-        key, position = (
-            jax.random.key(job.id[1]),
-            Position(steps, steps // round_size(job.algo), steps),
-        )
-        return as_run(
-            job.algo, job.env, key, loop, arrays, evaluated_at[: length(history)], position
-        )
+        loop = self.arrays(job).loop
+        steps, _, history, *_ = self.progress[job.id]
+        return _as_run(job, loop, steps, history, evaluated_at[: length(history)])
 
-    def _fetch(self, job: Job) -> Loop:
+    def best_run(self, job: Job, evaluated_at: list[int], criterion: Criterion) -> Run:
+        """Return the job as a bare policy, as it was at its first best evaluation."""
+        loop, best = self.arrays(job)
+        if best is None:
+            raise ValueError(f"Seed {job.id[1]} has no evaluation with a {criterion.metric} yet.")
+        history = self.progress[job.id].history
+        count = int(np.argmax(criterion.merit(history))) + 1
+        history = {name: values[:count] for name, values in history.items()}
+        loop = loop.replace(state=best, collector=None, replay=None)
+        return _as_run(job, loop, evaluated_at[count - 1], history, evaluated_at[:count])
+
+    def _fetch(self, job: Job) -> Kept:
         raise ValueError(
             f"Seed {job.id[1]} was trained by another host. Give the sweep a directory that all "
             "hosts share, and each can read every run."
         )
+
+
+def _as_run(job: Job, loop: Loop, steps: int, history: History, evaluated_at: list[int]) -> Run:
+    arrays = {k: np.array(x, bool if k == "diverged" else np.float32) for k, x in history.items()}
+    key, position = jax.random.key(job.id[1]), Position(steps, steps // round_size(job.algo), steps)
+    return as_run(
+        job.algo, job.env, key, jax.device_put(loop), jax.device_put(arrays), evaluated_at, position
+    )
 
 
 def length(history: History) -> int:

@@ -1,0 +1,141 @@
+"""`jrl compare`."""
+
+from typing import Any
+
+import jax
+
+import jrl.experiments
+from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.cli.flags import Flag, parse
+from jrl.cli.outputs import check_image_path, check_writable, save_figure
+from jrl.cli.settings_file import flattened
+from jrl.cli.setup import (
+    FIRST_FLAGS,
+    KEEP_BEST,
+    SHARED_FLAGS,
+    STEPS,
+    WORDS,
+    Line,
+    env_of,
+    merged,
+    read_line,
+    set_up,
+)
+from jrl.cli.user_code import find, instance, is_code
+from jrl.core.inputs import as_path, match_name, unknown_name
+from jrl.envs import names as env_names
+from jrl.experiments import Study
+from jrl.experiments.planning.changes import ENV, changed_algorithm
+from jrl.training.run import EVALUATIONS
+
+_COMPARE_FLAGS = SHARED_FLAGS | {
+    "steps": Flag(STEPS, "Transitions of each run, or TASK=STEPS for each task.", WORDS),
+    "metric": Flag("eval_return", "What is compared, or TASK=METRIC for some tasks.", WORDS),
+    "references": Flag(None, "What counts as 0 and as 1: TASK=LOW:HIGH", WORDS),
+    "evaluations": Flag(EVALUATIONS, "Points in each learning curve.", int),
+    "keep_best": KEEP_BEST,
+}
+_FIGURES: dict[str, tuple[Any, str]] = {
+    "plot": (Study.plot, "the learning curves"),
+    "aggregates": (Study.plot_aggregates, "the IQM, mean, median and optimality gap"),
+    "profiles": (Study.plot_profiles, "the performance profiles"),
+    "improvement": (Study.plot_improvement, "the probabilities of improvement"),
+}
+_TABLES = {".tex": Study.to_latex, ".md": Study.to_markdown, ".csv": Study.to_csv}
+_FILE_FLAGS = {k: Flag(None, f"Draw {x[1]} in this image file.") for k, x in _FIGURES.items()}
+_FILE_FLAGS["table"] = Flag(None, "Write the scores to these .tex, .md or .csv files.", WORDS)
+
+
+def compare(args: list[str]) -> None:
+    """Compare algorithms on environments: jrl compare dqn ppo CartPole-v1 Acrobot-v1.
+
+    An algorithm has its preset for each environment, if there is one. For other settings, give it
+    a table [algorithms.LABEL] in a settings file.
+    """
+    line = read_line(args)
+    algorithms, sources = line.stored.pop("algorithms", []), tasks_in(line.stored)
+    flags = _COMPARE_FLAGS | _FILE_FLAGS | FIRST_FLAGS
+    typed = parse(line.args, flags, "jrl compare ALGORITHM ... ENV ...", compare.__doc__ or "")
+    given: dict[str, Any] = {"steps": STEPS} | merged(line.stored, per_task(typed), flags)
+    names = [name for word in line.names for name in word.split(",") if name]
+    algorithms = [name for name in names if _is_algorithm(name)] or algorithms
+    sources = [name for name in names if not _is_algorithm(name)] or sources
+    if not (algorithms and sources):
+        raise ValueError(
+            "compare takes algorithms and environments: jrl compare dqn ppo CartPole-v1"
+        )
+    images = {flag: given.pop(flag) for flag in _FIGURES if flag in given}
+    tables = {path: _writer(path) for path in _as_list(given.pop("table", []), "table")}
+    for path in images.values():
+        check_image_path(path)
+    envs = list(map(env_of, sources))
+    if isinstance(algorithms, dict):
+        algorithms = {k: _configured(k, table, sources) for k, table in algorithms.items()}
+    else:
+        algorithms = [instance(x) if is_code(x) else x for x in _as_list(algorithms, "algorithms")]
+    if "improvement" in images and len(algorithms) < 2:
+        raise ValueError("--improvement needs two algorithms.")
+    study = jrl.experiments.compare(algorithms, envs, **given)
+    if jax.process_index() == 0:
+        print(study)
+        for flag, path in images.items():
+            save_figure(_FIGURES[flag][0](study), path)
+        for path, write in tables.items():
+            write(study, path)
+            print(f"Wrote {path}")
+
+
+def tasks_in(stored: dict[str, Any]) -> list[str]:
+    """Take a settings file's `env` and `envs` out of it."""
+    return [x for key in ("env", "envs") for x in _as_list(stored.pop(key, []), key)]
+
+
+def per_task(typed: dict[str, Any]) -> dict[str, Any]:
+    """Read the flags that take one value, or `TASK=VALUE` for each task."""
+    for flag in typed.keys() & {"steps", "metric", "references"}:
+        words = typed[flag]
+        if len(words) == 1 and "=" not in words[0]:
+            typed[flag] = words[0]
+            continue
+        values = dict(word.rpartition("=")[::2] for word in words)
+        if not words or "" in values or len(values) < len(words):
+            raise ValueError(f"--{flag} takes one value, or TASK=VALUE once for each task.")
+        typed[flag] = {k: x.split(":") if flag == "references" else x for k, x in values.items()}
+    return typed
+
+
+def _is_algorithm(name: str) -> bool:
+    if is_code(name):
+        found = find(name)
+        is_class = isinstance(found, type)
+        return issubclass(found, Algorithm) if is_class else isinstance(instance(name), Algorithm)
+    known = [*ALGORITHMS, *env_names()]
+    if "/" not in name and name.lower() not in map(str.lower, known):
+        raise unknown_name(name, known, "algorithm or environment")
+    return name.lower() in ALGORITHMS
+
+
+def _configured(label: str, table: Any, sources: list[str]) -> dict[str, Algorithm[Any]]:
+    """Return an entry of `[algorithms]` for each task: a name, or a table of settings."""
+    place = f"[algorithms.{label}]"
+    stored = flattened(table, place) if isinstance(table, dict) else {"algorithm": table}
+    name, by_task = str(stored.pop("algorithm", label)), {}
+    for key in (key for key in stored if key.startswith(ENV)):
+        raise ValueError(f"{place} sets {key}, but all algorithms must meet the same tasks.")
+    for source in sources:
+        algo, env, _, flags, rest = set_up(name, source, Line([], [], stored))
+        by_task[env.name] = changed_algorithm(algo, env, merged(rest.stored, {}, flags))
+    return by_task
+
+
+def _writer(path: str) -> Any:
+    suffix = match_name(as_path(path).suffix, _TABLES, "type of table")
+    check_writable(path)
+    return _TABLES[suffix]
+
+
+def _as_list(value: Any, name: str) -> list[str]:
+    values = [value] if isinstance(value, str) else value
+    if not isinstance(values, list | tuple) or not all(isinstance(x, str) for x in values):
+        raise ValueError(f"{name} must be a list of names, not {value!r}.")
+    return list(values)

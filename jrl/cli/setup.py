@@ -1,0 +1,127 @@
+"""An algorithm and its env, from names, a settings file and flags."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+
+from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.algorithms.base.algorithm import encoders_of
+from jrl.algorithms.presets import find_preset
+from jrl.cli.flags import Flag, flags_of, flags_of_env, parse_known, split_names
+from jrl.cli.lists import split_list
+from jrl.cli.settings_file import named_in, read_settings
+from jrl.cli.user_code import instance, is_code
+from jrl.core import signals
+from jrl.core.inputs import match_name
+from jrl.envs import Env, make
+from jrl.experiments.planning.changes import ENV, configs_of
+from jrl.storage.plain import revive
+from jrl.training.checks import check_algorithm
+from jrl.training.run import EVAL_EPISODES
+
+STEPS = 200_000
+WORDS = tuple[str, ...]
+
+FIRST_FLAGS = {
+    "settings": Flag(None, "A TOML file of settings, which the other flags override."),
+    "distributed": Flag(False, "Share the runs with a cluster job's other processes."),
+}
+SHARED_FLAGS = {
+    "seeds": Flag(8, "A count such as 8, or the seeds: 3,4,5 or [3].", WORDS),
+    "directory": Flag(None, "Checkpoint here, and carry on from here."),
+    "eval_episodes": Flag(EVAL_EPISODES, "Greedy episodes behind each point.", int),
+    "progress": Flag(True, "Show a progress bar, or in a log file a line for each evaluation."),
+    "tensorboard": Flag(None, "Write each evaluation to this folder, for TensorBoard."),
+    "wandb": Flag(None, "Log each run to this project of Weights & Biases."),
+}
+KEEP_BEST = Flag(None, "Keep each run's best policy, by eval_return or the metric named.", WORDS)
+
+
+class Line(NamedTuple):
+    """A command line: the words before the flags, the flags, and what its settings file holds."""
+
+    names: list[str]
+    args: list[str]
+    stored: dict[str, Any]
+
+    @property
+    def asks_for_help(self) -> bool:
+        return bool({"-h", "--help"} & set(self.args))
+
+
+def read_line(args: list[str]) -> Line:
+    """Act on the flags that must come before all else."""
+    names, words = split_names(args)
+    first, args = parse_known(words, FIRST_FLAGS)
+    stored = read_settings(first["settings"]) if "settings" in first else {}
+    for flag in stored.keys() & FIRST_FLAGS:
+        raise ValueError(f"{flag} is a flag of the command, and cannot be in a settings file.")
+    if first.get("distributed"):
+        jax.distributed.initialize()
+        signals.reclaim()
+    return Line(names, args, stored)
+
+
+class Setup(NamedTuple):
+    """A pair, the preset's steps, the pair's flags, and what is left of the line."""
+
+    algo: Algorithm[Any]
+    env: Env
+    steps: int
+    flags: dict[str, Flag]
+    line: Line
+
+
+def set_up(name: str, source: str, line: Line, preset: bool = True) -> Setup:
+    """The env's flags choose the preset, and the preset and encoders give the other flags."""
+    own, env, stored = instance(name) if is_code(name) else None, env_of(source), dict(line.stored)
+    name = name if own else match_name(name, ALGORITHMS, "algorithm")
+    env_flags = flags_of_env(env)
+    changes, args = _gather(line.args, stored, env_flags)
+    env = make(env, **{flag.removeprefix(ENV): value for flag, value in changes.items()})
+    found = find_preset(name, env) if preset and not own else None
+    algo, steps = (found.build(), found.steps) if found else (own or ALGORITHMS[name](), STEPS)
+    check_algorithm(algo)
+    encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})
+    # A field inside an encoder that a flag gives overrides the file's, as any flag does.
+    stored = {name: x for name, x in stored.items() if name not in set(named_in(encoders))}
+    algo = algo.replace(**{field: _encoder(field, value) for field, value in encoders.items()})
+    flags = flags_of(algo)
+    for outer, config in configs_of(algo, env).items():
+        flags |= flags_of(config, f"{outer}.")
+    return Setup(algo, env, steps, flags | env_flags, Line(line.names, args, stored))
+
+
+def env_of(source: str) -> Env:
+    return make(instance(source) if is_code(source) else source)
+
+
+def merged(stored: dict[str, Any], typed: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:
+    """Return the file's settings under the typed ones, with the flags that take words read."""
+    for name in typed.keys() & {"seeds", "fresh_seeds"}:
+        text = " ".join(typed[name])
+        typed[name] = split_list([text]) if set(text) & set(" ,[(") else text
+    if "keep_best" in typed:
+        typed["keep_best"] = " ".join(typed["keep_best"]) or True
+    return {match_name(key, known, "setting"): value for key, value in stored.items()} | typed
+
+
+def _gather(
+    args: list[str], stored: dict[str, Any], flags: dict[str, Flag]
+) -> tuple[dict[str, Any], list[str]]:
+    """Take `flags` out of the file's settings and out of `args`, and return the rest of `args`."""
+    typed, rest = parse_known(args, flags)
+    from_file = {flag: stored.pop(flag.lower()) for flag in flags if flag.lower() in stored}
+    return from_file | typed, rest
+
+
+def _encoder(field: str, value: Any) -> Any:
+    if is_code(value):
+        return instance(value)
+    if isinstance(value, str) and value.lower() != "none":
+        raise ValueError(
+            f'{field} must be JSON, such as {{"class": "RecurrentEncoderConfig"}}, or '
+            f"module:Name, not {value!r}."
+        )
+    return revive(value)

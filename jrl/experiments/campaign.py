@@ -1,0 +1,183 @@
+"""Sweeps that are trained together, so that no core, device or host waits for one of them."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
+
+import jax
+
+from jrl.core import hosts, signals
+from jrl.core.compile_keys import Static
+from jrl.core.inputs import as_switch
+from jrl.envs.env import is_on_host
+from jrl.experiments.planning.design import Design
+from jrl.experiments.planning.outline import RunId
+from jrl.experiments.reporting import progress as progresses
+from jrl.experiments.reporting.cautions import cautions
+from jrl.experiments.reporting.loggers import Entry, Logger, TensorBoard, WeightsAndBiases
+from jrl.experiments.reporting.progress import Meter, Points
+from jrl.experiments.reporting.results import Results
+from jrl.experiments.running.runner import Runner
+from jrl.experiments.running.scheduler import train_all
+from jrl.experiments.stores import directory as directories
+from jrl.experiments.stores.record import jax_settings
+from jrl.experiments.stores.store import Progress, Store, length
+from jrl.training.plan import MAX_EVALUATIONS
+
+T = TypeVar("T")
+Callback = Callable[[dict[str, Any], dict[str, Any]], Any]
+
+# The sweeps of the latest call that was interrupted and had no directory.
+_interrupted: dict[Static[Any], Store] = {}
+
+
+class Part(NamedTuple):
+    """One sweep, with the `labels` that tell it from the others."""
+
+    design: Design
+    directory: Path | None
+    labels: dict[str, str]
+
+    @property
+    def title(self) -> str:
+        return " on ".join(self.labels.values()) or self.design.outline.title
+
+
+class Audience(NamedTuple):
+    """Who hears of each evaluation."""
+
+    shown: bool
+    callback: Callback | None
+    loggers: list[Logger]
+
+    @classmethod
+    def create(
+        cls, progress: Any, callback: Any, tensorboard: Any, wandb: Any, directory: Path | None
+    ) -> Self:
+        if not (callback is None or callable(callback)):
+            raise ValueError(f"callback must be a function of (labels, point), not {callback!r}.")
+        loggers: list[Logger] = [] if wandb is None else [WeightsAndBiases(wandb, directory)]
+        loggers += [] if tensorboard is None else [TensorBoard(tensorboard)]
+        return cls(as_switch(progress, "progress"), callback, loggers)
+
+    def track(self, items: Iterable[Any], count: int) -> Iterable[Any]:
+        return progresses.planning(items, count) if self.shown else items
+
+
+class Campaign:
+    """Open sweeps, and this host's share of their runs."""
+
+    def __init__(self, parts: list[Part], stores: list[Store], audience: Audience) -> None:
+        self.parts, self._stores, self._audience = parts, stores, audience
+        self._shares = hosts.share([part.design.runs() for part in parts])
+
+    def counts(self) -> tuple[int, int]:
+        """Return the transitions that this host has done, and has to do in all."""
+        done = total = 0
+        for part, store, runs in zip(self.parts, self._stores, self._shares, strict=True):
+            done += sum(store.get(run).steps for run in runs if run in store.progress)
+            ends = [plan.steps[-1] for plan in part.design.plans]
+            total += sum(map(ends.__getitem__, part.design.variants_of(runs)))
+        return done, total
+
+    def train(
+        self, meter: Meter, until: int | None = None, points: Collection[int] | None = None
+    ) -> list[dict[RunId, Progress]]:
+        """Train the runs, or those of `points` up to evaluation `until`. Return all hosts' news."""
+
+        def work() -> Iterator[Any]:
+            for part, store, runs in zip(self.parts, self._stores, self._shares, strict=True):
+                count = min(until or MAX_EVALUATIONS, len(part.design.plans[0].stops))
+                for group in part.design.by_program(runs):
+                    chosen = (run for run in group if points is None or run[0] in points)
+                    if left := [run for run in chosen if length(store.get(run).history) < count]:
+                        like = len(group) if until else 0
+                        runner = Runner(left, part.design, store, until, like, len(self.parts))
+                        yield runner, functools.partial(self._report, meter, part)
+
+        train_all(work(), meter.begin)
+        news = [
+            (number, *run, *store.get(run)._replace(arrays=None))
+            for number, store in enumerate(self._stores)
+            for run in self._shares[number]
+        ]
+        everyone: list[dict[RunId, Progress]] = [{} for _ in self.parts]
+        for number, point, seed, *fields in (row for share in hosts.gather(news) for row in share):
+            everyone[number][point, seed] = Progress(*fields)
+        return everyone
+
+    def finish(self, title: str) -> list[Results]:
+        """Train every run to its end."""
+        runs = sum(part.design.outline.size * len(part.design.outline.seeds) for part in self.parts)
+        with progresses.meter(title, runs, *self.counts(), self._audience.shown) as meter:
+            trained = zip(self.parts, self.train(meter), self._stores, strict=True)
+        return [
+            Results(part.design.outline, news, store, part.design.point, part.design.keep_best)
+            for part, news, store in trained
+        ]
+
+    def _report(self, meter: Meter, part: Part, transitions: int, points: Points) -> None:
+        outline = part.design.outline
+        meter.update(transitions, part.title, outline, points)
+        for run, point in points.items():
+            for logger in self._audience.loggers:
+                logger.log(Entry(tuple(part.labels.values()), part.design, run), point)
+            if self._audience.callback is not None:
+                labels = part.labels | outline.labels(run[0]) | {"seed": run[1]}
+                self._audience.callback(labels, point)
+
+
+def conduct(parts: list[Part], audience: Audience, work: Callable[[Campaign], T]) -> T:
+    """Open the sweeps, and return `work(campaign)`. A signal takes effect once they are saved."""
+    if jax.distributed.is_initialized():
+        signals.reclaim()
+    for part in parts:
+        if part.directory is not None:
+            directories.check(part.directory, part.design)
+    try:
+        with _opened(parts) as stores, contextlib.ExitStack() as stack:
+            for logger in audience.loggers:
+                stack.callback(logger.close)
+            return work(Campaign(parts, stores, audience))
+    except signals.Stopped as stop:
+        stopped = stop
+    stopped.deliver()
+
+
+def warn_about(parts: list[Part], results: list[Results]) -> None:
+    """Tell the caller's caller what to know before trusting `results`."""
+    for part, each in zip(parts, results, strict=True):
+        for caution in cautions(part.design, each):
+            warnings.warn(f"{part.title} {caution}", RuntimeWarning, stacklevel=3)
+
+
+@contextlib.contextmanager
+def _opened(parts: list[Part]) -> Iterator[list[Store]]:
+    """Yield the directories' stores, or fresh ones, or those of an interrupted call."""
+    kept: dict[Static[Any], Store] = {}
+    with contextlib.ExitStack() as stack:
+
+        def store(part: Part) -> Store:
+            if part.directory is not None:
+                return stack.enter_context(directories.claim(part.directory, part.design))
+            key = _identity(part)
+            return kept.setdefault(key, _interrupted.pop(key, Store(part.design.readings)))
+
+        try:
+            yield list(map(store, parts))
+        except BaseException as error:
+            is_stop = isinstance(error, KeyboardInterrupt | signals.Stopped)
+            if kept and (is_stop or any(is_on_host(x.design.variants[0].env) for x in parts)):
+                _interrupted.clear()
+                _interrupted.update(kept)
+            raise
+
+
+def _identity(part: Part) -> Static[Any]:
+    design, outline = part.design, part.design.outline
+    axes = sorted(outline.grid.items()), sorted(outline.floats.items())
+    counts = outline.steps, design.episodes, design.keep_best, part.labels
+    return Static((design.variants, design.plans, design.weights, axes, counts, jax_settings()))

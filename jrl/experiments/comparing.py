@@ -1,0 +1,123 @@
+"""Several algorithms on several tasks."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.algorithms.presets import find_preset
+from jrl.core.inputs import as_path, match_name
+from jrl.core.settings import left_out
+from jrl.envs import Env
+from jrl.experiments.campaign import Audience, Callback, Campaign, Part, conduct, warn_about
+from jrl.experiments.planning import tasks
+from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
+from jrl.experiments.planning.changes import configs_of, own_settings
+from jrl.experiments.planning.criterion import Criterion
+from jrl.experiments.planning.design import Design
+from jrl.experiments.planning.labels import short_label
+from jrl.experiments.reporting.results import Results
+from jrl.experiments.reporting.study import Study
+from jrl.experiments.stores import studies
+from jrl.experiments.stores.record import Record
+from jrl.training.run import EVAL_EPISODES, EVALUATIONS
+
+
+def compare(
+    algorithms: Any,
+    envs: Any,
+    *,
+    steps: int | Mapping[str, int],
+    seeds: int | Iterable[int] = 8,
+    metric: str | Mapping[str, str] = "eval_return",
+    references: Mapping[str, tuple[float, float]] | None = None,
+    evaluations: int = EVALUATIONS,
+    eval_episodes: int = EVAL_EPISODES,
+    directory: str | Path | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+    keep_best: bool | str = False,
+    tensorboard: str | Path | None = None,
+    wandb: str | Mapping[str, Any] | None = None,
+) -> Study:
+    """Sweep every algorithm on every task, on all cores, devices and hosts.
+
+    With a `directory`, the same call carries on after a kill, and a call with another algorithm,
+    task or seed trains only what is new. The arguments not listed here are those of `sweep`.
+
+    Args:
+        algorithms: A dict by label, or a list. Each is an algorithm, a dict with one for each
+            task, or a name such as `"ppo"`: the task's preset if it has one, or else the defaults.
+        envs: The tasks, as a list of what `jrl.make` accepts or as a dict by label.
+        steps: The transitions of each run: one number, or a dict by task.
+        metric: What is compared, with a minus before it if less is better. Or a dict by task.
+        references: For any of the tasks, the scores that count as 0 and as 1. For the others they
+            are those of random play and of the best evaluation of any run.
+    """
+    folder = None if directory is None else as_path(directory)
+    audience = Audience.create(progress, callback, tensorboard, wandb, folder)
+    algorithms, seeds = tasks.labelled(algorithms, "algorithm", _name), read_seeds(seeds)
+    envs = tasks.read_tasks(envs, len(algorithms))
+    if (runs := len(algorithms) * len(envs) * len(seeds)) > MAX_RUNS:
+        raise ValueError(f"The comparison asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
+    budgets = tasks.for_each(steps, envs, "steps")
+    metrics = tasks.for_each(metric, envs, "metric", "eval_return")
+    scales = tasks.read_references(references, envs)
+    parts: dict[tuple[str, str], Part] = {}
+    for label, task in itertools.product(algorithms, envs):
+        try:
+            algo = named(tasks.for_each(algorithms[label], envs, "The dict")[task], envs[task])
+            options = seeds, budgets[task], evaluations, eval_episodes, None, keep_best
+            design = Design.create(algo, envs[task], None, *options)
+            metrics[task] = str(Criterion.read(metrics[task], algo, envs[task]))
+        except ValueError as error:
+            raise ValueError(f"{label} on {task}: {error}") from error
+        place = folder and studies.place(folder, label, task)
+        parts[label, task] = Part(design, place, {"algorithm": label, "task": task})
+    stored = folder and studies.stored_in(folder)
+    record: Record = {"seeds": seeds, "metric": metrics, "references": scales}
+    record["settings"] = {x: {t: _settings(parts[x, t].design) for t in envs} for x in algorithms}
+
+    def work(campaign: Campaign) -> list[Results]:
+        known = stored["random"] if stored else {}
+        record["random"] = {
+            task: known.get(task) or tasks.random_play(env, design.episodes)
+            for task, env in envs.items()
+        }
+        if folder and jax.process_index() == 0:
+            studies.write(folder, record)
+        return campaign.finish("Comparing")
+
+    results = conduct(list(parts.values()), audience, work)
+    warn_about(list(parts.values()), results)
+    return Study(record, dict(zip(parts, results, strict=True)))
+
+
+def named(algo: Any, env: Env) -> Any:
+    """Return the preset or the defaults that a name stands for, and anything else as it is."""
+    if not isinstance(algo, str):
+        return algo
+    found = find_preset(algo, env)
+    return found.build() if found else ALGORITHMS[match_name(algo, ALGORITHMS, "algorithm")]()
+
+
+def _name(algo: Any) -> str:
+    if isinstance(algo, str):
+        return ALGORITHMS[match_name(algo, ALGORITHMS, "algorithm")].__name__
+    if not isinstance(algo, Algorithm):
+        raise ValueError(f'An algorithm must be like jrl.DQN() or "dqn", not {algo!r}.')
+    return type(algo).__name__
+
+
+def _settings(design: Design) -> dict[str, Any]:
+    """Return each setting's label, and whether it is the default."""
+    algo, env = design.variants[0]
+    given = {"class": type(algo)} | own_settings(algo, env) | configs_of(algo, env)
+    usual = left_out(algo)
+    for outer, config in configs_of(algo, env).items():
+        usual |= {f"{outer}.{name}": value for name, value in left_out(config).items()}
+    labels = {name: short_label(value) for name, value in given.items()}
+    return {k: [x, k in usual and x == short_label(usual[k])] for k, x in labels.items()}

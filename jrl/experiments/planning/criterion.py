@@ -1,0 +1,51 @@
+"""The metric by which runs are ranked."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jrl.algorithms import Algorithm
+from jrl.core.inputs import match_name
+from jrl.envs import Env
+from jrl.training import stages
+
+
+class Criterion(NamedTuple):
+    """A metric of the history, and -1 as its `sign` if less of it is better."""
+
+    metric: str
+    sign: int = 1
+
+    @classmethod
+    def of(cls, text: Any) -> Self:
+        """Read `"eval_return"`, or `"-loss"` for the lowest."""
+        if not isinstance(text, str):
+            raise ValueError(f'A metric must be a name such as "eval_return", not {text!r}.')
+        name = text.strip().removeprefix("-")
+        return cls(name, 1 if name == text.strip() else -1)
+
+    @classmethod
+    def read(cls, text: Any, algo: Algorithm[Any], env: Env) -> Self:
+        """Like `of`, for one of the metrics that this pair has."""
+        (name, sign), kind = cls.of(text), f"metric of {type(algo).__name__} on {env.name}"
+        return cls(match_name(name, metrics_of(algo, env), kind), sign)
+
+    def merit(self, history: dict[str, Any]) -> Any:
+        """Return a number for each point that is higher if it is better, and -inf if it is void."""
+        value = history[self.metric]
+        xp = jnp if isinstance(value, jax.Array) else np
+        value = self.sign * xp.asarray(value)
+        return xp.where(xp.isnan(value) | xp.asarray(history["diverged"]), -np.inf, value)
+
+    def __str__(self) -> str:
+        return "-" * (self.sign < 0) + self.metric
+
+
+def metrics_of(algo: Algorithm[Any], env: Env) -> list[str]:
+    """Return the names that a run's history will have, without `step` and `diverged`."""
+    loop = stages.loop_shapes(algo, env, jax.eval_shape(jax.random.key, 0))
+    episodes = (k.removeprefix("train_") for k in loop.tally.totals if k.startswith("train_"))
+    groups = (f"return_{group}" for group in env.spec.groups)
+    return [*(f"eval_{name}" for name in (*episodes, *groups)), *loop.tally.totals]

@@ -1,0 +1,124 @@
+"""Choosing trials with Optuna, and deciding which of them go on."""
+
+import contextlib
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from jrl.core.extras import extra
+from jrl.core.inputs import as_int, match_name
+from jrl.experiments.planning.space import Choices, Range, Space
+
+RUNNING, COMPLETE, STOPPED, DIVERGED, INVALID = (
+    "running",
+    "complete",
+    "stopped",
+    "diverged",
+    "invalid",
+)
+
+
+@dataclasses.dataclass
+class Trial:
+    """One point of the space, and how it did.
+
+    Attributes:
+        params: A number for each range, and the place of each choice.
+        scores: For each task, the mean over seeds at each evaluation so far.
+    """
+
+    params: dict[str, Any]
+    state: str = RUNNING
+    scores: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+
+    def settings(self, space: Space, labels: bool = False) -> dict[str, Any]:
+        """Return the values that the params stand for, or their labels."""
+
+        def value(each: Range | Choices, param: Any) -> Any:
+            return (
+                param if isinstance(each, Range) else (each.labels if labels else each.ends)[param]
+            )
+
+        return {name: value(each, self.params[name]) for name, each in space.items()}
+
+    @property
+    def evaluations(self) -> int:
+        return min(map(len, self.scores.values()), default=0)
+
+
+Merit = Callable[[Trial, int], float]
+"""`merit(trial, index)` of its evaluation with that index, over all tasks. Higher is better."""
+
+
+def stop_the_weak(batch: list[Trial], earlier: list[Trial], index: int, merit: Merit) -> None:
+    """Stop the trials that are below the median of all that reached this evaluation."""
+    reached = [merit(x, index) for x in (*earlier, *batch) if x.evaluations > index]
+    median = np.median([x for x in reached if math.isfinite(x)] or [0])
+    for trial in batch:
+        if trial.state == RUNNING and merit(trial, index) < median:
+            trial.state = STOPPED
+
+
+class Sampler:
+    """Optuna's ask and tell, a batch at a time."""
+
+    def __init__(self, sampler: Any, seed: Any, space: Space, batch: int) -> None:
+        self._optuna = optuna = extra("optuna", "tune")
+        seed = as_int(seed, "sampler_seed", minimum=0, limit=2**32 - 1)
+        with self._quiet():
+            if not isinstance(sampler, optuna.samplers.BaseSampler):
+                kind = match_name(sampler, ("tpe", "random"), "sampler")
+                # The liar keeps the trials of one batch apart.
+                tpe = {"n_startup_trials": batch, "multivariate": True, "constant_liar": True}
+                kinds = optuna.samplers.TPESampler, optuna.samplers.RandomSampler
+                sampler = kinds[0](seed=seed, **tpe) if kind == "tpe" else kinds[1](seed=seed)
+            self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        self._space = {name: self._distribution(each) for name, each in space.items()}
+        self._asked: list[Any] = []
+
+    def ask(self, count: int) -> list[dict[str, Any]]:
+        """Return the params of the next batch."""
+        with self._quiet():
+            self._asked = [self._study.ask(self._space) for _ in range(count)]
+        return [dict(trial.params) for trial in self._asked]
+
+    def tell(self, batch: list[Trial], merit: Merit) -> None:
+        """Report how a batch did. One from a directory need not be the one that was asked for."""
+        states = self._optuna.trial.TrialState
+        with self._quiet():
+            for asked, trial in zip(self._asked, batch, strict=True):
+                if asked.params != trial.params:
+                    self._study.tell(asked, state=states.FAIL)
+                    self._study.enqueue_trial(trial.params)
+                    asked = self._study.ask(self._space)
+                if trial.state == COMPLETE:
+                    self._study.tell(asked, merit(trial, -1))
+                    continue
+                # Samplers rank a pruned trial below all complete ones, by how far it came.
+                if trial.state == STOPPED:
+                    asked.report(merit(trial, -1), trial.evaluations)
+                self._study.tell(asked, state=states.PRUNED)
+
+    def _distribution(self, each: Range | Choices) -> Any:
+        kinds = self._optuna.distributions
+        if isinstance(each, Choices):
+            return kinds.CategoricalDistribution(range(len(each.ends)))
+        if isinstance(each.low, int):
+            return kinds.IntDistribution(each.low, each.high, log=each.log, step=each.step or 1)
+        return kinds.FloatDistribution(each.low, each.high, log=each.log, step=each.step)
+
+    @contextlib.contextmanager
+    def _quiet(self) -> Iterator[None]:
+        logging = self._optuna.logging
+        before = logging.get_verbosity()
+        logging.set_verbosity(max(before, logging.WARNING))
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", self._optuna.exceptions.ExperimentalWarning)
+                yield
+        finally:
+            logging.set_verbosity(before)

@@ -1,0 +1,239 @@
+"""What a comparison returns."""
+
+import functools
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jrl.core.inputs import as_output, as_path, as_switch, match_name
+from jrl.experiments import statistics
+from jrl.experiments.planning import tasks
+from jrl.experiments.planning.criterion import Criterion
+from jrl.experiments.reporting import study_tables, words
+from jrl.experiments.reporting.results import Results, load_results, with_start
+from jrl.experiments.reporting.tables import as_csv
+from jrl.experiments.stores import studies
+from jrl.experiments.stores.record import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_TABLES = "scores", "improvement", "settings"
+
+
+class Study:
+    """Algorithms on tasks. `compare` and `load_study` make it.
+
+    `study[algorithm, task]` is the `Results` of one sweep. Statistics use the seeds that every
+    sweep has finished. From where a run diverged it scores 0, so that diverging is no advantage.
+    Intervals are 95% bootstraps that resample each task's runs apart.
+
+    Attributes:
+        algorithms, tasks: The labels.
+    """
+
+    def __init__(self, record: Record, results: Mapping[tuple[str, str], Results]) -> None:
+        self._record, self._results = record, results
+        self.algorithms: list[str] = list(record["settings"])
+        self.tasks: list[str] = list(record["random"])
+
+    def __getitem__(self, pair: tuple[str, str]) -> Results:
+        if not (isinstance(pair, tuple) and len(pair) == 2):
+            raise KeyError(f"Give an algorithm and a task: study{[*next(iter(self._results))]}.")
+        algorithm = tasks.find(pair[0], self.algorithms, "algorithm")
+        return self._results[algorithm, tasks.find(pair[1], self.tasks, "task")]
+
+    def scored_by(self, metric: Any = None, references: Any = None) -> "Study":
+        """Return the same runs under another `metric` or other `references`, as in `compare`."""
+        changes: Record = {"references": tasks.read_references(references, self.tasks)}
+        if metric is not None:
+            changes["metric"] = tasks.for_each(metric, self.tasks, "metric", "eval_return")
+        return Study(self._record | changes, self._results)
+
+    @functools.cached_property
+    def references(self) -> dict[str, tuple[float, float]]:
+        """The scores that count as 0 and as 1 on each task."""
+
+        def of(task: str) -> tuple[float, float]:
+            if task in self._record["references"]:
+                low, high = self._record["references"][task]
+                return low, high
+            seen = np.concatenate([self._raw(x, task)[0].values.ravel() for x in self.algorithms])
+            return tasks.scale(seen, self._record["random"][task], *self._criteria[task])
+
+        return {task: of(task) for task in self.tasks}
+
+    def scores(self, normalized: bool = True) -> "xr.DataArray":
+        """Return the final scores `(algorithm, seed, task)`."""
+        import xarray as xr
+
+        scaled = as_switch(normalized, "normalized")
+        final = [[self._curves(x, t, scaled)[:, -1] for t in self.tasks] for x in self.algorithms]
+        coords = {"algorithm": self.algorithms, "seed": self._seeds, "task": self.tasks}
+        return xr.DataArray(np.swapaxes(final, 1, 2), list(coords.items()))
+
+    def summary(self) -> "pd.DataFrame":
+        """Return the normalised IQM, mean, median and optimality gap, each with its interval."""
+        rows = []
+        for algorithm, scores in zip(self.algorithms, self.scores().values, strict=True):
+            row: dict[str, Any] = {"algorithm": algorithm}
+            for name, estimate in statistics.aggregates(scores).items():
+                row |= zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True)
+            diverged = sum(int(self._raw(algorithm, task)[1][:, -1].sum()) for task in self.tasks)
+            rows.append(row | {"seeds": len(scores), "diverged": diverged})
+        return _frame(rows, "algorithm")
+
+    def by_task(self) -> "pd.DataFrame":
+        """Return the IQM of the final scores and its interval, in each task's own units."""
+        scores, rows = self.scores(normalized=False), []
+        for task, algorithm in itertools.product(self.tasks, self.algorithms):
+            final = scores.sel(task=task, algorithm=algorithm).values
+            low, high = statistics.iqm_interval(final)
+            estimate = {"iqm": statistics.iqm(final), "ci_low": low, "ci_high": high}
+            rows.append({"task": task, "algorithm": algorithm} | estimate)
+        return _frame(rows, "task", "algorithm")
+
+    def improvement(self) -> "pd.DataFrame":
+        """Return the chance that a run of `algorithm` beats one of `baseline` on a random task."""
+        scores, rows = dict(zip(self.algorithms, self.scores().values, strict=True)), []
+        chance, names = statistics.probability_of_improvement, ("probability", "ci_low", "ci_high")
+        for algorithm, baseline in itertools.permutations(self.algorithms, 2):
+            pair = scores[algorithm], scores[baseline]
+            estimate = chance(*pair), *statistics.bootstrap_interval(chance, *pair)
+            rows.append([algorithm, baseline, *estimate])
+        return _frame(rows, "algorithm", "baseline", columns=["algorithm", "baseline", *names])
+
+    def differences(self) -> "pd.DataFrame":
+        """Return the settings in which the algorithms differ. The task is "" where it is any."""
+        rows = study_tables.differences(self._record["settings"], self.tasks)
+        table = _frame([row[2:] for row in rows], columns=self.algorithms, dtype=object)
+        return table.set_axis(
+            _frame([x[:2] for x in rows], "setting", "task", columns=["setting", "task"]).index
+        )
+
+    def plot(self) -> "Figure":
+        """Draw the learning curves of each task and, if there are several, over all."""
+        from jrl.experiments.reporting import study_figures
+
+        def curves(normalized: bool) -> Any:
+            return {
+                task: {x: self._curves(x, task, normalized) for x in self.algorithms}
+                for task in self.tasks
+            }
+
+        metrics = {task: each.metric for task, each in self._criteria.items()}
+        return study_figures.curves(curves(False), curves(True), metrics)
+
+    def plot_aggregates(self) -> "Figure":
+        """Draw `summary`, with a panel for each statistic."""
+        from jrl.experiments.reporting import study_figures
+
+        return study_figures.aggregates(self.summary())
+
+    def plot_improvement(self) -> "Axes":
+        """Draw `improvement`, with each pair once and the likelier winner first."""
+        from jrl.experiments.reporting import study_figures
+
+        return study_figures.improvement(self.improvement(), self.algorithms)
+
+    def plot_profiles(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the share of each algorithm's runs above each normalised score."""
+        from jrl.experiments.reporting.figures import profiles
+
+        scores = dict(zip(self.algorithms, self.scores().values, strict=True))
+        return profiles(scores, None, ax, "Normalised score")
+
+    def to_latex(self, path: str | Path | None = None, table: str = "scores") -> str:
+        """Return a `tabular` for booktabs, and write it to `path` if that is given.
+
+        `table` is `"scores"`, `"improvement"` or `"settings"`.
+        """
+        return _written(path, self._table(table).as_latex())
+
+    def to_markdown(self, path: str | Path | None = None, table: str = "scores") -> str:
+        """Like `to_latex`, in Markdown."""
+        return _written(path, self._table(table).as_markdown())
+
+    def to_csv(self, path: str | Path | None = None, table: str = "scores") -> str:
+        """Like `to_latex`, with a row for each estimate and every digit."""
+        table = match_name(table, _TABLES, "table")
+        if table == "scores":
+            return _written(path, as_csv(study_tables.estimates(self.by_task(), self.summary())))
+        frame = self.improvement() if table == "improvement" else self.differences()
+        return _written(path, as_csv(frame.reset_index(allow_duplicates=True)))
+
+    def __repr__(self) -> str:
+        if not self._finished:
+            return f"A study of {self.algorithms} on {self.tasks}, with no seed finished in all."
+        shown = self._table("scores").as_text()
+        return f"IQM of {words.seeds(len(self._seeds))} [95% interval]\n{shown}"
+
+    def _table(self, table: str) -> study_tables.Table:
+        table = match_name(table, _TABLES, "table")
+        if table == "scores":
+            signs = {task: np.sign(high - low) for task, (low, high) in self.references.items()}
+            return study_tables.scores(self.by_task(), self.summary(), signs)
+        if table == "improvement":
+            return study_tables.improvement(self.improvement(), self.algorithms)
+        return study_tables.settings(self.differences())
+
+    @functools.cached_property
+    def _criteria(self) -> dict[str, Criterion]:
+        return {task: Criterion.of(text) for task, text in self._record["metric"].items()}
+
+    @functools.cached_property
+    def _finished(self) -> list[int]:
+        def of(results: Results) -> set[int]:
+            last = results.history.isel(step=-1)
+            return set(last.seed.values[(last["eval_return"].notnull() | last["diverged"]).values])
+
+        everywhere = set.intersection(*map(of, self._results.values()))
+        return [seed for seed in self._record["seeds"] if seed in everywhere]
+
+    @property
+    def _seeds(self) -> list[int]:
+        if not self._finished:
+            raise ValueError("No seed has finished in every sweep. Call compare again to go on.")
+        return self._finished
+
+    def _raw(self, algorithm: str, task: str) -> tuple["xr.DataArray", np.ndarray]:
+        """Return the metric `(seed, step)`, NaN where a run had diverged, and those places."""
+        results = self._results[algorithm, task]
+        kind = f"metric of {algorithm} on {task}"
+        metric = match_name(self._criteria[task].metric, map(str, results.history), kind)
+        values = with_start(results, results.history[metric]).sel(seed=self._seeds)
+        diverged = results.history["diverged"].reindex_like(values, fill_value=False).values
+        return values.where(~diverged), diverged
+
+    def _curves(self, algorithm: str, task: str, normalized: bool) -> "xr.DataArray":
+        (values, diverged), (low, high) = self._raw(algorithm, task), self.references[task]
+        values = values.astype(float).where(~diverged, low)
+        return (values - low) / (high - low) if normalized else values
+
+
+def load_study(directory: str | Path, **own: Any) -> Study:
+    """Open the directory of a `compare`, finished or not, without the script that made it.
+
+    Only the runs of a sweep that holds code of your own need that, as for `jrl.load_results`.
+    """
+    record = studies.read(folder := as_path(directory))
+    pairs = itertools.product(record["settings"], record["random"])
+    return Study(record, {x: load_results(studies.place(folder, *x), **own) for x in pairs})
+
+
+def _frame(rows: list[Any], *index: str, **options: Any) -> "pd.DataFrame":
+    from jrl.experiments.reporting.frames import Frame
+
+    return Frame(rows, **options).set_index(list(index)) if index else Frame(rows, **options)
+
+
+def _written(path: Any, text: str) -> str:
+    if path is not None:
+        as_output(path).write_text(text, "utf-8")
+    return text

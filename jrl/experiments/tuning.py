@@ -1,0 +1,146 @@
+"""Searching for an algorithm's settings."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from jrl.algorithms import Algorithm
+from jrl.core.inputs import as_int, as_path, as_switch
+from jrl.experiments.campaign import Audience, Callback
+from jrl.experiments.comparing import compare
+from jrl.experiments.planning import tasks
+from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
+from jrl.experiments.planning.criterion import Criterion
+from jrl.experiments.planning.search import Sampler
+from jrl.experiments.planning.space import Choices, largest, read_space
+from jrl.experiments.reporting import progress as progresses
+from jrl.experiments.reporting.tuned import Tuned
+from jrl.experiments.searching import Search
+from jrl.experiments.stores.searches import Journal
+from jrl.experiments.sweeping import sweep
+from jrl.storage.plain import plain
+from jrl.training.checks import check_algorithm
+from jrl.training.evaluation import as_episodes
+from jrl.training.run import EVAL_EPISODES
+
+MAX_TRIALS = 10_000
+
+
+def tune(
+    algo: Algorithm[Any],
+    env: Any,
+    *,
+    space: Mapping[str, Any],
+    steps: int | Mapping[str, int],
+    trials: int = 64,
+    seeds: int | Iterable[int] = 3,
+    fresh_seeds: int | Iterable[int] = 8,
+    metric: str | Mapping[str, str] = "eval_return",
+    references: Mapping[str, tuple[float, float]] | None = None,
+    sampler: Any = "tpe",
+    sampler_seed: int = 0,
+    batch: int = 8,
+    stop_early: bool = True,
+    eval_episodes: int = EVAL_EPISODES,
+    directory: str | Path | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+    tensorboard: str | Path | None = None,
+    wandb: str | Mapping[str, Any] | None = None,
+) -> Tuned:
+    """Search `space` with Optuna, and train the winner again on seeds that had no say.
+
+    A trial's score is the mean over its seeds of the final `metric`. With a `directory`, the same
+    call carries on after a kill, and a call with more `trials` goes on from the last. The
+    arguments not listed here are those of `sweep` and `compare`.
+
+    Args:
+        algo: The algorithm, with the settings that are not searched.
+        env: One task, or several as for `compare`. Their scores are then normalised, from random
+            play to the best of the first batch unless there are `references`, and averaged.
+        space: For each field of the algorithm or its encoder, a range such as
+            `{"low": 1e-4, "high": 1e-2, "log": True}`, which may have a `"step"`; a list of
+            choices, or a dict of labelled ones; or one of Optuna's distributions.
+        trials: The number of trials.
+        seeds: The seeds that every trial trains with: a count, or the seeds themselves.
+        fresh_seeds: Those of the winner. A count takes the seeds that follow the highest above.
+        sampler: `"tpe"`, `"random"`, or any of Optuna's samplers.
+        sampler_seed: The seed of a sampler that is given by name.
+        batch: Trials that are chosen at once and train together. On an accelerator, take more.
+        stop_early: At a quarter and at half of its steps, stop a trial that is below the median
+            of all that came so far. Schedules always span the whole of `steps`.
+    """
+    folder = None if directory is None else as_path(directory)
+    audience = Audience.create(progress, callback, tensorboard, wandb, folder)
+    check_algorithm(algo)
+    trials, batch = as_int(trials, "trials", 1, MAX_TRIALS), as_int(batch, "batch", minimum=1)
+    envs, seeds = tasks.read_tasks(env), read_seeds(seeds)
+    if (runs := trials * len(seeds) * len(envs)) > MAX_RUNS:
+        raise ValueError(f"The search asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
+    fresh, metrics = (
+        _fresh(fresh_seeds, seeds),
+        tasks.for_each(metric, envs, "metric", "eval_return"),
+    )
+    for each in envs.values():
+        algo.check_spec(each.spec)
+        read = read_space(space, algo, each)
+    search = Search(
+        algo,
+        envs,
+        read,
+        {task: as_int(x, "steps", 1) for task, x in tasks.for_each(steps, envs, "steps").items()},
+        {task: Criterion.read(metrics[task], algo, envs[task]) for task in envs},
+        tasks.read_references(references, envs),
+        seeds,
+        as_episodes(eval_episodes, "eval_episodes"),
+        as_switch(stop_early, "stop_early"),
+    )
+    for task in envs:
+        search.design(task, [largest(read)])
+    chooser, journal = (
+        Sampler(sampler, sampler_seed, read, batch),
+        Journal(folder, algo, envs, _terms(search)),
+    )
+    title, total = f"Tuning {type(algo).__name__}", trials * len(seeds) * sum(search.steps.values())
+    with progresses.meter(title, runs, 0, total, audience.shown) as meter:
+        search.run(trials, batch, chooser, journal, audience, meter)
+
+    winner = search.algorithm(search.trials[best := search.best()])
+    options: dict[str, Any] = {"seeds": fresh, "eval_episodes": eval_episodes, "progress": progress}
+    options |= {"callback": callback, "tensorboard": tensorboard, "wandb": wandb}
+    options["directory"], first = journal.place(f"trial-{best}"), next(iter(envs))
+    results: Any
+    if len(envs) == 1:
+        results = sweep(winner[first], envs[first], steps=search.steps[first], **options)
+    else:
+        options |= {"steps": search.steps, "metric": metrics, "references": references}
+        results = compare({type(algo).__name__: winner}, envs, **options)
+    merits = [search.merit(x, -1) if x.scores else float("nan") for x in search.trials]
+    return Tuned(winner[first], results, best, search.trials, merits, read, search.criteria)
+
+
+def _fresh(given: Any, used: list[int]) -> list[int]:
+    fresh = read_seeds(given)
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        fresh = read_seeds(max(used) + 1 + seed for seed in fresh)
+    for seed in sorted(set(fresh) & set(used)):
+        raise ValueError(f"Seed {seed} is in both seeds and fresh_seeds, so it would not be fresh.")
+    return fresh
+
+
+def _terms(search: Search) -> dict[str, Any]:
+    """Return what a stored search must have had too."""
+    space = {
+        name: plain(each.ends) if isinstance(each, Choices) else each._asdict()
+        for name, each in search.space.items()
+    }
+    return {
+        "tasks": list(search.envs),
+        "space": space,
+        "steps": search.steps,
+        "metric": {task: str(each) for task, each in search.criteria.items()},
+        "references": search.references,
+        "seeds": search.seeds,
+        "eval_episodes": search.episodes,
+        "stop_early": search.stops_early,
+    }

@@ -1,0 +1,118 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jrl
+from jrl.algorithms import ALGORITHMS, OffPolicy
+from jrl.experiments.evolving import select
+from jrl.testing import count_compilations
+from tests.experiments.scripted import Dial, Scripted
+from tests.helpers import assert_same, small, small_dqn, small_on_policy
+
+SPACE = {"rate": {"low": 0.0, "high": 0.1}}
+SHORT = {"steps": 80, "size": 8, "generations": 4, "eval_episodes": 1}
+
+
+def evolve(key, algo=None, **options):
+    return jrl.evolve(algo or Scripted(), Dial(), key=key, **{"space": SPACE} | SHORT | options)
+
+
+def test_a_member_takes_its_parents_state_and_really_steps_at_the_moved_rate(key):
+    population = evolve(key)
+    tree = jax.device_get(population.lineage)
+    rates, own = tree.settings["rate"], np.arange(8)
+    assert (tree.parents[0] == own).all()
+    np.testing.assert_allclose(tree.scores[0], 2 * rates[0], 1e-5)
+    for now in 1, 2, 3:
+        parents, order = tree.parents[now], np.argsort(tree.scores[now - 1])
+        assert set(own[parents != own]) == set(order[:2])
+        assert set(parents[parents != own]) <= set(order[-2:])
+        np.testing.assert_allclose(
+            tree.scores[now], tree.scores[now - 1, parents] + 2 * rates[now], 1e-5
+        )
+        moved = np.abs(rates[now] - rates[now - 1, parents])
+        assert ((moved > 0) == (parents != own)).all()
+        assert moved.max() <= 0.0101
+    assert 0 <= rates.min() <= rates.max() <= np.float32(0.1)
+    best, schedule = population.best, population.schedule["rate"]
+    np.testing.assert_allclose(best.history["eval_return"], 2 * np.cumsum(schedule), 1e-5)
+    assert (best.state.level, best.algo.rate, best.steps) == (
+        tree.scores[-1].max(),
+        schedule[-1],
+        80,
+    )
+    assert len(np.unique(jax.random.key_data(population.runs.key), axis=0)) == 8
+    assert len(population.plot().axes) == 2
+
+
+def test_those_who_diverged_are_all_replaced_and_other_floats_compile_nothing(key):
+    evolve(key)
+    with count_compilations() as compiled:
+        population = evolve(key, Scripted(limit=0.05), space={"rate": {"low": 0.01, "high": 0.1}})
+    assert "jit(_evolve)" not in compiled
+    tree = jax.device_get(population.lineage)
+    assert np.isnan(tree.scores[0]).sum() > 2
+    assert np.isfinite(tree.scores[0, tree.parents[1]]).all()
+    assert not population.best.history["diverged"].any()
+
+
+def test_it_goes_through_jit_and_vmap(key):
+    keys = jax.random.split(key)
+    both = jax.jit(jax.vmap(evolve))(keys)
+    np.testing.assert_allclose(both.lineage.scores[1], evolve(keys[1]).lineage.scores, 1e-5)
+
+
+@given(st.lists(st.sampled_from([-np.inf, -1, 0, 0, 2, 5]), min_size=8, max_size=8))
+def test_a_member_is_replaced_only_by_a_better_one_among_the_best(merit):
+    merit = np.array(merit, np.float32)
+    parents = np.array(jax.jit(select)(jax.random.key(0), merit))
+    replaced = parents != np.arange(8)
+    assert (merit[parents] > merit)[replaced].all()
+    assert (merit[parents][replaced] >= np.sort(merit)[-2]).all()
+    assert np.isfinite(merit[parents]).all() or not np.isfinite(merit).any()
+
+
+@pytest.mark.long
+def test_a_copy_has_its_parents_params_and_targets_and_the_best_trains_on(key, tmp_path):
+    # At such rates nothing moves, so the copy stays equal to its parent.
+    algo = small_dqn(normalize_observations=True, tau=1e-30)
+    space = {"learning_rate": {"low": 1e-30, "high": 2e-30}}
+    population = jrl.evolve(
+        algo, "CartPole-v1", key=key, space=space, steps=160, size=4, generations=2
+    )
+    parents, state = np.array(population.lineage.parents[1]), population.runs.state
+    assert (parents != np.arange(4)).sum() == 1
+    kernels = jrl.tree.by_path(state.learner.replace(opt_state=None), "kernel")
+    assert_same(kernels, jax.tree.map(lambda x: x[parents], kernels))
+    jrl.save(tmp_path, population.best)
+    assert jrl.resume(jrl.load(tmp_path), steps=4).steps == 164
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cls", ALGORITHMS.values(), ids=ALGORITHMS)
+def test_every_algorithm_evolves(cls, key):
+    maker = small_dqn if issubclass(cls, OffPolicy) else small_on_policy
+    has_actors = hasattr(cls, "actor_learning_rate")
+    solo = "Pendulum-v1" if has_actors else "CartPole-v1"
+    env = jrl.make("mpe/simple_spread", continuous_actions=False) if cls.for_teams else solo
+    options = {"steps": 128, "size": 2, "generations": 2, "eval_episodes": 1}
+    algo, space = (small if has_actors else maker)(cls), {"gamma": {"low": 0.5, "high": 0.9}}
+    assert np.isfinite(jrl.evolve(algo, env, key=key, space=space, **options).lineage.scores).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"space": {"n_epochs": {"low": 1, "high": 4}}}, "use jrl.tune"),
+        ({"space": {"rate": [0.1, 0.2]}}, "plain ranges"),
+        ({"size": 1}, "at least 2"),
+        ({"size": 1e12}, "population needs .* Lower size"),
+        ({"generations": 9}, "too few for 9 generations"),
+        ({"metric": "wins"}, "Unknown metric"),
+    ],
+)
+def test_what_cannot_work_is_refused(options, message, key):
+    with pytest.raises(ValueError, match=message):
+        evolve(key, **options)
