@@ -51,6 +51,7 @@ bench: $(SUITES)
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.costs
+	$(BIN)/python -m benchmarks.searching
 
 check-device: $(READY)
 	$(BIN)/python -m benchmarks.device

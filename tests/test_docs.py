@@ -25,11 +25,9 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch, reques
     monkeypatch.setitem(sys.modules, "example", module)
     monkeypatch.chdir(tmp_path)
     # An example may choose a compilation cache, which must not outlast it.
-    request.addfinalizer(
-        partial(
-            jax.config.update, "jax_compilation_cache_dir", jax.config.jax_compilation_cache_dir
-        )
-    )
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for name in "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs":
+        request.addfinalizer(partial(jax.config.update, name, getattr(jax.config, name)))
     text = page.read_text()
     for block in BLOCK.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))
@@ -53,6 +51,7 @@ def test_a_notebook_runs_and_draws(path, tmp_path, room_for_a_process):
     assert pictures(notebook), "commit notebooks with their figures"
     for cell in notebook.cells:
         cell.source = re.sub(r"(?m)^STEPS = [\d_]+", "STEPS = 3_200", cell.source)
+        cell.source = re.sub(r"(?m)^TRIALS = \d+", "TRIALS = 2", cell.source)
         short = "steps=STEPS, evaluations=2, eval_episodes=2,"
         cell.source = cell.source.replace("steps=STEPS,", short)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()

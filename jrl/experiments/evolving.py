@@ -140,6 +140,10 @@ def evolve(
     range_, ancestors = jnp.arange(generations), _ancestors(parents)
     runs, winner = jax.vmap(member)(keys, loops, ancestors.T), criterion.merit(points)[-1].argmax()
     best = jax.tree.map(lambda x: x[winner], runs)
+    if not isinstance(winner, jax.core.Tracer):
+        best = best.replace(
+            algo=algo.replace(**{k: float(getattr(best.algo, k)) for k in ranges}), env=env
+        )
     lineage = Lineage(best.history["step"], parents, settings, points[criterion.metric])
     schedule = jax.tree.map(lambda x: x[range_, ancestors[:, winner]], settings)
     return Population(best, runs, lineage, schedule, ancestors[:, winner], criterion.metric, logs)

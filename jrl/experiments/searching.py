@@ -118,9 +118,10 @@ class Search:
             outline = dataclasses.replace(design.outline, grid={TRIAL: list(valid)})
             labels = {"algorithm": outline.algorithm, "task": task} if len(self.envs) > 1 else {}
             parts.append(Part(dataclasses.replace(design, outline=outline), places[task], labels))
-        has_rungs = self.stops_early and all(
-            len(x.design.plans[0].stops) == EVALUATIONS for x in parts
-        )
+        # The batch that sets the tasks' scales must show what a whole run reaches.
+        sets_scale = batch is self._first and len(self.envs) > max(1, len(self.references))
+        has_rungs = all(len(part.design.plans[0].stops) == EVALUATIONS for part in parts)
+        has_rungs &= self.stops_early and not sets_scale
 
         def work(campaign: Campaign) -> None:
             for until in (*RUNGS * has_rungs, EVALUATIONS):

@@ -78,7 +78,8 @@ def test_a_files_algorithms_are_each_tasks_preset_with_changes(called):
 
 
 def test_a_space_is_read_from_flags_or_from_a_file(called):
-    space = "learning-rate=1e-4:1e-2:LOG n_step=1:5:2 encoder.hidden_layer_dims=[8],[4,4] loss=mse,huber"
+    space = "learning-rate=1e-4:1e-2:LOG n_step=1:5:2"
+    space += " encoder.hidden_layer_dims=[8],[4,4] loss=mse,huber"
     algo, _, options = called(f"tune dqn CartPole-v1 --gamma 0.9 --space {space}")
     assert (algo.gamma, options["space"]) == (
         0.9,

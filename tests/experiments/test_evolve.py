@@ -50,7 +50,7 @@ def test_a_member_takes_its_parents_state_and_really_steps_at_the_moved_rate(key
 def test_those_who_diverged_are_all_replaced_and_other_floats_compile_nothing(key):
     evolve(key)
     with count_compilations() as compiled:
-        population = evolve(key, Scripted(limit=0.05), space={"rate": {"low": 0.01, "high": 0.1}})
+        population = evolve(key, Scripted(limit=0.035), space={"rate": {"low": 0.01, "high": 0.1}})
     assert "jit(_evolve)" not in compiled
     tree = jax.device_get(population.lineage)
     assert np.isnan(tree.scores[0]).sum() > 2

@@ -51,7 +51,7 @@ def effects(trials: pd.DataFrame, criterion: Criterion, space: Space, best: int)
             ax.set_xticks(range(len(texts)), texts, parse_math=False, **slant)
             ax.set_xlim(-0.5, len(texts) - 0.5)
         elif each.log:
-            _logarithmic(ax.xaxis, ax.set_xscale)
+            _logarithmic(ax.xaxis, ax.set_xscale, each.high / each.low)
         elif isinstance(each.low, int):
             ax.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
         handles = _scatter(ax, x, trials)
@@ -81,7 +81,7 @@ def lineage(tree: Any, ancestors: Any, metric: str, logs: dict[str, bool]) -> Fi
         )
         ax.stairs(values[generations, ancestors], edges, baseline=None, color=colour, linewidth=2)
         if log:
-            _logarithmic(ax.yaxis, ax.set_yscale)
+            _logarithmic(ax.yaxis, ax.set_yscale, values.max() / values.min())
         style.dress(ax, "", STEPS, words.heading(name))
     for ax in first, *axes:
         style.count_steps(ax)
@@ -108,8 +108,12 @@ def _scatter(ax: Axes, x: Any, trials: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _logarithmic(axis: Any, set_scale: Any) -> None:
+def _logarithmic(axis: Any, set_scale: Any, ratio: float) -> None:
     set_scale("log")
-    axis.set_major_locator(ticker.LogLocator(subs=(1, 3), numticks=6))
+    axis.set_major_locator(
+        ticker.LogLocator(
+            subs=(1, 2, 5) if ratio < 12 else (1, 3) if ratio < 90 else (1,), numticks=6
+        )
+    )
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(ticker.NullFormatter())

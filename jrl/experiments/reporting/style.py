@@ -60,8 +60,10 @@ def count_steps(ax: Axes) -> None:
 def add_legend(owner: Any, handles: Mapping[str, Any], title: str | None = None) -> None:
     """Put a legend below the axes or the figure, or inside axes that have no room around them."""
     figure: Any = owner.get_figure(root=True)
-    inches = figure.get_figwidth() * (owner.get_position().width if owner is not figure else 1)
-    columns = min(len(handles), max(1, int(inches / (0.8 + 0.08 * max(map(len, handles))))))
+    inches = figure.get_figwidth() * (
+        1 if owner is figure else 0.92 if len(figure.axes) == 1 else owner.get_position().width
+    )
+    columns = min(len(handles), max(1, int(inches / (0.75 + 0.07 * max(map(len, handles))))))
     place: dict[str, Any] = {"loc": "outside lower center", "ncols": columns}
     if owner is not figure:
         place |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.8}
