@@ -88,7 +88,7 @@ def with_format_1_spaces(env: Env, stored: Description) -> Env:
 
 
 def corrections(algo: Algorithm[Any], env: Env) -> Iterator[str]:
-    """Yield what release 0.1 did with these settings that fresh runs no longer do."""
+    """Yield what release 0.1 did with these settings and fresh runs do otherwise."""
     if readings_of(with_format_1_readings(algo, env).spec) == 1:
         yield "misread these observations, and all its runs go on doing so"
     if has_finite_horizon(env.source):
