@@ -87,7 +87,7 @@ def is_host_env(env: Any) -> bool:
 
 def _is_function(env: Any) -> bool:
     if isinstance(env, type):
-        return any(cls.__module__.partition(".")[0] in _ON_THE_HOST for cls in env.__mro__)
+        return _is_class_of(env, *_ON_THE_HOST)
     return callable(env) and not hasattr(env, "step")
 
 
@@ -97,6 +97,10 @@ def _called(function: Any, changes: dict[str, Any]) -> Any:
     env = (factory := functools.partial(function, **changes))()
     if is_host_env(env):
         return suites.adapter("gymnasium").from_function(factory, env, cooperative)
+    if cooperative is not None and not _comes_from(env, "jaxmarl"):
+        raise ValueError(
+            "cooperative is for JaxMARL and PettingZoo. Other envs declare it themselves."
+        )
     return _adapted(env, {"cooperative": cooperative or False})
 
 
@@ -113,7 +117,11 @@ def _adapted(env: Any, changes: dict[str, Any]) -> Any:
 
 
 def _comes_from(env: Any, *packages: str) -> bool:
-    return any(cls.__module__.partition(".")[0] in packages for cls in type(env).__mro__)
+    return _is_class_of(type(env), *packages)
+
+
+def _is_class_of(cls: type, *packages: str) -> bool:
+    return any(base.__module__.partition(".")[0] in packages for base in cls.__mro__)
 
 
 def _check_interface(env: Any) -> None:

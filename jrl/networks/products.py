@@ -15,14 +15,16 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 _NARROW = 16
-# A sum of this few terms is written out, so that it fuses with what follows.
+# A sum of this few terms is written out, so that it fuses with what follows. Not in a layer that is
+# narrow on both sides: XLA would fuse whole networks, and compute them again for each use.
 _FEW = 4
 
 
 def product(x: Array, kernel: Array, precision: str | None = None) -> Array:
     """Return `x @ kernel` for `x` `[..., inputs]`."""
     inputs, outputs = kernel.shape
-    if x.dtype != jnp.float32 or not x.size or (inputs > _FEW and outputs > _NARROW):
+    is_lopsided = (inputs <= _FEW and outputs > _NARROW) or (inputs > _NARROW >= outputs)
+    if not (is_lopsided and x.size and x.dtype == jnp.float32):
         return jnp.matmul(x, kernel, precision=precision)
     return _narrow(x.reshape(-1, inputs), kernel, precision).reshape(*x.shape[:-1], outputs)
 

@@ -49,7 +49,7 @@ def test_own_code_serves_every_verb_and_is_imported_only_when_named(command, tmp
     (tmp_path / "run.toml").write_text('algorithm = "my_code:Agent"\nenv = "my_code:World"')
     short = "--encoder my_code:Net --steps 16 --evaluations 2 --seeds 1"
     command(f"train --settings run.toml {short} --directory run --tensorboard logs")
-    assert next(tmp_path.glob("logs/seed=0/*")).read_bytes().count(b"eval_return") == 2
+    assert next(tmp_path.glob("logs/seed=0/*")).read_bytes().count(b"eval_length") == 2
     assert "--encoder module:Name --algorithm module:Name --env" in command("evaluate run", 2)
     assert "my_code" not in sys.modules
     shown = command(f"evaluate run --env-reward 2 {OWN} --env-max-steps-in-episode=3")

@@ -236,3 +236,8 @@ def test_a_space_that_nothing_can_play_is_refused_by_name(declared, message):
 def test_observed_bits_are_a_box():
     space = jrl.make(Declared(observation=gym.MultiBinary(1))).spec.observation
     assert (space.low, space.high, space.shape) == (0, 1, (1,))
+
+
+def test_cooperative_is_refused_where_it_would_be_ignored():
+    with pytest.raises(ValueError, match="cooperative is for JaxMARL and PettingZoo"):
+        jrl.make(lambda: jrl.make("CartPole-v1").source, cooperative=True)

@@ -36,7 +36,7 @@ def test_float_axes_share_one_compilation_and_label_the_results():
     assert results.summary().loc[(1e-3, 1.6), "iqm"] == returns.sel(at)[:, -1].mean()
     assert len(results.plot().lines) == 6
     line = plots.sensitivity(results, "env_gravity").lines[1]
-    assert (line.get_label(), line.get_xdata()[0]) == ("learning_rate=0.001", 1.6)
+    assert (line.get_label(), line.get_xdata()[0]) == ("learning rate = 0.001", 1.6)
     assert line.get_ydata()[0] == returns.sel(at)[:, -1].mean()
     with pytest.raises(ValueError, match=r"Choose env_gravity from \[9.8, 1.6, 30.0\]"):
         results.run(seed=1, learning_rate=1e-3)
@@ -61,8 +61,9 @@ def test_a_long_static_axis_does_not_pile_up_compiled_code(monkeypatch):
         live.append(len(jax.devices()[0].client.live_executables()))
 
     options = {"seeds": 1, "evaluations": 1, "callback": count}
-    sweep(small_dqn(), Endless(), grid={"batch_size": [5, 6]}, **options)
-    assert live[1] <= live[0]
+    sweep(small_dqn(), Endless(), grid={"batch_size": [5, 6, 7]}, **options)
+    # The next program may be compiled while the one before still runs.
+    assert live[2] <= max(live[:2])
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def test_results_are_labelled_and_lead_back_to_each_run():
     assert returns.step.values.tolist() == [100, 200, 300, 400]
     np.testing.assert_array_equal(results.run(seed=3).history["eval_return"], returns.sel(seed=3))
     assert results.summary()["iqm"].item() == pytest.approx(returns[:, -1].mean().item())
-    np.testing.assert_allclose(results.plot().lines[0].get_ydata(), returns.mean("seed"))
+    np.testing.assert_allclose(results.plot().lines[0].get_ydata()[1:], returns.mean("seed"))
     with pytest.raises(ValueError, match=r"\[7, 3\]"):
         results.run(seed=0)
 
