@@ -101,7 +101,7 @@ def test_the_program_does_not_grow_with_the_group(key):
         traced = jax.make_jaxpr(lambda key: jrl.train(algo, env, key=key, steps=100).history)(key)
         return str(traced).count(" = ")
 
-    assert lines(30) == pytest.approx(lines(3), rel=0.02)
+    assert lines(30) <= 1.02 * lines(3)
 
 
 @pytest.mark.parametrize(
