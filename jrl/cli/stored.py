@@ -15,9 +15,10 @@ from jrl.cli.outputs import check_image_path, check_writable, save_figure
 from jrl.cli.user_code import find, instance, is_code
 from jrl.core.inputs import as_int, as_path, match_name
 from jrl.envs import Env, make
-from jrl.experiments import load_results, plots
+from jrl.experiments import load_results, load_study, plots
 from jrl.experiments.planning.changes import ENV
-from jrl.experiments.stores.directory import holds_sweep
+from jrl.experiments.stores.directory import check_holds_no_more, holds_sweep
+from jrl.experiments.stores.studies import holds_study
 from jrl.storage.exporting import expects
 from jrl.storage.rebuilding import MissingCodeError
 from jrl.training import Run
@@ -77,7 +78,7 @@ def export(args: list[str]) -> None:
 
 
 def plot(args: list[str]) -> None:
-    """Print the summaries of one or more sweeps, and draw their learning curves together."""
+    """Print the summaries of sweeps or of a comparison, and draw their learning curves."""
     flags = {
         "output": Flag("curves.png", "The image to write."),
         "metric": Flag("eval_return", "What to draw."),
@@ -87,6 +88,8 @@ def plot(args: list[str]) -> None:
     paths, options = _read(plot, args, flags, "DIRECTORY ...")
     if not paths or (len(paths) > 1 and (options["sensitivity"] or options["csv"])):
         raise ValueError("plot takes one or more directories, and with --sensitivity or --csv one.")
+    if len(paths) == 1 and holds_study(as_path(paths[0])):
+        return _plot_study(load_study(paths[0]), options, flags)
     results = {path: load_results(path) for path in paths}
     check_image_path(options["output"])
     print(*results.values(), sep="\n")
@@ -99,6 +102,18 @@ def plot(args: list[str]) -> None:
     else:
         ax = plots.learning_curves(results, metric) if len(results) > 1 else first.plot(metric)
     save_figure(ax, options["output"])
+
+
+def _plot_study(study: Any, options: dict[str, Any], flags: dict[str, Flag]) -> None:
+    if options["sensitivity"]:
+        raise ValueError("--sensitivity needs a sweep with a grid, and not a comparison.")
+    check_image_path(options["output"])
+    if options["metric"] != flags["metric"].default:
+        study = study.scored_by(options["metric"])
+    print(study)
+    if options["csv"]:
+        study.to_csv(options["csv"])
+    save_figure(study.plot(), options["output"])
 
 
 def _read(
@@ -151,6 +166,7 @@ def _open(
     if holds_sweep(as_path(path)):
         results = load_results(path, **own)
         return (results.best_run if best else results.run)(seed, **labels)
+    check_holds_no_more(as_path(path))
     if seed or labels or best:
         raise ValueError(f"--seed, --at and --best choose a run of a sweep, but {path} is not one.")
     return jrl.storage.load(path, **own)

@@ -7,6 +7,7 @@ of its own, while `compile_keys` is free to follow whatever JAX needs.
 import dataclasses
 import functools
 import hashlib
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -31,6 +32,26 @@ def program_digest(function: Callable[..., Any], *arguments: Any) -> str:
     """Return a hash of what `function` computes, which holds for one version of JAX."""
     lowered = jax.jit(function).trace(*arguments).lower(lowering_platforms=("cpu",))
     return hashlib.sha256(lowered.as_text().encode()).hexdigest()
+
+
+def code_digest(function: Any) -> str:
+    """Return a hash of the Python code of a function or class, and of those that it names.
+
+    It holds for one version of Python.
+    """
+
+    def text(x: Any) -> Any:
+        if isinstance(x, type):
+            return [text(each.__code__) for each in vars(x).values() if inspect.isfunction(each)]
+        if isinstance(x, CodeType):
+            return [x.co_code.hex(), x.co_names, *map(text, x.co_consts)]
+        return [text(x.__code__), x.__defaults__] if inspect.isfunction(x) else x
+
+    found = inspect.getclosurevars(function) if inspect.isfunction(function) else None
+    named = [*found.globals.values(), *found.nonlocals.values()] if found else []
+    return digest(
+        [text(x) for x in (function, *named) if inspect.isfunction(x) or isinstance(x, type)]
+    )
 
 
 def name_of(value: Any) -> str:

@@ -147,10 +147,10 @@ def conduct(parts: list[Part], audience: Audience, work: Callable[[Campaign], T]
     stopped.deliver()
 
 
-def warn_about(parts: list[Part], results: list[Results]) -> None:
+def warn_about(parts: list[Part], results: list[Results], of_diverged: str) -> None:
     """Tell the caller's caller what to know before trusting `results`."""
     for part, each in zip(parts, results, strict=True):
-        for caution in cautions(part.design, each):
+        for caution in cautions(part.design, each, of_diverged):
             warnings.warn(f"{part.title} {caution}", RuntimeWarning, stacklevel=3)
 
 

@@ -1,6 +1,7 @@
 """Several algorithms on several tasks."""
 
 import itertools
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,11 @@ def compare(
             raise ValueError(f"{label} on {task}: {error}") from error
         place = folder and studies.place(folder, label, task)
         parts[label, task] = Part(design, place, {"algorithm": label, "task": task})
+    for part in parts.values():
+        asked, taken = part.design.outline.steps, part.design.plans[0].steps[-1]
+        if taken > 1.1 * asked:
+            message = f"{part.title} takes {taken:,} steps and not {asked:,}, to end a whole round."
+            warnings.warn(message, stacklevel=2)
     stored = folder and studies.stored_in(folder)
     record: Record = {"seeds": seeds, "metric": metrics, "references": scales}
     record["settings"] = {x: {t: _settings(parts[x, t].design) for t in envs} for x in algorithms}
@@ -92,15 +98,15 @@ def compare(
         return campaign.finish("Comparing")
 
     results = conduct(list(parts.values()), audience, work)
-    warn_about(list(parts.values()), results)
+    warn_about(list(parts.values()), results, "Those runs count as the worst.")
     return Study(record, dict(zip(parts, results, strict=True)))
 
 
-def named(algo: Any, env: Env) -> Any:
+def named(algo: Any, env: Env, *others: Env) -> Any:
     """Return the preset or the defaults that a name stands for, and anything else as it is."""
     if not isinstance(algo, str):
         return algo
-    found = find_preset(algo, env)
+    found = None if others else find_preset(algo, env)
     return found.build() if found else ALGORITHMS[match_name(algo, ALGORITHMS, "algorithm")]()
 
 

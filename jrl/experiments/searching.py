@@ -60,7 +60,7 @@ class Search:
         """Return the number of the complete trial with the best final score."""
         complete = [number for number, x in enumerate(self.trials) if x.state == COMPLETE]
         if not complete:
-            raise ValueError(f"All {len(self.trials)} trials diverged or were invalid.")
+            raise ValueError(f"All {len(self.trials)} trials diverged, scored NaN or were invalid.")
         return max(complete, key=lambda number: self.merit(self.trials[number], -1))
 
     def algorithm(self, trial: Trial) -> dict[str, Algorithm[Any]]:
@@ -154,7 +154,8 @@ class Search:
             if any(any(history["diverged"][:until]) for history in histories):
                 trial.state, trial.scores[task][-1] = DIVERGED, math.nan
         if until == EVALUATIONS and trial.state == RUNNING:
-            trial.state = COMPLETE
+            is_scored = all(math.isfinite(scores[-1]) for scores in trial.scores.values())
+            trial.state = COMPLETE if is_scored else DIVERGED
 
     def _scale(self, task: str) -> tuple[float, float]:
         """The first batch sets the scale, since a sampler cannot take back what it was told."""

@@ -59,5 +59,5 @@ def sweep(
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
     part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {})
     results = conduct([part], audience, lambda campaign: campaign.finish(part.title))
-    warn_about([part], results)
+    warn_about([part], results, "Statistics and plots leave those runs out.")
     return results[0]

@@ -7,7 +7,7 @@ from typing import Any
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_int, as_path, as_switch
 from jrl.experiments.campaign import Audience, Callback
-from jrl.experiments.comparing import compare
+from jrl.experiments.comparing import compare, named
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
 from jrl.experiments.planning.criterion import Criterion
@@ -27,7 +27,7 @@ MAX_TRIALS = 10_000
 
 
 def tune(
-    algo: Algorithm[Any],
+    algo: Algorithm[Any] | str,
     env: Any,
     *,
     space: Mapping[str, Any],
@@ -55,7 +55,8 @@ def tune(
     arguments not listed here are those of `sweep` and `compare`.
 
     Args:
-        algo: The algorithm, with the settings that are not searched.
+        algo: The algorithm, with the settings that are not searched. A name means the preset
+            for one task, or else the defaults.
         env: One task, or several as for `compare`. Their scores are then normalised, from random
             play to the best of the first batch unless there are `references`, and averaged.
         space: For each field of the algorithm or its encoder, a range such as
@@ -72,9 +73,11 @@ def tune(
     """
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder)
-    check_algorithm(algo)
     trials, batch = as_int(trials, "trials", 1, MAX_TRIALS), as_int(batch, "batch", minimum=1)
     envs, seeds = tasks.read_tasks(env), read_seeds(seeds)
+    if isinstance(algo, str):
+        algo = named(algo, *envs.values())
+    check_algorithm(algo)
     if (runs := trials * len(seeds) * len(envs)) > MAX_RUNS:
         raise ValueError(f"The search asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
     fresh, metrics = (
@@ -120,7 +123,7 @@ def tune(
 
 
 def _fresh(given: Any, used: list[int]) -> list[int]:
-    fresh = read_seeds(given)
+    fresh = read_seeds(given, "fresh_seeds")
     if isinstance(given, str) or not isinstance(given, Iterable):
         fresh = read_seeds(max(used) + 1 + seed for seed in fresh)
     for seed in sorted(set(fresh) & set(used)):

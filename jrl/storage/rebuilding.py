@@ -29,7 +29,7 @@ class MissingCodeError(ValueError):
     def __init__(self, names: list[str]) -> None:
         super().__init__(
             f"The run holds your own {' and '.join(names)}, and a checkpoint stores no code. "
-            f"Pass {', '.join(f'{name}=...' for name in names)} when you load it."
+            f"Pass {', '.join(f'{name}=...' for name in names)} to load or load_results."
         )
         self.names = names
 

@@ -92,7 +92,10 @@ def resume(
     """
     check_single(run)
     if run.collector is None:
-        raise ValueError("This run was saved with policy_only=True, so it cannot train on.")
+        raise ValueError(
+            "This run is a bare policy, as from policy_only=True or best_run, so it cannot train "
+            "on. Give it to train as start_from."
+        )
     algo, env, steps = run.algo, run.env, as_int(steps, "steps", minimum=1)
     check_same_spaces(run.state.spec, env.spec)
     plan = Plan.create(algo, steps, evaluations, position_of(run))

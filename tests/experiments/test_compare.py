@@ -14,7 +14,7 @@ from jrl.experiments.planning.tasks import folder_of
 from jrl.experiments.reporting.typeset import Table
 from jrl.experiments.running import placement
 from jrl.experiments.running.batch import Batch
-from jrl.testing import count_compilations
+from jrl.testing import Endless, count_compilations
 from tests.experiments.scripted import QUIET, Dial, Scripted
 from tests.helpers import small_dqn
 
@@ -63,10 +63,26 @@ def test_scores_run_from_random_play_to_the_best_evaluation_or_to_the_lowest():
     assert "| One | **0.20**" in lowest.to_markdown()
 
 
-def test_a_run_that_diverged_scores_nothing():
+def test_a_run_that_diverged_counts_as_the_worst():
     with pytest.warns(RuntimeWarning, match="Wild on .* met NaN"):
         study = compare({"Wild": Scripted(limit=0), **ALGORITHMS}, references=SCALES)
-    assert study.summary().loc["Wild", ["iqm", "diverged"]].tolist() == [0, 4]
+    assert study.summary().loc["Wild", ["iqm", "failed"]].tolist() == [0, 4]
+    assert "| Runs that failed | 4 | 0 | 0 |" in study.to_markdown()
+    with pytest.warns(RuntimeWarning, match="count as the worst"):
+        study = compare({"Wild": Scripted(limit=0), "Bad": Scripted(rate=-0.1)}, references=SCALES)
+    assert study.scores().values == pytest.approx(-0.8)
+    assert "Nothing beat random play" not in repr(study)
+
+
+def test_a_metric_that_ends_as_nan_is_a_failure_and_unequal_budgets_earn_a_warning():
+    with pytest.warns(UserWarning, match="Scripted on Endless takes 20 steps and not 12"):
+        study = compare(
+            [Scripted()],
+            jrl.make(Endless(True), max_steps_in_episode=30),
+            steps=12,
+            metric="train_return",
+        )
+    assert study.summary().loc["Scripted", ["iqm", "failed"]].tolist() == [0, 2]
 
 
 def test_only_what_is_new_is_trained_and_the_directory_reopens(tmp_path):
@@ -167,6 +183,7 @@ def test_labels_stay_text_in_every_table(tmp_path):
     assert latex + r"\textbackslash{} \\" in study.to_latex()
     assert r"=\[a\]\_b \& 5% \$x^2\$ \|\<i\>\*\\ |" in study.to_markdown()
     assert next(csv.DictReader(io.StringIO(study.to_csv())))["algorithm"] == f"'{label}"
+    assert r"Q($\lambda$)" in Table(["Q(λ)"], []).as_latex()
     study.plot().savefig(io.BytesIO())
 
 

@@ -3,7 +3,9 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
+import gymnasium
 import jax
 import psutil
 import pytest
@@ -109,3 +111,17 @@ def test_a_script_on_standard_input_is_killed_leaves_no_process_and_resumes(tmp_
         steps = second.stdout.read().split()
     assert (second.returncode, steps.count("40000")) == (0, 2)
     assert len(steps) < 80
+
+
+def test_an_edit_to_the_function_that_makes_the_env_earns_a_warning(tmp_path):
+    def run(env):
+        return sweep(
+            env=env, seeds=1, steps=100, evaluations=1, eval_episodes=1, directory=tmp_path
+        )
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*other code")
+        run(lambda: gymnasium.make("CartPole-v1", max_episode_steps=20))
+        run(lambda: gymnasium.make("CartPole-v1", max_episode_steps=20))
+    with pytest.warns(UserWarning, match="other code of the function that makes"):
+        run(lambda: gymnasium.make("CartPole-v1", max_episode_steps=5))

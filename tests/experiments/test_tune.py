@@ -77,6 +77,12 @@ def test_several_tasks_count_alike_whatever_their_units():
     assert tune(env=envs, space=options["space"]).trials["score"].abs().max() < 0.2
 
 
+def test_a_grid_sampler_is_given_the_choices_themselves():
+    space = {"rate": [0.01, 0.02, 0.03, 0.04]}
+    tuned = tune(space=space, sampler=optuna.samplers.GridSampler(space), trials=4, batch=2)
+    assert sorted(tuned.trials["rate"]) == space["rate"]
+
+
 def test_the_lowest_can_be_sought():
     tuned = tune(metric="-eval_return")
     assert tuned.algo.rate == tuned.trials["rate"].min()
@@ -145,6 +151,8 @@ def test_whole_numbers_and_an_encoders_fields_are_searched(monkeypatch):
         ),
         ({"space": {"encoder.hidden_layer_dims": [[10**6] * 2, [8]]}}, "of memory"),
         ({"space": {"n_step": range(1, 10**12)}}, "1,000 choices"),
+        ({"space": {"gamma": {"min": 0.5, "max": 0.9}}}, "called low and high"),
+        ({"fresh_seeds": 0}, "fresh_seeds must be at least 1"),
         ({"trials": 1e9}, "the limit is 10,000"),
         ({"fresh_seeds": [0, 1]}, "would not be fresh"),
         ({"sampler": "grid"}, "Unknown sampler"),

@@ -67,17 +67,17 @@ def read_names(algo: Algorithm[Any], env: Env, typed: Collection[Any], kind: str
     return names
 
 
-def read_seeds(seeds: Any) -> list[int]:
+def read_seeds(seeds: Any, name: str = "seeds") -> list[int]:
     """Return the seeds, from a count or from any iterable of them."""
     if isinstance(seeds, str) or not np.iterable(seeds):
-        seeds = range(as_int(seeds, "seeds", minimum=1, limit=MAX_RUNS))
-    listed = [as_int(seed, "A seed", minimum=0) for seed in _listed("seeds", seeds)]
+        seeds = range(as_int(seeds, name, minimum=1, limit=MAX_RUNS))
+    listed = [as_int(seed, "A seed", minimum=0) for seed in _listed(name, seeds)]
     if not listed:
-        raise ValueError("seeds is empty. Give a count, or a list of whole numbers.")
+        raise ValueError(f"{name} is empty. Give a count, or a list of whole numbers.")
     if max(listed) >= 2**32:
         raise ValueError(f"A seed must be below 2**32, not {max(listed)}.")
     for seed in (seed for seed, count in Counter(listed).items() if count > 1):
-        raise ValueError(f"seeds holds {seed} more than once. Each seed is one run.")
+        raise ValueError(f"{name} holds {seed} more than once. Each seed is one run.")
     return listed
 
 

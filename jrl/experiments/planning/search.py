@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jrl.core.extras import extra
-from jrl.core.inputs import as_int, match_name
+from jrl.core.inputs import as_int
 from jrl.experiments.planning.space import Choices, Range, Space
 
 RUNNING, COMPLETE, STOPPED, DIVERGED, INVALID = (
@@ -27,7 +27,7 @@ class Trial:
     """One point of the space, and how it did.
 
     Attributes:
-        params: A number for each range, and the place of each choice.
+        params: A number for each range, and the label of each choice.
         scores: For each task, the mean over seeds at each evaluation so far.
     """
 
@@ -35,13 +35,11 @@ class Trial:
     state: str = RUNNING
     scores: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
-    def settings(self, space: Space, labels: bool = False) -> dict[str, Any]:
-        """Return the values that the params stand for, or their labels."""
+    def settings(self, space: Space) -> dict[str, Any]:
+        """Return the values that the params stand for."""
 
         def value(each: Range | Choices, param: Any) -> Any:
-            return (
-                param if isinstance(each, Range) else (each.labels if labels else each.ends)[param]
-            )
+            return param if isinstance(each, Range) else each.ends[each.labels.index(param)]
 
         return {name: value(each, self.params[name]) for name, each in space.items()}
 
@@ -57,7 +55,7 @@ Merit = Callable[[Trial, int], float]
 def stop_the_weak(batch: list[Trial], earlier: list[Trial], index: int, merit: Merit) -> None:
     """Stop the trials that are below the median of all that reached this evaluation."""
     reached = [merit(x, index) for x in (*earlier, *batch) if x.evaluations > index]
-    median = np.median([x for x in reached if math.isfinite(x)] or [0])
+    median = np.median([x for x in reached if math.isfinite(x)] or [-math.inf])
     for trial in batch:
         if trial.state == RUNNING and merit(trial, index) < median:
             trial.state = STOPPED
@@ -71,7 +69,12 @@ class Sampler:
         seed = as_int(seed, "sampler_seed", minimum=0, limit=2**32 - 1)
         with self._quiet():
             if not isinstance(sampler, optuna.samplers.BaseSampler):
-                kind = match_name(sampler, ("tpe", "random"), "sampler")
+                if str(sampler).strip().lower() not in ("tpe", "random"):
+                    raise ValueError(
+                        f'Unknown sampler {sampler!r}. Give "tpe", "random", or an instance of one '
+                        "of Optuna's."
+                    )
+                kind = sampler.strip().lower()
                 # The liar keeps the trials of one batch apart.
                 tpe = {"n_startup_trials": batch, "multivariate": True, "constant_liar": True}
                 kinds = optuna.samplers.TPESampler, optuna.samplers.RandomSampler
@@ -92,21 +95,29 @@ class Sampler:
         with self._quiet():
             for asked, trial in zip(self._asked, batch, strict=True):
                 if asked.params != trial.params:
-                    self._study.tell(asked, state=states.FAIL)
+                    self._tell(asked, state=states.FAIL)
                     self._study.enqueue_trial(trial.params)
                     asked = self._study.ask(self._space)
                 if trial.state == COMPLETE:
-                    self._study.tell(asked, merit(trial, -1))
+                    self._tell(asked, values=merit(trial, -1))
                     continue
                 # Samplers rank a pruned trial below all complete ones, by how far it came.
                 if trial.state == STOPPED:
                     asked.report(merit(trial, -1), trial.evaluations)
-                self._study.tell(asked, state=states.PRUNED)
+                self._tell(asked, state=states.PRUNED)
+
+    def _tell(self, asked: Any, **outcome: Any) -> None:
+        try:
+            self._study.tell(asked, **outcome)
+        except RuntimeError as error:
+            # A sampler that has used up its grid asks to stop, which only `optimize` allows.
+            if "Study.stop" not in str(error):
+                raise
 
     def _distribution(self, each: Range | Choices) -> Any:
         kinds = self._optuna.distributions
         if isinstance(each, Choices):
-            return kinds.CategoricalDistribution(range(len(each.ends)))
+            return kinds.CategoricalDistribution(each.labels)
         if isinstance(each.low, int):
             return kinds.IntDistribution(each.low, each.high, log=each.log, step=each.step or 1)
         return kinds.FloatDistribution(each.low, each.high, log=each.log, step=each.step)

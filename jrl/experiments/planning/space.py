@@ -78,13 +78,15 @@ def largest(space: Space) -> dict[str, Any]:
 
 def _is_range(given: Any) -> bool:
     if isinstance(given, Mapping):
-        return bool({str(key).lower() for key in given} & {"low", "high"})
+        return bool({str(key).lower() for key in given} & {"low", "high", "min", "max", "log"})
     return hasattr(given, "low")
 
 
 def _range(name: str, given: Any, kind: Any) -> Range:
     if not isinstance(given, Mapping):
         given = {field: getattr(given, field) for field in Range._fields}
+    for key in {str(key).lower() for key in given} & {"min", "max"}:
+        raise ValueError(f"The range of {name} has {key!r}, but its ends are called low and high.")
     given = {
         match_name(key, Range._fields, f"key in the range of {name}"): given[key] for key in given
     }

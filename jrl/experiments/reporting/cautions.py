@@ -6,13 +6,10 @@ from jrl.experiments.planning.design import Design
 from jrl.experiments.reporting.results import Results
 
 
-def cautions(design: Design, results: Results) -> Iterator[str]:
+def cautions(design: Design, results: Results, of_diverged: str) -> Iterator[str]:
     """Yield the ends of sentences that begin with the sweep's title."""
     if results.diverged:
-        yield (
-            f"met NaN or infinity with {', '.join(results.diverged)}. "
-            "Statistics and plots leave those runs out."
-        )
+        yield f"met NaN or infinity with {', '.join(results.diverged)}. {of_diverged}"
     elif any(plan.stops[-1] <= plan.warm for plan in design.plans):
         yield "ended before its first update. Raise steps, or lower learning_starts."
     else:

@@ -31,8 +31,9 @@ class Study:
     """Algorithms on tasks. `compare` and `load_study` make it.
 
     `study[algorithm, task]` is the `Results` of one sweep. Statistics use the seeds that every
-    sweep has finished. From where a run diverged it scores 0, so that diverging is no advantage.
-    Intervals are 95% bootstraps that resample each task's runs apart.
+    sweep has finished. A run that diverged, or whose metric ends as NaN, has failed: it scores 0,
+    or the task's worst evaluation if that is lower. Intervals are 95% bootstraps that resample
+    each task's runs apart.
 
     Attributes:
         algorithms, tasks: The labels.
@@ -64,8 +65,9 @@ class Study:
             if task in self._record["references"]:
                 low, high = self._record["references"][task]
                 return low, high
-            seen = np.concatenate([self._raw(x, task)[0].values.ravel() for x in self.algorithms])
-            return tasks.scale(seen, self._record["random"][task], *self._criteria[task])
+            return tasks.scale(
+                self._seen(task), self._record["random"][task], *self._criteria[task]
+            )
 
         return {task: of(task) for task in self.tasks}
 
@@ -85,8 +87,8 @@ class Study:
             row: dict[str, Any] = {"algorithm": algorithm}
             for name, estimate in statistics.aggregates(scores).items():
                 row |= zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True)
-            diverged = sum(int(self._raw(algorithm, task)[1][:, -1].sum()) for task in self.tasks)
-            rows.append(row | {"seeds": len(scores), "diverged": diverged})
+            failed = sum(int(self._raw(algorithm, task)[1][:, -1].sum()) for task in self.tasks)
+            rows.append(row | {"seeds": len(scores), "failed": failed})
         return _frame(rows, "algorithm")
 
     def by_task(self) -> "pd.DataFrame":
@@ -136,18 +138,18 @@ class Study:
 
         return study_figures.aggregates(self.summary())
 
-    def plot_improvement(self) -> "Axes":
+    def plot_improvement(self) -> "Figure":
         """Draw `improvement`, with each pair once and the likelier winner first."""
         from jrl.experiments.reporting import study_figures
 
         return study_figures.improvement(self.improvement(), self.algorithms)
 
-    def plot_profiles(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_profiles(self, ax: "Axes | None" = None) -> "Figure":
         """Draw the share of each algorithm's runs above each normalised score."""
         from jrl.experiments.reporting.figures import profiles
 
         scores = dict(zip(self.algorithms, self.scores().values, strict=True))
-        return profiles(scores, None, ax, "Normalised score")
+        return profiles(scores, None, ax, "Normalised score").get_figure(root=True)  # type: ignore[return-value]
 
     def to_latex(self, path: str | Path | None = None, table: str = "scores") -> str:
         """Return a `tabular` for booktabs, and write it to `path` if that is given.
@@ -172,7 +174,16 @@ class Study:
         if not self._finished:
             return f"A study of {self.algorithms} on {self.tasks}, with no seed finished in all."
         shown = self._table("scores").as_text()
-        return f"IQM of {words.seeds(len(self._seeds))} [95% interval]\n{shown}"
+        return f"IQM of {words.seeds(len(self._seeds))} [95% interval]\n{shown}" + "".join(
+            f"\nNothing beat random play on {task}, so its worst evaluation counts as 0."
+            for task in self.tasks
+            if self._is_below_random(task)
+        )
+
+    def _is_below_random(self, task: str) -> bool:
+        (metric, sign), high = self._criteria[task], self.references[task][1]
+        chance = self._record["random"][task].get(metric, np.nan)
+        return task not in self._record["references"] and sign * high <= sign * chance
 
     def _table(self, table: str) -> study_tables.Table:
         table = match_name(table, _TABLES, "table")
@@ -203,17 +214,25 @@ class Study:
         return self._finished
 
     def _raw(self, algorithm: str, task: str) -> tuple["xr.DataArray", np.ndarray]:
-        """Return the metric `(seed, step)`, NaN where a run had diverged, and those places."""
+        """Return the metric `(seed, step)`, NaN where a run had failed, and those places."""
         results = self._results[algorithm, task]
         kind = f"metric of {algorithm} on {task}"
         metric = match_name(self._criteria[task].metric, map(str, results.history), kind)
         values = with_start(results, results.history[metric]).sel(seed=self._seeds)
         diverged = results.history["diverged"].reindex_like(values, fill_value=False).values
-        return values.where(~diverged), diverged
+        failed = diverged | (~np.isfinite(values) & (values.step == values.step[-1])).values
+        return values.where(~failed), failed
+
+    def _seen(self, task: str) -> np.ndarray:
+        seen = np.concatenate([self._raw(x, task)[0].values.ravel() for x in self.algorithms])
+        return seen[np.isfinite(seen)]
 
     def _curves(self, algorithm: str, task: str, normalized: bool) -> "xr.DataArray":
-        (values, diverged), (low, high) = self._raw(algorithm, task), self.references[task]
-        values = values.astype(float).where(~diverged, low)
+        (values, failed), (low, high) = self._raw(algorithm, task), self.references[task]
+        values = values.astype(float)
+        if failed.any():
+            worst = min if high > low else max
+            values = values.where(~failed, worst([low, *self._seen(task).tolist()]))
         return (values - low) / (high - low) if normalized else values
 
 

@@ -34,7 +34,8 @@ def curves(raw: Curves, normalized: Curves, metrics: Mapping[str, str]) -> Figur
 
 def aggregates(summary: pd.DataFrame) -> Figure:
     """Draw each statistic's estimates, with a row for each algorithm."""
-    figure, axes = style.panels(len(AGGREGATES), (2.1, 0.7 + 0.3 * len(summary)), columns=4)
+    width = 1.8 + 0.02 * max(map(len, summary.index))
+    figure, axes = style.panels(len(AGGREGATES), (width, 0.7 + 0.3 * len(summary)), columns=4)
     for ax, name in zip(axes, AGGREGATES, strict=True):
         estimates = summary[[name, f"{name}_low", f"{name}_high"]].values
         _intervals(ax, list(summary.index), estimates, list(summary.index))
@@ -45,7 +46,7 @@ def aggregates(summary: pd.DataFrame) -> Figure:
     return figure
 
 
-def improvement(chances: pd.DataFrame, algorithms: list[str]) -> Axes:
+def improvement(chances: pd.DataFrame, algorithms: list[str]) -> Figure:
     """Draw each pair once, in the look of the likelier winner."""
     if chances.empty:
         raise ValueError("A chance of improvement needs two algorithms.")
@@ -54,15 +55,15 @@ def improvement(chances: pd.DataFrame, algorithms: list[str]) -> Axes:
         for pair, chance in chances["probability"].items()
         if (chance, algorithms.index(pair[1])) > (0.5, algorithms.index(pair[0]))
     ]
-    (ax,) = style.panels(1, (5.2, 1.0 + 0.3 * len(pairs)))[1]
+    labels = [f"{first} over {second}" for first, second in pairs]
+    figure, (ax,) = style.panels(1, (3.9 + 0.08 * max(map(len, labels)), 1.0 + 0.3 * len(pairs)))
     for name in algorithms:
         style.look(ax, name)
-    labels = [f"{first} over {second}" for first, second in pairs]
     _intervals(ax, labels, chances.loc[pairs].values, [first for first, _ in pairs])
     ax.axvline(0.5, color="0.5", linewidth=0.8)
     ax.set_xlim(-0.02, 1.02)
     style.dress(ax, xlabel="Probability of improvement (95% interval)")
-    return ax
+    return figure
 
 
 def _over_all(ax: Axes, normalized: Curves) -> None:

@@ -29,7 +29,8 @@ def scores(by_task: "pd.DataFrame", summary: "pd.DataFrame", signs: Mapping[str,
         )
         for name in AGGREGATES
     ]
-    return Table(["Task", *summary.index], [of_tasks, over_all])
+    failed = [["Runs that failed", *map(str, summary["failed"])]] if summary["failed"].any() else []
+    return Table(["Task", *summary.index], [of_tasks, over_all, failed])
 
 
 def estimates(by_task: "pd.DataFrame", summary: "pd.DataFrame") -> "pd.DataFrame":

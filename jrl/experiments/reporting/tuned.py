@@ -47,8 +47,8 @@ class Tuned:
     def trials(self) -> "pd.DataFrame":
         """Each trial's settings, its last `score`, and its `state`.
 
-        That is `complete`, `stopped`, `diverged` or `invalid`. Scores here chose the winner, so
-        the best of them is too high to report.
+        That is `complete`, `stopped`, `diverged` (or NaN at the end) or `invalid`. Scores here
+        chose the winner, so the best of them is too high to report.
         """
         from jrl.experiments.reporting.frames import Frame
 
@@ -56,15 +56,17 @@ class Tuned:
             score = self._criterion.sign * merit if math.isfinite(merit) else math.nan
             by_task = {f"score {task}": x[-1] for task, x in trial.scores.items()}
             outcome = {"score": score, "state": trial.state} | (by_task if len(by_task) > 1 else {})
-            return trial.settings(self._space, labels=True) | outcome
+            return {name: trial.params[name] for name in self._space} | outcome
 
         return Frame(list(map(row, self._trials, self._merits))).rename_axis("trial")
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw each trial's score, the best so far, and on one task the winner on fresh seeds."""
         from jrl.experiments.reporting import search_figures
 
-        return search_figures.progress(self.trials, self._criterion, self._fresh(), ax)
+        return search_figures.progress(self.trials, self._criterion, self._fresh(), ax).get_figure(
+            root=True
+        )  # type: ignore[return-value]
 
     def plot_effects(self) -> "Figure":
         """Draw the trials' scores against each setting."""
@@ -73,7 +75,7 @@ class Tuned:
         return search_figures.effects(self.trials, self._criterion, self._space, self._best)
 
     def __repr__(self) -> str:
-        labels = self._trials[self._best].settings(self._space, labels=True).items()
+        labels = self._trials[self._best].params.items()
         shown = (f"{k}={words.rounded(x) if isinstance(x, float) else x}" for k, x in labels)
         head = f"Trial {self._best} of {len(self._trials)} won: {', '.join(shown)}"
         if (fresh := self._fresh()) is None:

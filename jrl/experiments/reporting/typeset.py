@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,6 +10,28 @@ from jrl.experiments.reporting.words import decimals
 
 _LATEX = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"}
 _LATEX |= {"<": "textless", ">": "textgreater", "|": "textbar"}
+# pdfLaTeX has these as symbols only.
+_GREEK = {
+    unicodedata.lookup(f"GREEK SMALL LETTER {name.replace('lambda', 'lamda')}"): name
+    for name in (
+        "alpha",
+        "beta",
+        "gamma",
+        "delta",
+        "epsilon",
+        "eta",
+        "theta",
+        "kappa",
+        "lambda",
+        "mu",
+        "pi",
+        "rho",
+        "sigma",
+        "tau",
+        "phi",
+        "omega",
+    )
+}
 
 
 class Estimate(NamedTuple):
@@ -81,12 +104,14 @@ def _cells(
 def _latex(text: str) -> str:
     def escaped(match: re.Match[str]) -> str:
         letter = match[0]
+        if letter in _GREEK:
+            return f"$\\{_GREEK[letter]}$"
         if letter in _LATEX:
             return f"\\{_LATEX[letter]}{{}}"
         # After a line break, a bracket or a star would be read as its option.
         return f"\\{letter}" if letter in "&%$#_{}" else f"{{{letter}}}"
 
-    return re.sub(r"[\\~^<>|&%$#_{}\[*]|-(?=-)", escaped, text)
+    return re.sub(r"[\\~^<>|&%$#_{}\[*]|-(?=-)|" + "|".join(_GREEK), escaped, text)
 
 
 def _markdown(text: str) -> str:

@@ -21,6 +21,7 @@ from jrl.storage.plain import first_difference
 
 SETTINGS = "sweep.json"
 STUDY = "study.json"
+SEARCH = "tune.json"
 CHECKPOINTS = "checkpoints"
 # How long a host that was told to stop waits for the others to save.
 GRACE_SECONDS = 20
@@ -54,12 +55,25 @@ def claim(directory: Path, design: Design) -> Iterator[DiskStore]:
 
 def read(directory: Path) -> tuple[Record, DiskStore]:
     """Return a directory's record and its progress."""
-    if (directory / STUDY).is_file() and not holds_sweep(directory):
-        raise ValueError(f"{directory} holds a comparison. Open it with jrl.load_study.")
     if not holds_sweep(directory):
+        check_holds_no_more(directory)
         raise FileNotFoundError(f"{directory} holds no sweep: it has no {SETTINGS} of jrl's.")
     stored = record.upgrade(records.read(directory / SETTINGS))
     return stored, DiskStore(directory / CHECKPOINTS, stored["readings"])
+
+
+def check_holds_no_more(directory: Path) -> None:
+    """Say where the sweeps are, if `directory` is that of a comparison or a search."""
+    if (directory / STUDY).is_file():
+        raise ValueError(
+            f"{directory} holds a comparison, for jrl.load_study. Its sweeps are in the folders "
+            "ALGORITHM/TASK below it."
+        )
+    if (directory / SEARCH).is_file():
+        raise ValueError(
+            f"{directory} holds a search, which the same call of tune opens again. The winner's "
+            "runs are in the folder trial-N below it."
+        )
 
 
 def remove(directory: Path) -> None:
@@ -89,6 +103,8 @@ def _open(directory: Path, design: Design) -> DiskStore:
         wanted = stored | {"seeds": list(dict.fromkeys([*stored["seeds"], *design.outline.seeds]))}
         if not all(store.get(run).finished for run in design.runs()):
             wanted |= _check_more_work(directory, stored, design, store)
+        else:
+            _warn(directory, _edits(stored, record.host_code_of(design)))
     hosts.meet()
     if jax.process_index() == 0:
         store.tidy()
@@ -124,17 +140,23 @@ def _check_more_work(directory: Path, stored: Record, design: Design, store: Dis
         # Format 1 did not note jax_enable_x64, but its arrays show it.
         for job in design.jobs(list(store.progress)[:1]):
             store.arrays(job)
-    edited = [name for name in code if stored["code"].get(name, code[name]) != code[name]]
-    notes = [
-        f"was begun with other code of {name}, or of a library under it" for name in edited[:1]
-    ]
+    notes = _edits(stored, code)
     if stored["readings"] == 1 and not stored["start_from"]:
         found = (note for variant in design.variants for note in corrections(*variant))
         notes += [f"was begun by jrl 0.1, which {note}" for note in dict.fromkeys(found)]
+    _warn(directory, notes)
+    return {"jax": settings | stored["jax"], "code": code | stored["code"]}
+
+
+def _edits(stored: Record, code: dict[str, str]) -> list[str]:
+    edited = [name for name in code if stored["code"].get(name, code[name]) != code[name]]
+    return [f"was begun with other code of {name}, or of a library under it" for name in edited[:1]]
+
+
+def _warn(directory: Path, notes: list[str]) -> None:
     for note in notes:
         message = f"{directory} {note}. For results of one kind, choose another directory."
-        warnings.warn(message, stacklevel=11)
-    return {"jax": settings | stored["jax"], "code": code | stored["code"]}
+        warnings.warn(message, stacklevel=2)
 
 
 def _foreign(path: Path) -> ValueError:

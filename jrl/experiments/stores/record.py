@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 from jrl.core.compile_keys import signature
-from jrl.core.identity import digest, program_digest
+from jrl.core.identity import code_digest, digest, program_digest
 from jrl.core.inputs import strong_types
-from jrl.envs.env import edition_of, traceable
+from jrl.envs.env import edition_of, is_on_host, recipe_of, traceable
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.grid import Point
 from jrl.experiments.planning.outline import Outline
@@ -97,7 +97,13 @@ def code_of(design: Design) -> dict[str, str]:
             if (program := signature(strong_types(variant))) not in programs:
                 programs[program] = _training_digest(variant)
             code[f"the {' or '.join(names)}"].append(programs[program])
-    return {name: digest(hashes) for name, hashes in code.items()}
+    return {name: digest(hashes) for name, hashes in code.items()} | host_code_of(design)
+
+
+def host_code_of(design: Design) -> dict[str, str]:
+    """Return the part of `code_of` for users' host envs, which no compiled program shows."""
+    envs = (x.env for x in design.variants if is_on_host(x.env) and recipe_of(x.env) is None)
+    return {f"the function that makes {x.name}": code_digest(x.source.factory.func) for x in envs}
 
 
 def _training_digest(point: Point) -> str:

@@ -18,8 +18,6 @@ from jrl.storage import records
 from jrl.storage.description import describe, difference
 from jrl.storage.plain import first_difference
 
-SEARCH = "tune.json"
-
 
 class Journal:
     """The batches of a search. With no directory, they are only kept in memory.
@@ -35,7 +33,7 @@ class Journal:
         self._directory, self._tasks = directory, list(envs)
         points = {task: describe(algo, env) for task, env in envs.items()}
         self._record = {"terms": json.loads(json.dumps(terms)), "points": points}
-        if directory is None or not (path := directory / SEARCH).exists():
+        if directory is None or not (path := directory / directories.SEARCH).exists():
             return
         if not records.is_whole(path, "terms", "batches"):
             raise ValueError(f"{path} is damaged or not jrl's. Choose another directory.")
@@ -60,7 +58,7 @@ class Journal:
             return
         self._directory.mkdir(parents=True, exist_ok=True)
         batches = [list(map(dataclasses.asdict, batch)) for batch in self.batches]
-        records.write(self._directory / SEARCH, self._record | {"batches": batches})
+        records.write(self._directory / directories.SEARCH, self._record | {"batches": batches})
         if ended is not None:
             for task in self._tasks:
                 directories.remove(self._directory / ended / folder_of(task))

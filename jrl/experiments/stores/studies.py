@@ -4,7 +4,7 @@ import itertools
 from pathlib import Path
 
 from jrl.experiments.planning.tasks import folder_of
-from jrl.experiments.stores.directory import STUDY, holds_sweep
+from jrl.experiments.stores.directory import STUDY, check_holds_no_more, holds_sweep
 from jrl.experiments.stores.record import Record
 from jrl.storage import records
 
@@ -18,6 +18,7 @@ def place(directory: Path, algorithm: str, task: str) -> Path:
 
 def read(directory: Path) -> Record:
     if not holds_study(directory):
+        check_holds_no_more(directory)
         raise FileNotFoundError(f"{directory} holds no comparison: it has no {STUDY} of jrl's.")
     return records.read(directory / STUDY)
 
