@@ -45,7 +45,7 @@ def start(algo: OffPolicy[Any], env: Env, key: Array, state: State, collector: C
     replay: Any = (
         FrameReplay.create(*sizes, buffer) if stacks_frames(env) else buffer.create(*sizes)
     )
-    batch = jax.eval_shape(lambda: replay.sample(key, algo.samples))
+    batch = jax.eval_shape(lambda replay: replay.sample(key, algo.samples), replay)
     _, metrics = jax.eval_shape(algo.update, key, state, batch)
     if algo.prioritized_replay and "td_error" not in metrics:
         raise ValueError(f'prioritized_replay needs a "td_error" from {type(algo).__name__}.learn.')

@@ -8,7 +8,7 @@ import pytest
 
 import jrl
 from jrl.networks import MLPEncoderConfig
-from jrl.testing import Endless, count_compilations
+from jrl.testing import Choice, Endless, count_compilations
 from tests.helpers import Counting, assert_same, small_dqn
 
 
@@ -104,3 +104,12 @@ def test_bad_input_is_refused_before_training_compiles(options, message):
     with count_compilations() as compiled, pytest.raises(ValueError, match=message):
         train(**options)
     assert "jit(_train)" not in compiled
+
+
+@pytest.mark.long
+def test_training_can_be_stepped_through_with_jit_disabled(key):
+    algo = small_dqn(learning_starts=4, batch_size=2)
+    options = {"key": key, "steps": 12, "evaluations": 1, "eval_episodes": 1}
+    with jax.disable_jit():
+        loss = jrl.train(algo, Choice(), **options).history["loss"]
+    np.testing.assert_allclose(loss, jrl.train(algo, Choice(), **options).history["loss"], 1e-4)
