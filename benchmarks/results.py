@@ -154,7 +154,8 @@ CHECKS = {
 
 def with_interval(scores):
     digits = 1 if np.abs(scores).max() >= 5 else 2
-    return "{:.{n}f} [{:.{n}f}, {:.{n}f}]".format(iqm(scores), *iqm_interval(scores), n=digits)
+    shape = "{:.{n}f}" + " [{:.{n}f}, {:.{n}f}]" * (len(scores) > 1)
+    return shape.format(iqm(scores), *iqm_interval(scores), n=digits)
 
 
 def publish(measured):

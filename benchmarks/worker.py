@@ -76,7 +76,9 @@ def python_for(contender):
 
 
 def serve(contender, name, workload):
-    replies, sys.stdout = sys.stdout, sys.stderr
+    # By descriptor, since JaxMARL puts `sys.stdout` back as it loads, and then prints.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     module = importlib.import_module(f"benchmarks.contenders.with_{contender}")
     work = module.prepare(name, json.loads(workload))
     print("{}", file=replies, flush=True)
