@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-# A batch resets this share of its envs at a time, until none is left.
+# On an accelerator, a batch resets this share of its envs at a time, until none is left. A CPU
+# pays for each reset whether it is used or not, so it makes them one by one.
 _SHARE = 8
 
 
@@ -30,11 +31,11 @@ def reset_where(done: Array, reset: Callable[..., Any], inputs: Any, otherwise: 
             return x if is_batched else jnp.broadcast_to(x, (envs, *jnp.shape(x)))
 
         done, inputs, otherwise = jax.tree.map(full, tuple(batched), arguments)
-        size = -(-envs // _SHARE)
-        ended = jnp.nonzero(done, size=size * _SHARE, fill_value=envs)[0].reshape(_SHARE, size)
+        size = 1 if jax.default_backend() == "cpu" else -(-envs // _SHARE)
+        ended = jnp.nonzero(done, size=envs + size, fill_value=envs)[0]
 
         def reset_some(turn: Array, result: Any) -> Any:
-            rows = ended[turn]
+            rows = jax.lax.dynamic_slice_in_dim(ended, turn * size, size)
             taken = jax.tree.map(lambda x: x[jnp.minimum(rows, envs - 1)], (inputs, result))
             new = jax.vmap(fresh)(*taken)
             return jax.tree.map(lambda old, x: old.at[rows].set(x, mode="drop"), result, new)

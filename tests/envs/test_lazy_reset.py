@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,7 +21,11 @@ def test_it_equals_a_reset_everywhere_and_a_choice(flags):
     np.testing.assert_array_equal(many(done, numbers)["x"], np.where(done, numbers + 100, -numbers))
 
 
-def test_only_a_share_of_the_envs_is_reset_and_none_if_no_episode_ended():
+@pytest.mark.parametrize(("backend", "counts"), [("cpu", (0, 3, 9, 64)), ("gpu", (0, 8, 16, 64))])
+def test_only_a_share_of_the_envs_is_reset_and_none_if_no_episode_ended(
+    monkeypatch, backend, counts
+):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
     seen = []
 
     def reset(x):
@@ -28,7 +33,7 @@ def test_only_a_share_of_the_envs_is_reset_and_none_if_no_episode_ended():
         return x
 
     step = jax.jit(jax.vmap(lambda done, x: reset_where(done, reset, (x,), x)))
-    for ended, resets in (0, 0), (3, 8), (9, 16):
+    for ended, resets in zip((0, 3, 9, 64), counts, strict=True):
         seen.clear()
         step(jnp.arange(64) < ended, jnp.arange(64)).block_until_ready()
         jax.effects_barrier()
