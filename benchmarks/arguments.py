@@ -1,4 +1,4 @@
-"""The command line that the timing benchmarks share."""
+"""The command lines that the benchmarks share."""
 
 import argparse
 
@@ -17,3 +17,14 @@ def choose(about, known, rounds=None):
     except ValueError as error:
         parser.error(str(error))
     return args
+
+
+def choose_presets(about, presets):
+    """Return those whose names hold all the typed words, or the one that these name in full."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("words", nargs="*", type=str.lower)
+    words = parser.parse_args().words
+    chosen = [preset for preset in presets if all(word in str(preset).lower() for word in words)]
+    if not chosen:
+        parser.error(f"no preset matches. There are: {'; '.join(map(str, presets))}")
+    return [preset for preset in chosen if str(preset).lower().split() == words] or chosen

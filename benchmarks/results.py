@@ -2,52 +2,71 @@
 
 Words choose the presets whose names hold them all, as in `dqn snake`, and a whole name chooses only
 itself. An interrupted call carries on from the checkpoints in runs/results. Delete that folder to
-measure changed code.
+measure changed code or settings.
 """
 
-import argparse
+import itertools
 import time
 from pathlib import Path
 
-import jax
 import numpy as np
 from matplotlib import pyplot, ticker
 
 import jrl
 from benchmarks import report
+from benchmarks.arguments import choose_presets
+from benchmarks.checks import CHECKS, EPISODES
 from benchmarks.machine import hardware
 from jrl.algorithms.presets import PRESETS
-from jrl.core.identity import digest
-from jrl.envs.kuhn_poker import exploitability
 from jrl.envs.suites import suite_of
 from jrl.experiments.statistics import iqm, iqm_interval
+from jrl.experiments.stores import studies
 
 RUNS = Path(__file__).parent.parent / "runs" / "results"
-EPISODES = 200
+MINATAR = [f"{game}-MinAtar" for game in ("Asterix", "Breakout", "Freeway", "SpaceInvaders")]
 SLOW_EPISODES = {
     "atari/Pong": 4,
     "gymnasium/HalfCheetah-v5": 8,
+    "gymnasium/Hopper-v5": 8,
     "gymnasium/LunarLander-v3": 48,
     "playground/CartpoleSwingup": 16,
+    **dict.fromkeys(MINATAR, 32),
+}
+SPEAKER = "mpe/simple_speaker_listener"
+# Each is one `compare` of these algorithms on these tasks, and has a figure of its own.
+GROUPS = {
+    "control": (["DQN"], ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"]),
+    "pendulum": (["CrossQ", "SAC", "TQC", "TD3", "DDPG", "PPO"], ["Pendulum-v1"]),
+    "mujoco": (["CrossQ"], ["gymnasium/HalfCheetah-v5", "gymnasium/Hopper-v5"]),
+    "minatar": (["PQN"], MINATAR),
+    "speaker": (["MADDPG", "MATD3", "HADDPG", "HATD3", "HASAC"], [SPEAKER]),
+}
+PLACES = {
+    f"{label.lower()} on {task}": (group, label, task)
+    for group, both in GROUPS.items()
+    for label, task in itertools.product(*both)
 }
 COOPERATIVE = "ippo", "mappo", "happo", "vdn", "qmix", "pqnvdn"
 SEEDS = {
-    "dqn on CartPole-v1": range(16),
     "dqn on Snake-misc": range(4),
     "maddpg on mpe/simple_tag": range(4),
     **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
     **{str(each): range(4) for each in PRESETS if suite_of(each.env)},
     **dict.fromkeys(("mappo on smax/2s3z", "vdn on smax/2s3z"), range(2)),
+    "mappo on mpe/simple_spread": range(8),
     "pqn on atari/Pong": range(1),
-    # The lower seeds had a say in these two presets, so they cannot score them.
-    "pqn on Breakout-MinAtar": range(4, 8),
-    "maddpg on mpe/simple_speaker_listener": range(8, 16),
+    # The lower seeds had a say in these presets, so they cannot score them.
+    **{f"pqn on {game}": range(4, 8) for game in MINATAR},
+    **{f"{name.lower()} on {SPEAKER}": range(8, 24) for name in GROUPS["speaker"][0]},
 }
 PUBLISHED = {
     "dqn on CartPole-v1": "500 at 50k (Zoo)",
     "dqn on Acrobot-v1": "-76.6 at 100k (Zoo)",
     "dqn on MountainCar-v0": "-100.8 at 120k (Zoo)",
-    "pqn on Breakout-MinAtar": "28 by PPO (gymnax)",
+    **{
+        f"pqn on {game}": f"{score} at 10M by PPO (gymnax)"
+        for game, score in zip(MINATAR, (15, 28, 58, 131), strict=True)
+    },
     "pqn on atari/Pong": "21 at 10M by DQN and PPO (Zoo)",
     "ppo on CartPole-v1": "500 at 100k (Zoo)",
     "ppo on Pendulum-v1": "-172.2 at 100k (Zoo)",
@@ -57,16 +76,27 @@ PUBLISHED = {
     "ppo on gymnasium/LunarLander-v3": "242 at 1M (Zoo)",
     "dqn on gymnasium/LunarLander-v3": "154 at 100k (Zoo)",
     "sac on gymnasium/HalfCheetah-v5": "6,156 at 100k on v4 (SimbaV2)",
+    "crossq on gymnasium/HalfCheetah-v5": "8,112 at 100k on v4 (SimbaV2)",
+    "crossq on gymnasium/Hopper-v5": "2,764 at 100k on v4 (SimbaV2)",
     "mappo on smax/2s3z": "About 0.9 to 1 at 10M (JaxMARL, Mava)",
     "ippo on overcooked/cramped_room": "About 240 at 5M (JaxMARL)",
 }
 
 
+def protocol(name, env):
+    """Return how the preset of that name is scored."""
+    seeds, episodes = list(SEEDS.get(name, range(8))), SLOW_EPISODES.get(env, EPISODES)
+    return {"seeds": seeds, "evaluations": 10, "eval_episodes": episodes}
+
+
+def folder_of(name):
+    group, label, task = PLACES.get(name, ("others", *name.split(" on ")))
+    return studies.place(RUNS / group, label, task)
+
+
 def measure(preset):
-    algo, env, seeds = preset.build(), preset.make_env(), list(SEEDS.get(str(preset), range(8)))
-    episodes = SLOW_EPISODES.get(preset.env, EPISODES)
-    options = {"steps": preset.steps, "seeds": seeds, "evaluations": 10, "eval_episodes": episodes}
-    folder = RUNS / f"{preset.algorithm}-{Path(preset.env).name}-{digest((algo, env, options))}"
+    algo, env, folder = preset.build(), preset.make_env(), folder_of(str(preset))
+    options = {"steps": preset.steps} | protocol(str(preset), preset.env)
     folder.mkdir(parents=True, exist_ok=True)
     clock = folder / "seconds.txt"
     seconds = float(clock.read_text()) if clock.exists() else 0.0
@@ -76,11 +106,12 @@ def measure(preset):
         clock.write_text(str(time.monotonic() - began))
 
     results = jrl.sweep(algo, env, **options, directory=folder, callback=note_time)
-    runs, metric = (results.run(seed=seed) for seed in seeds), "eval_return"
+    runs, metric = (results.run(seed=seed) for seed in options["seeds"]), "eval_return"
     if env.spec.team and not env.spec.cooperative:
         metric += f"_{next(iter(env.spec.groups))}"
     if env.name.startswith("smax/"):
         metric = "eval_win_rate"
+    (folder / "measured").touch()
     scores = results.scores(metric).dropna("seed")
     return {
         "metric": metric,
@@ -93,74 +124,18 @@ def measure(preset):
     }
 
 
-def against_random(runs):
-    """Return each side's returns, trained and at random, against the same trained opponents."""
-
-    def returns(side, other, player):
-        games = ({side: player or run, other: run} for run in runs)
-        return [
-            float(jrl.cross_play(x, key=jax.random.key(0), episodes=1000)[side].mean())
-            for x in games
-        ]
-
-    return {
-        f"Return of {label} {side} against trained {other}": returns(side, other, player)
-        for side, other in [("adversary", "agent"), ("agent", "adversary")]
-        for label, player in [("trained", None), ("random", "random")]
-    }
-
-
-def exploitabilities(runs):
-    def greedy(run):
-        return exploitability(lambda obs: run.algo.act(run.key, run.state, obs).action)
-
-    def sampled(run):
-        def chances(obs):
-            keys = jax.random.split(run.key, 10_000)
-            actions = jax.vmap(lambda key: run.algo.act(key, run.state, obs, True).action)(keys)
-            return jax.tree.map(lambda x: jax.nn.one_hot(x, 3).mean(axis=0), actions)
-
-        return exploitability(chances)
-
-    return {
-        f"Exploitability of the {f.__name__} policy": list(map(f, runs)) for f in (greedy, sampled)
-    }
-
-
-def without_memory(runs):
-    run, seeds = runs[0], len(runs)
-    results = jrl.sweep(
-        run.algo.replace(encoder=None),
-        run.env,
-        steps=run.steps,
-        seeds=seeds,
-        eval_episodes=EPISODES,
-    )
-    return {"Return without memory": results.scores().values[:, -1].tolist()}
-
-
-def sampled(runs):
-    played = {"key": jax.random.key(0), "episodes": EPISODES, "sample": True}
-    return {"Return of the sampled policy": [float(jrl.evaluate(x, **played).mean()) for x in runs]}
-
-
-CHECKS = {
-    "overcooked/cramped_room": sampled,
-    "mpe/simple_tag": against_random,
-    "kuhn_poker": exploitabilities,
-    "MemoryChain-bsuite": without_memory,
-}
+def rounded(value, scores):
+    return f"{value:.{1 if np.abs(scores).max() >= 5 else 2}f}"
 
 
 def with_interval(scores):
-    digits = 1 if np.abs(scores).max() >= 5 else 2
-    shape = "{:.{n}f}" + " [{:.{n}f}, {:.{n}f}]" * (len(scores) > 1)
-    return shape.format(iqm(scores), *iqm_interval(scores), n=digits)
+    shape = "{}" + " [{}, {}]" * (len(scores) > 1)
+    return shape.format(*(rounded(x, scores) for x in (iqm(scores), *iqm_interval(scores))))
 
 
 def publish(measured):
     rows = {name: measured[name] for name in map(str, PRESETS) if name in measured}
-    header = "Preset", "IQM [95% interval]", "Seeds", "Steps", "Seconds", "Hardware", "Published"
+    header = "Preset", "IQM [95% interval]", "Worst seed", "Seeds", "Steps", "Published"
     table = [
         [
             name,
@@ -169,21 +144,36 @@ def publish(measured):
             .replace("eval_win_rate", " won")
             .removeprefix("eval_return")
             .replace("_", " for "),
+            rounded(min(row["final"]), row["final"]),
             len(row["final"]),
             f"{row['step'][-1]:,}",
-            row["seconds"],
-            row["hardware"],
             PUBLISHED.get(name, ""),
+            f"{row['seconds']:,} s on {row['hardware']}",
         ]
         for name, row in rows.items()
     ]
-    report.write_table("results.md", "scores", header, table)
+    report.write_table("results.md", "scores", [*header, "Time"], table)
     checks = [
         [name, what, with_interval(x)]
         for name, row in rows.items()
         for what, x in row["checks"].items()
     ]
     report.write_table("results.md", "checks", ["Preset", "Measure", header[1]], checks)
+    draw_others({name: row for name, row in rows.items() if name not in PLACES})
+
+
+def draw_group(group):
+    """The rows' sweeps lie where `compare` looks for them, so that it trains nothing."""
+    labels, tasks = GROUPS[group]
+    options = protocol(f"{labels[0].lower()} on {tasks[0]}", tasks[0])
+    figure = jrl.compare(labels, tasks, **options, directory=RUNS / group).plot()
+    if group == "pendulum":
+        figure.axes[0].set(xscale="log", xlim=(500, 110_000))
+        figure.axes[0].xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    report.save_figure(figure, group)
+
+
+def draw_others(rows):
     height = -(-len(rows) // 4)
     figure = pyplot.figure(figsize=(12, 2.1 * height), layout="constrained")
     for index, (name, row) in enumerate(rows.items()):
@@ -205,16 +195,17 @@ def publish(measured):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", type=str.lower)
-    words = parser.parse_args().words
-    chosen = [preset for preset in PRESETS if all(word in str(preset).lower() for word in words)]
-    chosen = [preset for preset in chosen if str(preset).lower().split() == words] or chosen
-    if not chosen:
-        parser.error(f"no preset matches. There are: {'; '.join(map(str, PRESETS))}")
+    chosen = choose_presets(__doc__, PRESETS)
     for preset in chosen:
         measured = report.record("results", {str(preset): measure(preset)})
     publish(measured)
+    for group in {PLACES[name][0] for name in map(str, chosen) if name in PLACES}:
+        names = (name for name, place in PLACES.items() if place[0] == group)
+        missing = [x for x in names if not (folder_of(x) / "measured").exists()]
+        if missing:
+            print(f"The figure {group} is as it was. It needs: {'; '.join(missing)}")
+        else:
+            draw_group(group)
 
 
 if __name__ == "__main__":

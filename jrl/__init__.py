@@ -38,7 +38,9 @@ if TYPE_CHECKING:
         QMIX,
         SAC,
         TD3,
+        TQC,
         VDN,
+        CrossQ,
         Rainbow,
     )
     from jrl.algorithms.presets import preset
@@ -81,7 +83,9 @@ __all__ = [
     "QMIX",
     "SAC",
     "TD3",
+    "TQC",
     "VDN",
+    "CrossQ",
     "Env",
     "Lineage",
     "Population",

@@ -10,11 +10,12 @@ import numpy as np
 from gymnax.environments import spaces
 
 import jrl
-from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
+from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig, ResidualEncoderConfig
 from jrl.testing import Choice, Endless
 
 ROOT = Path(__file__).parent.parent
 TINY = MLPEncoderConfig(hidden_layer_dims=[16])
+RESIDUAL = ResidualEncoderConfig(hidden_dim=8, expansion=2)
 MEMORY = RecurrentEncoderConfig(recurrent_layer_type="gru", hidden_dim=12)
 
 
@@ -29,6 +30,7 @@ def small(cls, **changes):
     """An actor-critic."""
     settings = {"num_envs": 4, "batch_size": 32, "buffer_size": 512, "learning_starts": 64}
     rates = {"actor_learning_rate": 3e-3, "critic_learning_rate": 1e-2, "gamma": 0.9, "tau": 0.1}
+    rates |= {"tau": 1.0} if cls is jrl.CrossQ else {}
     return cls(actor_encoder=TINY, critic_encoder=TINY, **settings, **rates).replace(**changes)
 
 

@@ -7,6 +7,7 @@ import jrl
 from jrl.testing import Choice, check_contract
 from tests.helpers import (
     MEMORY,
+    RESIDUAL,
     TINY,
     Forbidden,
     Recall,
@@ -57,6 +58,10 @@ LONG = {
     "sac-mixed": (small(jrl.SAC), MaskedAim()),
     "matd3-mixed": (small(jrl.MATD3), TeamAim("dict")),
     **{cls.__name__: (small(cls), "Pendulum-v1") for cls in (jrl.DDPG, jrl.SAC)},
+    "crossq": (small(jrl.CrossQ, renorm_warmup=4, prioritized_replay=True), MaskedAim()),
+    "tqc": (small(jrl.TQC, n_critics=3, n_quantiles=5, prioritized_replay=True), Choice(True)),
+    "droq": (small(jrl.SAC, critic_dropout=0.01, critic_encoder=RESIDUAL), Choice(True)),
+    "ppo-residual": (small_on_policy(encoder=RESIDUAL, compute_dtype="bfloat16"), Choice()),
     **{
         cls.__name__: (small(cls), Mimic())
         for cls in (jrl.MADDPG, jrl.MATD3, jrl.HADDPG, jrl.HATD3)

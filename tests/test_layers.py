@@ -27,7 +27,7 @@ LAYERS = {
         {"parts"},
         {"base"},
         {"ddpg", "dqn", "maddpg", "ppo", "pqn"},
-        {"ippo", "pqnvdn", "qmix"},
+        {"crossq", "ippo", "pqnvdn", "qmix", "tqc"},
         {"mappo"},
         {"presets"},
     ],

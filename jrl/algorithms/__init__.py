@@ -4,6 +4,7 @@ from typing import Any
 
 from jrl.algorithms.base.algorithm import Algorithm, OffPolicy, OnPolicy
 from jrl.algorithms.base.state import Decision, Lesson, State
+from jrl.algorithms.crossq import CrossQ
 from jrl.algorithms.ddpg import DDPG, SAC, TD3
 from jrl.algorithms.dqn import DQN, Rainbow
 from jrl.algorithms.ippo import IPPO
@@ -13,11 +14,12 @@ from jrl.algorithms.ppo import PPO
 from jrl.algorithms.pqn import PQN
 from jrl.algorithms.pqnvdn import PQNVDN
 from jrl.algorithms.qmix import IQL, QMIX, VDN
+from jrl.algorithms.tqc import TQC
 
 ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
     cls.__name__.lower(): cls
     for family in (
-        (DQN, Rainbow, PQN, PPO, DDPG, TD3, SAC),
+        (DQN, Rainbow, PQN, PPO, DDPG, TD3, SAC, CrossQ, TQC),
         (MADDPG, MATD3, HADDPG, HATD3, HASAC),
         (IPPO, MAPPO, HAPPO),
         (IQL, VDN, QMIX, PQNVDN),

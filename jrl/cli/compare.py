@@ -1,5 +1,6 @@
 """`jrl compare`."""
 
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from jrl.cli.setup import (
     STEPS,
     WORDS,
     Line,
+    directory_of,
     env_of,
     merged,
     read_line,
@@ -26,6 +28,7 @@ from jrl.core.inputs import as_path, match_name, unknown_name
 from jrl.envs import names as env_names
 from jrl.experiments import Study
 from jrl.experiments.planning.changes import ENV, changed_algorithm
+from jrl.experiments.stores import studies
 from jrl.training.run import EVALUATIONS
 
 _COMPARE_FLAGS = SHARED_FLAGS | {
@@ -70,7 +73,8 @@ def compare(args: list[str]) -> None:
         check_image_path(path)
     envs = list(map(env_of, sources))
     if isinstance(algorithms, dict):
-        algorithms = {k: _configured(k, table, sources) for k, table in algorithms.items()}
+        folder = directory_of(line)
+        algorithms = {k: _configured(k, x, sources, folder) for k, x in algorithms.items()}
     else:
         algorithms = [instance(x) if is_code(x) else x for x in _as_list(algorithms, "algorithms")]
     if "improvement" in images and len(algorithms) < 2:
@@ -115,7 +119,9 @@ def _is_algorithm(name: str) -> bool:
     return name.lower() in ALGORITHMS
 
 
-def _configured(label: str, table: Any, sources: list[str]) -> dict[str, Algorithm[Any]]:
+def _configured(
+    label: str, table: Any, sources: list[str], folder: Path | None
+) -> dict[str, Algorithm[Any]]:
     """Return an entry of `[algorithms]` for each task: a name, or a table of settings."""
     place = f"[algorithms.{label}]"
     stored = flattened(table, place) if isinstance(table, dict) else {"algorithm": table}
@@ -123,7 +129,8 @@ def _configured(label: str, table: Any, sources: list[str]) -> dict[str, Algorit
     for key in (key for key in stored if key.startswith(ENV)):
         raise ValueError(f"{place} sets {key}, but all algorithms must meet the same tasks.")
     for source in sources:
-        algo, env, _, flags, rest = set_up(name, source, Line([], [], stored))
+        begun = folder and studies.place(folder, label, env_of(source).name)
+        algo, env, _, flags, rest = set_up(name, source, Line([], [], stored), directory=begun)
         by_task[env.name] = changed_algorithm(algo, env, merged(rest.stored, {}, flags))
     return by_task
 

@@ -1,21 +1,22 @@
 """An algorithm and its env, from names, a settings file and flags."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.base.algorithm import encoders_of
-from jrl.algorithms.presets import find_preset
 from jrl.cli.flags import Flag, flags_of, flags_of_env, parse_known, split_names
 from jrl.cli.lists import split_list
 from jrl.cli.settings_file import named_in, read_settings
 from jrl.cli.user_code import instance, is_code
 from jrl.core import signals
-from jrl.core.inputs import match_name
+from jrl.core.inputs import as_path, match_name
 from jrl.envs import Env, make
 from jrl.experiments.planning.changes import ENV, configs_of
+from jrl.experiments.stores.named import named
 from jrl.storage.plain import revive
 from jrl.training.checks import check_algorithm
 from jrl.training.run import EVAL_EPISODES
@@ -68,20 +69,26 @@ class Setup(NamedTuple):
 
     algo: Algorithm[Any]
     env: Env
-    steps: int
+    steps: Any
     flags: dict[str, Flag]
     line: Line
 
 
-def set_up(name: str, source: str, line: Line, preset: bool = True) -> Setup:
-    """The env's flags choose the preset, and the preset and encoders give the other flags."""
+def set_up(
+    name: str, source: str, line: Line, preset: bool = True, directory: Path | None = None
+) -> Setup:
+    """The env's flags choose the preset, and the preset and encoders give the other flags.
+
+    Work in `directory`, which is by default the line's own, takes the preset's place.
+    """
     own, env, stored = instance(name) if is_code(name) else None, env_of(source), dict(line.stored)
     name = name if own else match_name(name, ALGORITHMS, "algorithm")
     env_flags = flags_of_env(env)
     changes, args = _gather(line.args, stored, env_flags)
     env = make(env, **{flag.removeprefix(ENV): value for flag, value in changes.items()})
-    found = find_preset(name, env) if preset and not own else None
-    algo, steps = (found.build(), found.steps) if found else (own or ALGORITHMS[name](), STEPS)
+    words = f"{line.args} {line.stored}".lower().replace("-", "_")
+    directory = directory or directory_of(line)
+    algo, steps = (own, None) if own else named(name, env if preset else None, directory, words)
     check_algorithm(algo)
     encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})
     # A field inside an encoder that a flag gives overrides the file's, as any flag does.
@@ -90,7 +97,12 @@ def set_up(name: str, source: str, line: Line, preset: bool = True) -> Setup:
     flags = flags_of(algo)
     for outer, config in configs_of(algo, env).items():
         flags |= flags_of(config, f"{outer}.")
-    return Setup(algo, env, steps, flags | env_flags, Line(line.names, args, stored))
+    return Setup(algo, env, steps or STEPS, flags | env_flags, Line(line.names, args, stored))
+
+
+def directory_of(line: Line) -> Path | None:
+    given = _gather(line.args, dict(line.stored), {"directory": SHARED_FLAGS["directory"]})[0]
+    return None if given.get("directory") is None else as_path(given["directory"])
 
 
 def env_of(source: str) -> Env:

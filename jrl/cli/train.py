@@ -28,8 +28,8 @@ _FILE_FLAGS = {
 def train(args: list[str]) -> None:
     """Train an algorithm on an environment, over several seeds.
 
-    The defaults are those of the preset for the pair, if there is one. An algorithm, an
-    environment or an encoder of your own is named as module:Name.
+    The defaults are those of the preset for the pair, if there is one, or of the work in
+    --directory. An algorithm, an environment or an encoder of your own is named as module:Name.
     """
     line = read_line(args)
     from_file = [line.stored.pop(name) for name in ("algorithm", "env") if name in line.stored]

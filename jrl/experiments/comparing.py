@@ -9,10 +9,8 @@ from typing import Any
 import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
-from jrl.algorithms.presets import find_preset
 from jrl.core.inputs import as_path, match_name
 from jrl.core.settings import left_out
-from jrl.envs import Env
 from jrl.experiments.campaign import Audience, Callback, Campaign, Part, conduct, warn_about
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
@@ -23,6 +21,7 @@ from jrl.experiments.planning.labels import short_label
 from jrl.experiments.reporting.results import Results
 from jrl.experiments.reporting.study import Study
 from jrl.experiments.stores import studies
+from jrl.experiments.stores.named import named
 from jrl.experiments.stores.record import Record
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 
@@ -31,7 +30,7 @@ def compare(
     algorithms: Any,
     envs: Any,
     *,
-    steps: int | Mapping[str, int],
+    steps: int | Mapping[str, int] | None = None,
     seeds: int | Iterable[int] = 8,
     metric: str | Mapping[str, str] = "eval_return",
     references: Mapping[str, tuple[float, float]] | None = None,
@@ -52,8 +51,10 @@ def compare(
     Args:
         algorithms: A dict by label, or a list. Each is an algorithm, a dict with one for each
             task, or a name such as `"ppo"`: the task's preset if it has one, or else the defaults.
+            Work in `directory` keeps the settings that its name stood for when it began.
         envs: The tasks, as a list of what `jrl.make` accepts or as a dict by label.
-        steps: The transitions of each run: one number, or a dict by task.
+        steps: The transitions of each run: one number, or a dict by task. Left out, every
+            algorithm must be the name of a preset, and has that preset's steps.
         metric: What is compared, with a minus before it if less is better. Or a dict by task.
         references: For any of the tasks, the scores that count as 0 and as 1. For the others they
             are those of random play and of the best evaluation of any run.
@@ -69,14 +70,18 @@ def compare(
     scales = tasks.read_references(references, envs)
     parts: dict[tuple[str, str], Part] = {}
     for label, task in itertools.product(algorithms, envs):
+        place = folder and studies.place(folder, label, task)
         try:
-            algo = named(tasks.for_each(algorithms[label], envs, "The dict")[task], envs[task])
-            options = seeds, budgets[task], evaluations, eval_episodes, None, keep_best
+            algo = tasks.for_each(algorithms[label], envs, "The dict")[task]
+            algo, usual = named(algo, envs[task], place) if isinstance(algo, str) else (algo, None)
+            budget = usual if steps is None else budgets[task]
+            if budget is None:
+                raise ValueError("only a preset has steps of its own. Pass steps.")
+            options = seeds, budget, evaluations, eval_episodes, None, keep_best
             design = Design.create(algo, envs[task], None, *options)
             metrics[task] = str(Criterion.read(metrics[task], algo, envs[task]))
         except ValueError as error:
             raise ValueError(f"{label} on {task}: {error}") from error
-        place = folder and studies.place(folder, label, task)
         parts[label, task] = Part(design, place, {"algorithm": label, "task": task})
     for part in parts.values():
         asked, taken = part.design.outline.steps, part.design.plans[0].steps[-1]
@@ -100,14 +105,6 @@ def compare(
     results = conduct(list(parts.values()), audience, work)
     warn_about(list(parts.values()), results, "Those runs count as the worst.")
     return Study(record, dict(zip(parts, results, strict=True)))
-
-
-def named(algo: Any, env: Env, *others: Env) -> Any:
-    """Return the preset or the defaults that a name stands for, and anything else as it is."""
-    if not isinstance(algo, str):
-        return algo
-    found = None if others else find_preset(algo, env)
-    return found.build() if found else ALGORITHMS[match_name(algo, ALGORITHMS, "algorithm")]()
 
 
 def _name(algo: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_int, as_path, as_switch
 from jrl.experiments.campaign import Audience, Callback
-from jrl.experiments.comparing import compare, named
+from jrl.experiments.comparing import compare
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
 from jrl.experiments.planning.criterion import Criterion
@@ -16,6 +16,7 @@ from jrl.experiments.planning.space import Choices, largest, read_space
 from jrl.experiments.reporting import progress as progresses
 from jrl.experiments.reporting.tuned import Tuned
 from jrl.experiments.searching import Search
+from jrl.experiments.stores.named import named
 from jrl.experiments.stores.searches import Journal
 from jrl.experiments.sweeping import sweep
 from jrl.storage.plain import plain
@@ -76,7 +77,8 @@ def tune(
     trials, batch = as_int(trials, "trials", 1, MAX_TRIALS), as_int(batch, "batch", minimum=1)
     envs, seeds = tasks.read_tasks(env), read_seeds(seeds)
     if isinstance(algo, str):
-        algo = named(algo, *envs.values())
+        only, *others = envs.values()
+        algo = named(algo, None if others else only, folder).algo
     check_algorithm(algo)
     if (runs := trials * len(seeds) * len(envs)) > MAX_RUNS:
         raise ValueError(f"The search asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")

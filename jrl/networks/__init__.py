@@ -11,6 +11,7 @@ from jrl.networks.multi_stream import MultiStreamEncoderConfig
 from jrl.networks.paired import ActorCriticEncoderConfig
 from jrl.networks.q_network import NoisyDense
 from jrl.networks.recurrent import RecurrentEncoderConfig
+from jrl.networks.residual import ResidualEncoderConfig
 
 __all__ = [
     "ActorCriticEncoderConfig",
@@ -26,6 +27,7 @@ __all__ = [
     "MultiStreamEncoderConfig",
     "NoisyDense",
     "RecurrentEncoderConfig",
+    "ResidualEncoderConfig",
     "build_encoder",
     "for_acting",
     "for_learning",

@@ -7,13 +7,14 @@ from typing import Any
 import flax.linen as nn
 from jax import Array
 
-from jrl.networks.config import Encoder
+from jrl.networks.config import Encoder, ModelConfig
 from jrl.networks.defaults import DEFAULT_MLP, default_encoder
 from jrl.networks.encoders import build_encoder
 from jrl.networks.features import flatten
 from jrl.networks.linear import Linear
 from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPConfig
+from jrl.networks.residual import ResidualEncoderConfig
 
 
 class ActorNetwork(nn.Module):
@@ -34,11 +35,14 @@ class ActorNetwork(nn.Module):
 class CriticNetwork(nn.Module):
     """From `(state, action)` to Q `[batch]`, for a flat joint action `[batch, width]`.
 
-    Its memory, if the encoder has any, is of the states alone.
+    With `quantiles`, it gives `[batch, quantiles]`. Its memory, if the encoder has any, is of the
+    states alone. `dropout` is in the body, whether the network is learning or not.
     """
 
     encoder: nn.Module | Callable[[Any], Array]
-    body: MLPConfig
+    body: ModelConfig
+    quantiles: int | None = None
+    dropout: Any = None
 
     @property
     def recurrent(self) -> bool:
@@ -50,7 +54,9 @@ class CriticNetwork(nn.Module):
 
         def head(features: Array) -> Array:
             body = self.body._with_input((features.shape[-1] + action.shape[-1],))
-            return Linear(1, name="head")(body.build(name="body")(features, action))[..., 0]
+            features = body.build(name="body")(features, action, dropout=self.dropout)
+            values = Linear(self.quantiles or 1, name="head")(features)
+            return values if self.quantiles else values[..., 0]
 
         if not isinstance(self.encoder, nn.Module):
             return head(self.encoder(state))
@@ -60,10 +66,10 @@ class CriticNetwork(nn.Module):
 def build_critic(encoder: Encoder | None, spaces: Any) -> CriticNetwork:
     """Return the critic for states in `spaces`.
 
-    An MLP reads the state and the action together. Any other encoder reads the state alone, and
-    the default MLP then joins its features with the action.
+    An MLP or a residual network reads the state and the action together. Any other encoder reads
+    the state alone, and the default MLP then joins its features with the action.
     """
     encoder = encoder or default_encoder(spaces)
-    if isinstance(encoder, MLPConfig):
+    if isinstance(encoder, MLPConfig | ResidualEncoderConfig):
         return CriticNetwork(partial(flatten, spaces), encoder)
     return CriticNetwork(build_encoder(encoder, spaces), DEFAULT_MLP)

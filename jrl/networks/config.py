@@ -29,7 +29,7 @@ class ModelConfig(Settings):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if cls.__module__.startswith("jrl.") and "build" in vars(cls):
+        if cls.__module__.startswith("jrl.") and "build" in vars(cls) and cls.__name__[0] != "_":
             cls._classes[cls.__name__] = cls
 
     @property

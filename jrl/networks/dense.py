@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.nn.initializers import Initializer
 
@@ -38,11 +40,16 @@ class DenseLayer(NamedTuple):
     kernel_init: Initializer = DEFAULT_KERNEL
     bias_init: Initializer = nn.initializers.zeros
 
-    def __call__(self, *parts: Array) -> Array:
-        """Apply the layer to `parts` side by side, inside a compact method of a Flax module."""
-        x = Linear(self.width, self.use_bias, self.kernel_init, self.bias_init, name=self.name)(
-            *parts
-        )
+    def __call__(self, *parts: Array, dropout: Any = None) -> Array:
+        """Apply the layer to `parts` side by side, inside a compact method of a Flax module.
+
+        `dropout`, which may be traced, is the share of the linear map's outputs that are zeroed.
+        """
+        linear = Linear(self.width, self.use_bias, self.kernel_init, self.bias_init, name=self.name)
+        x = linear(*parts)
+        if dropout is not None:
+            kept = jax.random.uniform(linear.make_rng("dropout"), x.shape, jnp.float32) >= dropout
+            x = jnp.where(kept, x / (1 - dropout), 0).astype(x.dtype)
         return finish_layer(x, self.name, self.use_layernorm, self.activation)
 
 

@@ -1,5 +1,7 @@
 """Multi-layer perceptrons."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -68,16 +70,16 @@ class MLP(nn.Module):
     free_log_std: bool = False
 
     @nn.compact
-    def __call__(self, *parts: Array) -> Array:
+    def __call__(self, *parts: Array, dropout: Any = None) -> Array:
         """Several inputs count as one, joined along the last axis."""
         parts, (*layers, last) = tuple(map(jnp.asarray, parts)), self.config._layers()
         self.config._checked(jnp.concatenate(parts, axis=-1))
         for layer in layers:
-            parts = (layer(*parts),)
+            parts = (layer(*parts, dropout=dropout),)
         if self.free_log_std:
             x = with_free_log_std(self, last._replace(width=last.width // 2)(*parts))
         else:
-            x = last(*parts)
+            x = last(*parts, dropout=dropout)
         if self.config.clip_log_std:
             mean, log_std = jnp.split(x, 2, axis=-1)
             bound = self.config.log_std_clip_param

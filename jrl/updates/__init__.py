@@ -2,6 +2,7 @@
 
 from jrl.updates.actors import sequential_actor_update, simultaneous_actor_update
 from jrl.updates.critic import critic_update
+from jrl.updates.crossq import crossq_update
 from jrl.updates.dqn import dqn_update
 from jrl.updates.groups import Sample
 from jrl.updates.learner import Learner, stacked
@@ -9,6 +10,7 @@ from jrl.updates.mixed_q import mixed_q_update
 from jrl.updates.ppo import PPOBatch, ppo_update
 from jrl.updates.sequential_ppo import sequential_ppo_update
 from jrl.updates.team import Team, team_update, temperature_update
+from jrl.updates.tqc import tqc_update
 from jrl.updates.value_forms import Categorical, Quantiles
 
 __all__ = [
@@ -19,6 +21,7 @@ __all__ = [
     "Sample",
     "Team",
     "critic_update",
+    "crossq_update",
     "dqn_update",
     "mixed_q_update",
     "ppo_update",
@@ -28,4 +31,5 @@ __all__ = [
     "stacked",
     "team_update",
     "temperature_update",
+    "tqc_update",
 ]

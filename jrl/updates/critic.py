@@ -57,34 +57,47 @@ def critic_update(
         mean size of each row's errors.
     """
     batch = as_batch(batch)
-    rows = len(batch.terminated)
-
-    def values(q: Array) -> Array:
-        """Return `[batch, agents, critics]`."""
-        if q.shape[:1] != (rows,):
-            raise ValueError(f"apply must return {rows} rows of values, but gave shape {q.shape}.")
-        return q.reshape(rows, -1, q.shape[-1] if twin else 1)
-
-    next_action = as_rows(next_action, rows, "next_action")
-    next_value = values(apply(learner.target_params, batch.next_obs, next_action)).min(axis=-1)
-    shape = next_value.shape
-    if next_bonus is not None:
-        next_value += as_shape(next_bonus, shape, jnp.float32, "next_bonus")
-    discount = jnp.broadcast_to(discounts(batch, gamma, use_proper_time_limits)[:, None], shape)
-    target = td_target(as_shape(batch.reward, shape, jnp.float32, "reward"), discount, next_value)
-    if adjust_target is not None:
-        target = jax.lax.stop_gradient(
-            as_shape(adjust_target(target), shape, jnp.float32, "The target")
-        )
+    next_action = as_rows(next_action, len(batch.terminated), "next_action")
+    next_q = by_critic(apply(learner.target_params, batch.next_obs, next_action), batch, twin)
+    discount = discounts(batch, gamma, use_proper_time_limits)
+    target = backed_up(batch, discount, next_q.min(axis=-1), next_bonus, adjust_target)
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         q, collections = (train_apply or stateless(apply))(params, batch.obs, batch.action)
-        error = target[..., None] - values(q)
-        metrics = {
-            "q": q.mean(),
-            "td_error": jnp.abs(error).mean(axis=(1, 2)),
-            "collections": collections,
-        }
-        return batch.mean(regression_loss(error, loss).sum(axis=(1, 2))), metrics
+        total, metrics = regress(batch, by_critic(q, batch, twin), target, loss)
+        return total, metrics | {"collections": collections}
 
     return learner.minimize(plus(objective, extra_loss), optimizer)
+
+
+def by_critic(q: Array, batch: Transition, twin: bool) -> Array:
+    """Return a critic's outputs as `[batch, agents, critics]`."""
+    rows = len(batch.terminated)
+    if q.shape[:1] != (rows,):
+        raise ValueError(f"apply must return {rows} rows of values, but gave shape {q.shape}.")
+    return q.reshape(rows, -1, q.shape[-1] if twin else 1)
+
+
+def backed_up(
+    batch: Transition,
+    discount: Array,
+    next_value: Array,
+    next_bonus: Array | None,
+    adjust: Callable[[Array], Array] | None,
+) -> Array:
+    """Return the target for `next_value` `[batch, columns]`, with no gradient."""
+    shape = next_value.shape
+    if next_bonus is not None:
+        next_value += as_shape(next_bonus, shape, jnp.float32, "next_bonus")
+    reward = as_shape(batch.reward, shape, jnp.float32, "reward")
+    target = td_target(reward, jnp.broadcast_to(discount[:, None], shape), next_value)
+    if adjust is None:
+        return target
+    return jax.lax.stop_gradient(as_shape(adjust(target), shape, jnp.float32, "The target"))
+
+
+def regress(batch: Transition, q: Array, target: Array, loss: Loss) -> tuple[Array, Metrics]:
+    """Return the loss of `q` `[batch, agents, critics]` on `target` `[batch, agents]`."""
+    error = target[..., None] - q
+    metrics = {"q": q.mean(), "td_error": jnp.abs(error).mean(axis=(1, 2))}
+    return batch.mean(regression_loss(error, loss).sum(axis=(1, 2))), metrics

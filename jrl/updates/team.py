@@ -44,6 +44,7 @@ class Team(struct.PyTreeNode):
         per_agent: bool = False,
         actor_targets: bool = True,
         collections: str | Collection[str] = (),
+        critic_target: bool = True,
     ) -> Self:
         """Start every learner. Each optimizer is the transform for one network."""
         actors = {
@@ -51,7 +52,8 @@ class Team(struct.PyTreeNode):
             for group, params in actor_params.items()
         }
         optimizer = stacked(critic_optimizer) if per_agent else critic_optimizer
-        return cls(actors, Learner.create(critic_params, optimizer, True, collections), per_agent)
+        critic = Learner.create(critic_params, optimizer, critic_target, collections)
+        return cls(actors, critic, per_agent)
 
     def move_targets(self, tau: ArrayLike) -> Self:
         """Move every target a fraction `tau` of the way to its network."""
@@ -82,6 +84,8 @@ def team_update(
     extra_actor_loss: Callable[[dict[str, Array]], Any] | None = None,
     train_actors: Mapping[str, TrainApply] | None = None,
     train_critic: TrainApply | None = None,
+    critic_step: Callable[..., tuple[Learner, Metrics]] | None = None,
+    actor_value: Callable[[Array], Array] | None = None,
 ) -> tuple[Team, Metrics]:
     """Step the critic, then the actors against the new critic, then move the targets.
 
@@ -105,6 +109,8 @@ def team_update(
         extra_actor_loss: From the joint action that an actor tries, `[batch]` more of its loss.
         train_actors, train_critic: Used in place of `actors` and `critic` under their own
             gradients. Each takes a key last, and also returns its new collections.
+        critic_step: Used in place of `critic_update`, with all its arguments but `twin`.
+        actor_value: From the critic's outputs to the values `[batch]` that an actor raises.
 
     Returns:
         The team, and the metrics of `critic_update` with `"actor_loss"` and `"entropy"`, both
@@ -122,7 +128,7 @@ def team_update(
         total = per_agent.sum(axis=1, keepdims=True)
         return jnp.broadcast_to(total, log_prob.shape) if own_state else total
 
-    learner, metrics = critic_update(
+    learner, metrics = (critic_step or functools.partial(critic_update, twin=twin))(
         team.critic,
         batch.replace(
             obs=state,
@@ -134,7 +140,6 @@ def team_update(
         optimizer=stacked(critic_optimizer) if team.per_agent else critic_optimizer,
         gamma=gamma,
         use_proper_time_limits=use_proper_time_limits,
-        twin=twin,
         next_bonus=None if temperature is None else credit(-temperature[None] * log_prob),
         adjust_target=adjust_target,
         extra_loss=extra_loss,
@@ -147,8 +152,10 @@ def team_update(
     def value(joint: dict[str, Array], agent: Array) -> Array:
         params = jax.tree.map(lambda x: x[agent] if team.per_agent else x, learner.params)
         q = critic(params, jax.tree.map(lambda x: x[:, agent] if own_state else x, state), joint)
-        # TD3 follows its first critic, and SAC the lower one.
-        q = q if not twin else q[:, 0] if temperature is None else q.min(axis=1)
+        if actor_value is not None:
+            q = actor_value(q)
+        elif twin:  # TD3 follows its first critic, and SAC the lower one.
+            q = q[:, 0] if temperature is None else q.min(axis=1)
         if extra_actor_loss is None:
             return q
         return q - as_shape(extra_actor_loss(joint), q.shape, jnp.float32, "extra_actor_loss")

@@ -223,7 +223,8 @@ def test_a_name_takes_keywords_as_they_are_typed():
 @pytest.mark.parametrize("cls", ALGORITHMS.values())
 def test_every_algorithm_learns_on_the_host_with_memory(cls, key):
     if hasattr(cls, "twin"):
-        algo = small(cls, actor_encoder=MEMORY, sequence_length=2, burn_in=1)
+        encoder = MEMORY if cls.takes_memory else None
+        algo = small(cls, actor_encoder=encoder, sequence_length=2, burn_in=1)
     else:
         algo = (small_dqn if issubclass(cls, OffPolicy) else small_on_policy)(cls, encoder=MEMORY)
     env, best = (jrl.make(Leaving, cooperative=True), 7) if cls.for_teams else (Counter, 3)

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +25,17 @@ from jrl.networks.encoders import build_encoder
 from jrl.networks.modes import collections_of
 from jrl.networks.recurrent import memory_like
 from jrl.schedules import Clock
-from jrl.settings import Count, Finite, LearningRate, NonNegative, Plural, Positive, Size, setting
+from jrl.settings import (
+    Chance,
+    Count,
+    Finite,
+    LearningRate,
+    NonNegative,
+    Plural,
+    Positive,
+    Size,
+    setting,
+)
 from jrl.spaces import Box, Spec
 from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import parts, width
@@ -55,6 +66,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
     """Actors that climb a learned Q function. Noise is in units of half the action range."""
 
     takes_memory: ClassVar[bool] = True
+    _has_targets: ClassVar[bool] = True
 
     actor_encoder: Encoder | None = setting(None, "The actor's encoder: a config or a Flax module.")
     critic_encoder: Encoder | None = setting(
@@ -66,6 +78,9 @@ class ActorCritic(OffPolicy[ActorCriticState]):
     logit_penalty: NonNegative = setting(1e-3, "On actors' squared outputs, against saturation.")
     exploration_noise: NonNegative = setting(0.2, "Gaussian noise on deterministic actions.")
     twin: bool = setting(False, "Keep two critics, and bootstrap from the lower.")
+    critic_dropout: Chance | None = setting(
+        None, "Dropout in the layers that read the action, for targets and actors too, as in DroQ."
+    )
     policy_delay: Size = setting(1, "Critic steps for each step of the actors and targets.")
     target_noise: NonNegative | None = setting(None, "Gaussian noise on the next action.")
     target_noise_clip: NonNegative = setting(0.5, "The bound of that noise.")
@@ -116,7 +131,8 @@ class ActorCritic(OffPolicy[ActorCriticState]):
             critic,
             **self._optimizers(clock),
             per_agent=teamwork.per_agent,
-            actor_targets=not self.soft,
+            actor_targets=self._has_targets and not self.soft,
+            critic_target=self._has_targets,
             collections=collections_of(critic, *actors.values()),
         )
         log_temperature = jnp.full(networks.view.agents, jnp.log(self.temperature), jnp.float32)
@@ -142,7 +158,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         view = networks.view
         obs = networks.recalled(view.observe(obs), carry)
         q = networks.critics.values(state.team.critic.params, obs, view.encode(action))
-        q = q.min(axis=-1) if self.twin else q
+        q = self._one_value(q)
         return q if q.ndim == 1 else view.split(q)
 
     def learn(
@@ -177,7 +193,7 @@ class ActorCritic(OffPolicy[ActorCriticState]):
             tau=tau,
             teammate_actions=teamwork.teammate_actions,
             order=jax.random.permutation(order_key, agents) if teamwork.sequential else None,
-            twin=self.twin,
+            **self._critic_rule(),
             temperature=None if temperature is None else jnp.exp(temperature.params),
             use_proper_time_limits=self.use_proper_time_limits,
             actors_due=due,
@@ -213,16 +229,29 @@ class ActorCritic(OffPolicy[ActorCriticState]):
         """Return `[batch]` to add to an actor's loss, for the joint `action` that it tries."""
         return jnp.zeros_like(lesson.discount)
 
+    def _critic_rule(self) -> dict[str, Any]:
+        """Return the arguments of `team_update` that say how critics learn and are followed."""
+        return {"twin": self.twin}
+
+    def _one_value(self, outputs: Array) -> Array:
+        return outputs.min(axis=-1) if self.twin else outputs
+
     def _networks(self, spec: Spec, key: Array) -> TeamNetworks:
         view = TeamView(spec)
+        actors = {group: self._actor(view, group) for group in view.groups}
+        return TeamNetworks(view, actors, self._critics(view, key))
+
+    def _critics(self, view: TeamView, key: Array) -> Critics:
         encoder = self.critic_encoder or memory_like(self.actor_encoder)
-        critic = build_critic(encoder, view.state_spaces())
-        critics = Critics(critic, view, self.twin, self._teamwork.per_agent, key)
-        return TeamNetworks(view, {g: self._actor(view, g) for g in view.groups}, critics)
+        network = build_critic(encoder, view.state_spaces()).clone(dropout=self.critic_dropout)
+        return Critics(network, view, 2 if self.twin else None, self._teamwork.per_agent, key)
+
+    def _actor_encoder(self, spaces: Any) -> nn.Module:
+        return build_encoder(self.actor_encoder, spaces)
 
     def _actor(self, view: TeamView, group: str) -> Actor:
         space = view.agent_action(group)
-        encoder = build_encoder(self.actor_encoder, view.agent_observation(group))
+        encoder = self._actor_encoder(view.agent_observation(group))
         network = ActorNetwork(encoder, output_size(space) if self.soft else width(space))
         noise = self.exploration_noise, self.target_noise, self.target_noise_clip
         return Actor(network, space, self.soft, self.logit_penalty, *noise)

@@ -153,18 +153,19 @@ class Optimizing(Algorithm[S]):
     weight_decay: NonNegative | None = setting(None, "Passed to the optimizer's factory, if set.")
     max_grad_norm: Limit | None = setting(10.0, "Clip the gradient to this global norm.")
     linear_lr_decay: bool = setting(False, "Lower the learning rates linearly over the run.")
+    _for_factory: ClassVar[tuple[str, ...]] = ("weight_decay",)
 
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
         built = is_built(given.get("optimizer", cls.optimizer))
-        unused = (*fields_with(Role.LEARNING_RATE, cls), "weight_decay") if built else ()
+        unused = (*fields_with(Role.LEARNING_RATE, cls), *cls._for_factory) if built else ()
         return super()._implied(given) | dict.fromkeys(unused)
 
     def validate(self) -> None:
         super().validate()
         rates = fields_with(Role.LEARNING_RATE, type(self))
         if is_built(self.optimizer):
-            for name in (*rates, "weight_decay", "linear_lr_decay"):
+            for name in (*rates, *self._for_factory, "linear_lr_decay"):
                 if getattr(self, name) is not None and getattr(self, name) is not False:
                     raise ValueError(
                         f"{name} would be ignored, because optimizer is a built transform. Leave "
@@ -173,15 +174,17 @@ class Optimizing(Algorithm[S]):
             return
         for name in (name for name in rates if getattr(self, name) is None):
             raise ValueError(f"{name} must be a number unless optimizer is a built transform.")
-        optimizers.check_factory(self.optimizer, self.weight_decay)
+        optimizers.check_factory(self.optimizer, **self._factory_options())
 
     def transform(self, learning_rate: Any, clock: Clock) -> optax.GradientTransformation:
         """Return gradient clipping followed by the optimizer, at the rate for `clock`."""
         if self.linear_lr_decay:
             learning_rate = linear_decay(learning_rate, clock.length)(jnp.maximum(clock.now - 1, 0))
-        return optimizers.build(
-            self.optimizer, learning_rate, self.weight_decay, self.max_grad_norm
-        )
+        options = self._factory_options()
+        return optimizers.build(self.optimizer, learning_rate, self.max_grad_norm, **options)
+
+    def _factory_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._for_factory}
 
 
 class OffPolicy(Optimizing[S]):

@@ -1,6 +1,6 @@
-"""A team's Q functions: one or a pair, for the whole team or for each agent."""
+"""A team's Q functions: one or several, for the whole team or for each agent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,14 +18,15 @@ from jrl.updates.team_critics import for_each_agent, world_state
 
 @dataclass
 class Critics:
-    """Observations and actions are in the terms of `view`. With `twin`, values end in an axis of 2.
+    """Observations and actions are in the terms of `view`.
 
-    `key` serves a network that draws random numbers even when it is not learning.
+    With `copies`, values have an axis of that length after the batch and any agents. `key` serves a
+    network that draws random numbers even when it is not learning.
     """
 
     network: nn.Module
     view: TeamView
-    twin: bool
+    copies: int | None
     per_agent: bool
     key: Array
 
@@ -39,9 +40,13 @@ class Critics:
         return outputs, collections
 
     def values(self, params: Any, obs: Any, action: dict[str, Array]) -> Array:
-        """Return all values of observations, with an axis of agents where these differ."""
+        """Return all values of observations, with an axis of agents where these differ.
+
+        They have no dropout.
+        """
         state, own_state = world_state(obs, self.view.groups)
-        return for_each_agent(self.one, self.per_agent, own_state)(params, state, action)
+        plain = replace(self, network=self.network.clone(dropout=None))
+        return for_each_agent(plain.one, self.per_agent, own_state)(params, state, action)
 
     def remember(self, params: Any, obs: Any) -> Any:
         """Return the carry after one step of `recalled` observations."""
@@ -72,6 +77,7 @@ class Critics:
         if isinstance(state, Recalled):
             inputs, axes = state.replace(obs=inputs), Recalled(None, 1, None, state.shape)
         apply = partial(forward, self.network, learning=learning)
-        if not self.twin:
+        if not self.copies:
             return apply(params, inputs, key)
-        return jax.vmap(apply, (0, axes, 0), Pass(1, 1, 0))(params, inputs, jax.random.split(key))
+        keys = jax.random.split(key, self.copies)
+        return jax.vmap(apply, (0, axes, 0), Pass(1, 1, 0))(params, inputs, keys)

@@ -48,12 +48,17 @@ def _joined_norm(tree: Any) -> Any:
 Optimizer = Annotated[Any, _clean]
 
 
-def check_factory(factory: Any, weight_decay: Any) -> None:
-    """Refuse a factory that cannot take a learning rate, and `weight_decay` if that is set."""
+def takes(optimizer: Any, argument: str) -> bool:
+    """Whether `optimizer` is a factory that names this argument."""
+    return callable(optimizer) and argument in inspect.signature(optimizer).parameters
+
+
+def check_factory(factory: Any, **options: Any) -> None:
+    """Refuse a factory that cannot take a learning rate, and those of `options` that are set."""
     try:
-        inspect.signature(factory).bind(1.0, **_arguments(weight_decay))
+        inspect.signature(factory).bind(1.0, **_set(options))
     except TypeError as error:
-        call = ", ".join(["learning_rate", *(f"{name}=..." for name in _arguments(weight_decay))])
+        call = ", ".join(["learning_rate", *(f"{name}=..." for name in _set(options))])
         raise ValueError(
             f"optimizer cannot be called as optimizer({call}): {error}. "
             "Pass a factory that can, such as optax.adamw."
@@ -61,14 +66,14 @@ def check_factory(factory: Any, weight_decay: Any) -> None:
 
 
 def build(
-    optimizer: Optimizer, learning_rate: Any, weight_decay: Any, max_grad_norm: Any
+    optimizer: Optimizer, learning_rate: Any, max_grad_norm: Any, **options: Any
 ) -> optax.GradientTransformation:
     """Return gradient clipping followed by `optimizer`, a factory or a built transform."""
     if not is_built(optimizer):
-        optimizer = optimizer(learning_rate, **_arguments(weight_decay))
+        optimizer = optimizer(learning_rate, **_set(options))
     clipping = optax.identity() if max_grad_norm is None else _clipping(max_grad_norm)
     return optax.chain(clipping, optimizer)
 
 
-def _arguments(weight_decay: Any) -> dict[str, Any]:
-    return {} if weight_decay is None else {"weight_decay": weight_decay}
+def _set(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -42,7 +42,7 @@ class TeamNetworks:
             copies = [1 if share_parameters else view.groups[group]]
             actors[group] = init_copies(actor.network, key, copies, view.agent_observation(group))
         inputs = view.state_spaces(), Box(-np.inf, np.inf, (width(view.actions),))
-        copies = [view.agents] * critics.per_agent + [2] * critics.twin
+        copies = [view.agents] * critics.per_agent + ([critics.copies] if critics.copies else [])
         return actors, init_copies(critics.network, critic_key, copies, inputs)
 
     def act(self, key: Array, team: Team, explore: bool, obs: Any, carry: Any) -> tuple[Any, Any]:

@@ -4,16 +4,14 @@ from jrl.algorithms.presets.entry import Preset
 from jrl.networks import CNNEncoderConfig, MLPEncoderConfig, RecurrentEncoderConfig
 
 _MEMORY = {"encoder": RecurrentEncoderConfig(hidden_dim=32)}
-_PENDULUM = {"gamma": 0.98, "n_step": 3, "actor_learning_rate": 2e-3, "critic_learning_rate": 4e-3}
-_MOUNTAIN_CAR = {
-    # Without LayerNorm, no setting that was tried found the goal reliably.
-    "encoder": MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True),
-    "learning_rate": 4e-3,
-    "gamma": 0.98,
-    "n_step": 4,
-    "num_envs": 8,
-    "buffer_size": 20_000,
-}
+_NORMED = MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True)
+_CONTROL_Q = {"encoder": _NORMED, "normalize_observations": True, "num_envs": 4, "n_step": 4}
+_CARTPOLE_Q = _CONTROL_Q | {}
+_ACROBOT = _CONTROL_Q | {}
+_MOUNTAIN_CAR = _CONTROL_Q | {"num_envs": 8}
+_CARTPOLE_PPO = {"batch_size": 128, "n_epochs": 10}
+_PENDULUM_PPO = _CARTPOLE_PPO | {"normalize_observations": True, "normalize_rewards": True}
+_PENDULUM = {"critic_encoder": _NORMED, "n_step": 3, "learning_starts": 500}
 _SNAKE = {
     "learning_rate": 2e-3,
     "gamma": 0.95,
@@ -98,9 +96,9 @@ _ATARI = {
 _NOT_STICKY = {"repeat_action_probability": 0.0, "episodic_life": True}
 
 PRESETS = [
-    Preset("dqn", "CartPole-v1", 200_000, {"linear_lr_decay": False}),
-    Preset("dqn", "Acrobot-v1", 300_000, {"learning_rate": 2e-3, "exploration_final_eps": 0.02}),
-    Preset("dqn", "MountainCar-v0", 300_000, _MOUNTAIN_CAR),
+    Preset("dqn", "CartPole-v1", 50_000, _CARTPOLE_Q),
+    Preset("dqn", "Acrobot-v1", 100_000, _ACROBOT),
+    Preset("dqn", "MountainCar-v0", 120_000, _MOUNTAIN_CAR),
     Preset("dqn", "MemoryChain-bsuite", 30_000, _MEMORY),
     Preset("dqn", "Snake-misc", 1_200_000, _SNAKE),
     Preset("dqn", "gymnasium/LunarLander-v3", 100_000, _LANDER_Q),
@@ -108,11 +106,15 @@ PRESETS = [
     Preset("pqn", "CartPole-v1", 409_600, {}),
     Preset("pqn", "Breakout-MinAtar", 5_120_000, _BREAKOUT),
     Preset("pqn", "atari/Pong", 2_998_272, _ATARI, keywords=_NOT_STICKY),
-    Preset("ppo", "CartPole-v1", 307_200, {}),
-    Preset("ppo", "Pendulum-v1", 819_200, {"gamma": 0.98, "n_epochs": 8, **_NORMALIZED}),
+    Preset("ppo", "CartPole-v1", 100_352, _CARTPOLE_PPO),
+    Preset("ppo", "Pendulum-v1", 100_352, _PENDULUM_PPO),
     Preset("ppo", "MemoryChain-bsuite", 51_200, _MEMORY),
     Preset("ppo", "gymnasium/LunarLander-v3", 819_200, _LANDER),
     Preset("sac", "playground/CartpoleSwingup", 400_000, _SWINGUP),
     Preset("sac", "gymnasium/HalfCheetah-v5", 100_000, _CHEETAH),
-    *(Preset(name, "Pendulum-v1", 50_000, _PENDULUM) for name in ("ddpg", "td3", "sac")),
+    Preset("ddpg", "Pendulum-v1", 20_000, _PENDULUM),
+    Preset("td3", "Pendulum-v1", 20_000, _PENDULUM),
+    Preset("sac", "Pendulum-v1", 10_000, _PENDULUM),
+    Preset("tqc", "Pendulum-v1", 10_000, _PENDULUM),
+    Preset("crossq", "Pendulum-v1", 5_000, {"num_envs": 2, "n_step": 3, "learning_starts": 500}),
 ]

@@ -10,6 +10,9 @@ _RIVALS = {
     "logit_penalty": 1e-2,
 }
 _TEAM = _RIVALS | {"critic": "shared", "teammate_actions": "policy"}
+# The speaker's three inputs are alike, so raw ones give messages that a listener can barely tell
+# apart and may never learn to hear. The penalty pulls messages together too.
+_TALKING = _TEAM | {"normalize_observations": True, "logit_penalty": 1e-3}
 _ALIKE = _TEAM | {"share_parameters": True}
 _RELU = MLPEncoderConfig(hidden_layer_dims=(64, 64))
 _ROLLOUTS = {
@@ -68,11 +71,9 @@ _BATTLE_PQN = _BATTLE_Q | {
 }
 
 PRESETS = [
-    # The penalty pulls the speaker's messages together, so this one has less of it.
-    Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _TEAM | {"logit_penalty": 1e-3}),
     *(
-        Preset(name, "mpe/simple_speaker_listener", 300_000, _TEAM)
-        for name in ("matd3", "haddpg", "hatd3", "hasac")
+        Preset(name, "mpe/simple_speaker_listener", 200_000, _TALKING)
+        for name in ("maddpg", "matd3", "haddpg", "hatd3", "hasac")
     ),
     Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _TEAM, discrete=True),
     Preset("maddpg", "mpe/simple_spread", 600_000, _ALIKE),

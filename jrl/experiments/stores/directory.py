@@ -88,10 +88,12 @@ def remove(directory: Path) -> None:
 
 def holds_sweep(directory: Path) -> bool:
     """Whether `directory` has a sweep's checkpoints, or at least its record."""
-    path = directory / SETTINGS
-    return bool(checkpoints_in(directory / CHECKPOINTS)) or records.is_whole(
-        path, "points", "seeds"
-    )
+    return has_runs(directory) or records.is_whole(directory / SETTINGS, "points", "seeds")
+
+
+def has_runs(directory: Path) -> bool:
+    """Whether any work of a sweep has been saved in `directory`."""
+    return bool(checkpoints_in(directory / CHECKPOINTS))
 
 
 def _open(directory: Path, design: Design) -> DiskStore:
@@ -121,7 +123,7 @@ def _stored(directory: Path, design: Design) -> Record | None:
         raise _foreign(lock)
     if (directory / CHECKPOINTS).is_file():
         raise _foreign(directory / CHECKPOINTS)
-    if not checkpoints_in(directory / CHECKPOINTS):
+    if not has_runs(directory):
         if path.exists() and not records.is_whole(path, "points", "seeds"):
             raise _foreign(path)
         return None
