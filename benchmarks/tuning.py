@@ -14,7 +14,7 @@ from jrl.core.identity import digest
 
 RUNS = Path(__file__).parent.parent / "runs" / "tuning"
 # Several seeds for each trial, so that a setting at which one of them fails cannot win.
-SEARCH = {"trials": 24, "seeds": range(100, 103), "fresh_seeds": range(200, 208)}
+SEEDS = {"seeds": range(100, 103), "fresh_seeds": range(200, 204)}
 
 
 def log(low, high):
@@ -44,23 +44,26 @@ ACTOR_CRITIC = {
     "gamma": linear(0.95, 0.99),
 }
 WITH_TARGETS = ACTOR_CRITIC | {"tau": log(0.005, 0.2)}
-SPACES = {
-    **{f"dqn on {env}": DQN for env in ("CartPole-v1", "Acrobot-v1", "MountainCar-v0")},
-    **{f"ppo on {env}": PPO for env in ("CartPole-v1", "Pendulum-v1")},
-    **{f"{name} on Pendulum-v1": WITH_TARGETS for name in ("ddpg", "td3", "sac", "tqc")},
-    "crossq on Pendulum-v1": ACTOR_CRITIC,
+# Each has its space and its number of trials.
+SEARCHES = {
+    "dqn on CartPole-v1": (DQN, 24),
+    "dqn on Acrobot-v1": (DQN | {"exploration_final_eps": linear(0.05, 0.3)}, 16),
+    "dqn on MountainCar-v0": (DQN | {"gamma": linear(0.96, 0.99)}, 16),
+    **{f"ppo on {env}": (PPO, 24) for env in ("CartPole-v1", "Pendulum-v1")},
+    **{f"{name} on Pendulum-v1": (WITH_TARGETS, 8) for name in ("ddpg", "td3", "sac")},
+    "crossq on Pendulum-v1": (ACTOR_CRITIC, 8),
 }
 
 
 def search(preset):
-    algo, env = preset.build(), preset.make_env()
-    options = SEARCH | {"space": SPACES[str(preset)], "steps": preset.steps, "eval_episodes": 64}
+    algo, env, (space, trials) = preset.build(), preset.make_env(), SEARCHES[str(preset)]
+    options = SEEDS | {"space": space, "steps": preset.steps, "eval_episodes": 64}
     folder = RUNS / f"{preset.algorithm}-{Path(preset.env).name}-{digest((algo, env, options))}"
-    return jrl.tune(algo, env, directory=folder, **options)
+    return jrl.tune(algo, env, trials=trials, directory=folder, **options)
 
 
 def main():
-    for preset in choose_presets(__doc__, [each for each in PRESETS if str(each) in SPACES]):
+    for preset in choose_presets(__doc__, [each for each in PRESETS if str(each) in SEARCHES]):
         tuned = search(preset)
         print(preset, tuned.trials.nlargest(5, "score"), tuned, sep="\n")
 

@@ -6,11 +6,27 @@ from jrl.networks import CNNEncoderConfig, MLPEncoderConfig, RecurrentEncoderCon
 _MEMORY = {"encoder": RecurrentEncoderConfig(hidden_dim=32)}
 _NORMED = MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True)
 _CONTROL_Q = {"encoder": _NORMED, "normalize_observations": True, "num_envs": 4, "n_step": 4}
-_CARTPOLE_Q = _CONTROL_Q | {}
-_ACROBOT = _CONTROL_Q | {}
-_MOUNTAIN_CAR = _CONTROL_Q | {"num_envs": 8}
-_CARTPOLE_PPO = {"batch_size": 128, "n_epochs": 10}
-_PENDULUM_PPO = _CARTPOLE_PPO | {"normalize_observations": True, "normalize_rewards": True}
+_CARTPOLE_Q = _CONTROL_Q | {"learning_rate": 2.6e-3, "gamma": 0.994}
+_ACROBOT = _CONTROL_Q | {"dueling": True, "n_step": 2}
+_MOUNTAIN_CAR = _CONTROL_Q | {"buffer_size": 20_000}
+_CONTROL_PPO = {"batch_size": 128, "n_epochs": 10}
+_CARTPOLE_PPO = _CONTROL_PPO | {
+    "learning_rate": 2.6e-3,
+    "gamma": 0.97,
+    "gae_lambda": 0.87,
+    "clip_range": 0.26,
+}
+_NORMALIZED = {"normalize_observations": True, "normalize_rewards": True}
+_PENDULUM_PPO = (
+    _CONTROL_PPO
+    | _NORMALIZED
+    | {
+        "learning_rate": 5.3e-4,
+        "gamma": 0.98,
+        "gae_lambda": 0.92,
+        "clip_range": 0.36,
+    }
+)
 _PENDULUM = {"critic_encoder": _NORMED, "n_step": 3, "learning_starts": 500}
 _SNAKE = {
     "learning_rate": 2e-3,
@@ -31,7 +47,6 @@ _BREAKOUT = {
     "exploration_fraction": 0.1,
     "exploration_final_eps": 0.02,
 }
-_NORMALIZED = {"normalize_observations": True, "normalize_rewards": True}
 _LANDER = _NORMALIZED | {
     "n_steps": 256,
     "n_epochs": 8,
