@@ -11,8 +11,8 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OffPolicy
 from jrl.algorithms.base.state import Decision, Lesson, QState, inner, read
-from jrl.algorithms.parts.q_policy import check_discrete, choose, indexed
-from jrl.algorithms.parts.sequences import Sequences, remember
+from jrl.algorithms.parts.q_policy import check_discrete, choose, epsilon_at, indexed
+from jrl.algorithms.parts.sequences import Sequences, remember, window_of, windows_in_batch
 from jrl.core.fields import known
 from jrl.losses.td import Loss
 from jrl.networks.config import Dims, Encoder
@@ -20,7 +20,7 @@ from jrl.networks.encoders import build_encoder, init_params
 from jrl.networks.memory import stepper
 from jrl.networks.modes import collections_of, for_acting, for_learning
 from jrl.networks.q_network import QNetwork
-from jrl.schedules import Clock, linear
+from jrl.schedules import Clock
 from jrl.settings import Count, Finite, Fraction, LearningRate, Plural, Rate, Size, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
@@ -82,11 +82,11 @@ class DQN(OffPolicy[QState]):
 
     @property
     def window(self) -> int:
-        return self.n_step + self.recurrent * (self.burn_in + self.sequence_length - 1)
+        return window_of(self)
 
     @property
     def samples(self) -> int:
-        return -(-self.batch_size // self.sequence_length) if self.recurrent else self.batch_size
+        return windows_in_batch(self)
 
     def network(self, spec: Spec) -> nn.Module:
         """Return the Flax module whose params the state holds."""
@@ -105,10 +105,7 @@ class DQN(OffPolicy[QState]):
 
     def epsilon(self, state: QState) -> Array:
         """Return the chance of a random action at the state's clock."""
-        initial, final = self.exploration_initial_eps, self.exploration_final_eps
-        return linear(
-            initial, final, self.exploration_fraction * state.clock.length, state.clock.now
-        )
+        return epsilon_at(self, state.clock)
 
     def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
         q, after = self._values(state, obs, carry, key, explore)

@@ -74,7 +74,7 @@ class IPPO(PPO):
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> Any:
         optimizer = stacked(self.transform(self.learning_rate, clock))
         both = zip(
-            (self._actors(spec), self._critics(spec).agents), jax.random.split(key), strict=True
+            (Agents.of(self, spec), self._critics(spec).agents), jax.random.split(key), strict=True
         )
         actors, critics = (
             {
@@ -145,7 +145,7 @@ class IPPO(PPO):
     def learn(self, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
         critic_key, actor_key = jax.random.split(key)
         state, critic_metrics = self._learn_values(critic_key, state, batch)
-        actors, (rows, alive) = self._actors(state.spec), self._actor_rows(state, batch)
+        actors, (rows, alive) = Agents.of(self, state.spec), self._actor_rows(state, batch)
 
         def step(group: str, learner: Learner, inputs: Any, key: Array) -> tuple[None, Any]:
             rows, alive = inputs
@@ -172,15 +172,6 @@ class IPPO(PPO):
     def _critic_kind(self) -> Literal["own", "per_agent", "shared"]:
         return "own"
 
-    def _actors(self, spec: Spec) -> Agents:
-        view = TeamView(spec)
-
-        def build(group: str, spaces: Any) -> nn.Module:
-            return self.network(Spec(spaces, view.agent_action(group), spec.name))
-
-        spaces = {group: view.agent_observation(group) for group in view.groups}
-        return Agents(build, spaces, view.groups, self.share_parameters, self.agent_id)
-
     def _critics(self, spec: Spec) -> TeamValues:
         def build(spaces: Any) -> nn.Module:
             encoder = self.critic_encoder or self.encoder
@@ -197,7 +188,7 @@ class IPPO(PPO):
             {g: x.params for g, x in state.actors.items()},
             TeamView(state.spec).agent_action,
         )
-        outputs, carry = self._actors(state.spec).step(params, key, obs["agents"], carry)
+        outputs, carry = Agents.of(self, state.spec).step(params, key, obs["agents"], carry)
         masks = {group: action_mask(x) for group, x in obs["agents"].items()}
         return {g: distribution(space(g), x, masks[g]) for g, x in outputs.items()}, carry
 
@@ -237,7 +228,7 @@ class IPPO(PPO):
         """Return each group's rows `[rows, agents, ...]`, and their weights: 0 for the dead."""
         view, (steps, carry, starts) = TeamView(state.spec), single_steps(batch, self.recurrent)
         extras, shape = steps.extras, (len(steps.done), view.agents)
-        inputs = self._actors(state.spec).inputs(
+        inputs = Agents.of(self, state.spec).inputs(
             steps.obs["agents"], carry and carry.get("actors"), starts
         )
         scores = view.split(
@@ -259,7 +250,7 @@ class IPPO(PPO):
 
     def _extra_loss(self, key: Array, state: Any, group: str, rows: PPOBatch, params: Any) -> Any:
         def apply(params: Any, obs: Any) -> Any:
-            return self._actors(state.spec).one(group, params, obs, key).outputs
+            return Agents.of(self, state.spec).one(group, params, obs, key).outputs
 
         batch = Transition(rows.obs, rows.action, None, None, jnp.zeros(len(rows.target), bool))
         lesson = Lesson(key, state, batch, discounts(batch, self.gamma), apply, apply)

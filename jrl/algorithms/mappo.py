@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.algorithms.ippo import IPPO, joined
+from jrl.algorithms.parts.agents import Agents
 from jrl.algorithms.parts.recall import Recalled
 from jrl.algorithms.parts.team_view import TeamView, check_cooperative
 from jrl.settings import setting
@@ -61,7 +62,7 @@ class HAPPO(MAPPO):
 
     def learn(self, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
         critic_key, order_key, actor_key = jax.random.split(key, 3)
-        count, actors, view = len(batch.done), self._actors(state.spec), TeamView(state.spec)
+        count, actors, view = len(batch.done), Agents.of(self, state.spec), TeamView(state.spec)
         size = min(self.batch_size // self._length, count)
 
         def critic_step(state: Any, inputs: tuple[Array, Array]) -> tuple[Any, Metrics]:

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base.algorithm import OnPolicy
 from jrl.algorithms.base.state import Decision, Lesson, QState, inner, read
-from jrl.algorithms.parts.q_policy import check_discrete, choose, indexed
+from jrl.algorithms.parts.q_policy import check_discrete, choose, epsilon_at, indexed
 from jrl.algorithms.parts.rollouts import along, as_steps
 from jrl.algorithms.parts.sequences import remember
 from jrl.core.inputs import as_shape
@@ -20,7 +20,7 @@ from jrl.networks.encoders import build_encoder, init_params
 from jrl.networks.memory import stepper
 from jrl.networks.modes import collections_of
 from jrl.networks.q_network import QNetwork
-from jrl.schedules import Clock, linear
+from jrl.schedules import Clock
 from jrl.settings import Fraction, LearningRate, Size, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
@@ -69,10 +69,7 @@ class PQN(OnPolicy[QState]):
 
     def epsilon(self, state: QState) -> Array:
         """Return the chance of a random action at the state's clock."""
-        initial, final = self.exploration_initial_eps, self.exploration_final_eps
-        return linear(
-            initial, final, self.exploration_fraction * state.clock.length, state.clock.now
-        )
+        return epsilon_at(self, state.clock)
 
     def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
         q, after = stepper(self.network(state.spec), state.learner.params, key)(obs, carry)

@@ -2,7 +2,8 @@
 
 from jrl.experiments import plots, statistics
 from jrl.experiments.comparing import compare
-from jrl.experiments.evolving import Lineage, Population, evolve
+from jrl.experiments.evolving import evolve
+from jrl.experiments.reporting.population import Lineage, Population
 from jrl.experiments.reporting.rendering import Episode, render
 from jrl.experiments.reporting.results import Results, load_results
 from jrl.experiments.reporting.study import Study, load_study

@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from jrl.algorithms import Algorithm
@@ -16,6 +15,7 @@ from jrl.envs import Env, make
 from jrl.envs.env import is_on_host
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.space import Range, read_space
+from jrl.experiments.reporting.population import Lineage, Population
 from jrl.training import Run, stages
 from jrl.training.checks import check_fit, check_memory
 from jrl.training.evaluation import as_episodes
@@ -23,61 +23,10 @@ from jrl.training.loop import Rounds
 from jrl.training.plan import Plan
 from jrl.training.run import EVAL_EPISODES, as_run
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 # The share of the members who are replaced after a generation, and of those who may be copied.
 SHARE = 0.25
 # How far a copied setting moves, up or down, as a share of its range.
 MUTATION = 0.1
-
-
-class Lineage(struct.PyTreeNode):
-    """What happened to a population. Arrays are `[generations, size]`, but for `step`.
-
-    Attributes:
-        step: The transitions that each member had taken at the end of each generation.
-        parents: The member whose state each one began the generation with: itself, or a better one.
-        settings: The values that it trained with, by name.
-        scores: Its metric at the end of the generation.
-    """
-
-    step: Array
-    parents: Array
-    settings: dict[str, Array]
-    scores: Array
-
-
-class Population(struct.PyTreeNode):
-    """What `evolve` returns. A run's history is that of its ancestors, and then its own.
-
-    Attributes:
-        best: The member with the best last evaluation. Evaluate it afresh for a score to report.
-        runs: All members, stacked.
-        lineage: Their parents, settings and scores over time.
-        schedule: The settings `[generations]` that led to `best`, by name.
-    """
-
-    best: Run
-    runs: Run
-    lineage: Lineage
-    schedule: dict[str, Array]
-    _ancestors: Array
-    _metric: str = struct.field(pytree_node=False)
-    _logs: tuple[tuple[str, bool], ...] = struct.field(pytree_node=False)
-
-    def plot(self) -> "Figure":
-        """Draw the lineage at its scores, and the schedule of each setting."""
-        from jrl.experiments.reporting import search_figures
-
-        if self._ancestors.ndim > 1:
-            raise ValueError("This holds several populations. Take one out with jax.tree.map.")
-        tree, ancestors = jax.device_get((self.lineage, self._ancestors))
-        return search_figures.lineage(tree, ancestors, self._metric, dict(self._logs))
-
-    def __repr__(self) -> str:
-        *_, generations, size = self.lineage.parents.shape
-        return f"Population({size} members, {generations} generations, steps={self.best.steps:_})"
 
 
 def evolve(

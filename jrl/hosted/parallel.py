@@ -1,12 +1,12 @@
 """A PettingZoo parallel env as a team."""
 
-import re
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from jrl.hosted.grouping import groups_of
 from jrl.hosted.units import Masks, Outcome, Unit, as_action, blank, is_number, kept, row_of
 
 
@@ -15,12 +15,9 @@ class Parallel(Unit):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self.members: dict[str, list[Any]] = defaultdict(list)
-        kinds: dict[str, Any] = {}
-        for agent in env.possible_agents:
-            kind = env.observation_space(agent), env.action_space(agent)
-            stem = re.sub(r"_?\d+$", "", str(agent)) or "agent"
-            self.members[stem if kinds.setdefault(stem, kind) == kind else str(agent)].append(agent)
+        self.members = groups_of(
+            env.possible_agents, lambda x: (env.observation_space(x), env.action_space(x))
+        )
         self.groups = {group: len(agents) for group, agents in self.members.items()}
         self.action_space = spaces.Dict(
             {g: env.action_space(x[0]) for g, x in self.members.items()}

@@ -1,6 +1,7 @@
 """Network configs under RLlib's names, and the Flax modules that they build."""
 
-from jrl.networks.cnn import CNNEncoderConfig, CNNTransposeHeadConfig
+from jrl.networks.cnn import CNNEncoderConfig
+from jrl.networks.cnn_transpose import CNNTransposeHeadConfig
 from jrl.networks.config import Encoder, ModelConfig
 from jrl.networks.encoders import build_encoder
 from jrl.networks.fully_connected import FullyConnectedNetwork

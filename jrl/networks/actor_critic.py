@@ -12,27 +12,22 @@ from jrl.networks.defaults import DEFAULT_MLP, default_encoder
 from jrl.networks.encoders import build_encoder
 from jrl.networks.features import flatten
 from jrl.networks.linear import Linear
-from jrl.networks.memory import is_recurrent, then
+from jrl.networks.memory import OnEncoder, then
 from jrl.networks.mlp import MLPConfig
 from jrl.networks.residual import ResidualEncoderConfig
 
 
-class ActorNetwork(nn.Module):
+class ActorNetwork(OnEncoder):
     """An encoder and a linear head, from observations to `[batch, outputs]`."""
 
-    encoder: nn.Module
     outputs: int
-
-    @property
-    def recurrent(self) -> bool:
-        return is_recurrent(self.encoder)
 
     @nn.compact
     def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
         return then(self.encoder, Linear(self.outputs, name="head"), obs, carry, starts)
 
 
-class CriticNetwork(nn.Module):
+class CriticNetwork(OnEncoder):
     """From `(state, action)` to Q `[batch]`, for a flat joint action `[batch, width]`.
 
     With `quantiles`, it gives `[batch, quantiles]`. Its memory, if the encoder has any, is of the
@@ -43,10 +38,6 @@ class CriticNetwork(nn.Module):
     body: ModelConfig
     quantiles: int | None = None
     dropout: Any = None
-
-    @property
-    def recurrent(self) -> bool:
-        return is_recurrent(self.encoder)
 
     @nn.compact
     def __call__(self, inputs: tuple[Any, Array], carry: Any = None, starts: Any = None) -> Any:

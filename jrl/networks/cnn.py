@@ -1,4 +1,4 @@
-"""Convolutional networks, from images to features and back. Images are channels-last."""
+"""Convolutional networks, from images to features. Images are channels-last."""
 
 import math
 import warnings
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.networks.activations import Activation
-from jrl.networks.config import Dims, ModelConfig
+from jrl.networks.config import ModelConfig
 from jrl.networks.convolution import Conv, Filter, as_filters
 from jrl.networks.dense import finish_layer
 from jrl.networks.features import as_floats
@@ -44,7 +44,7 @@ class CNNEncoderConfig(ModelConfig):
 
     def validate(self) -> None:
         self._check_rank(3)
-        _inits(self, "cnn_kernel", "cnn_bias")
+        layer_inits(self, "cnn_kernel", "cnn_bias")
         if self.input_dims is not None:
             self._image_after(self.input_dims)
 
@@ -119,7 +119,7 @@ class CNN(nn.Module):
     def __call__(self, x: Array) -> Array:
         config, x = self.config, self.config._checked(x)
         config._image_after(x.shape[-3:])
-        inits = _inits(config, "cnn_kernel", "cnn_bias")
+        inits = layer_inits(config, "cnn_kernel", "cnn_bias")
         for index, entry in enumerate(config.cnn_filter_specifiers):
             name = f"conv_{index}"
             x = Conv(Filter(*entry), config.cnn_use_bias, **inits, name=name)(x)
@@ -127,74 +127,8 @@ class CNN(nn.Module):
         return x.reshape(*x.shape[:-3], math.prod(x.shape[-3:])) if config.flatten_at_end else x
 
 
-class CNNTransposeHeadConfig(ModelConfig):
-    """Transposed convolutions from `[..., input_dims[0]]` to images `[..., *output_dims]`."""
-
-    initial_image_dims: Dims = setting((4, 4, 96), "The image that a dense layer makes first.")
-    initial_dense_weights_initializer: InitializerName = setting(None, "For that layer's kernel.")
-    initial_dense_weights_initializer_config: InitializerArguments = setting(None, "Its arguments.")
-    initial_dense_bias_initializer: InitializerName = setting(None, "For that layer's bias.")
-    initial_dense_bias_initializer_config: InitializerArguments = setting(None, "Its arguments.")
-    cnn_transpose_filter_specifiers: Filters = setting(
-        ((48, (4, 4), (2, 2)), (24, (4, 4), (2, 2)), (3, (4, 4), (2, 2))),
-        "Each layer's [channels, kernel, stride].",
-    )
-    cnn_transpose_use_bias: bool = setting(True, "Give the transposed layers biases.")
-    cnn_transpose_activation: Activation = setting("relu", "Activation of all but the last layer.")
-    cnn_transpose_use_layernorm: bool = setting(False, "LayerNorm before each of those.")
-    cnn_transpose_kernel_initializer: InitializerName = setting(None, "For the kernels.")
-    cnn_transpose_kernel_initializer_config: InitializerArguments = setting(None, "Its arguments.")
-    cnn_transpose_bias_initializer: InitializerName = setting(None, "For the biases.")
-    cnn_transpose_bias_initializer_config: InitializerArguments = setting(None, "Its arguments.")
-
-    def validate(self) -> None:
-        self._check_rank(1)
-        _inits(self, "initial_dense_weights", "initial_dense_bias")
-        _inits(self, "cnn_transpose_kernel", "cnn_transpose_bias")
-        if len(self.initial_image_dims) != 3:
-            raise ValueError(
-                "initial_image_dims must be [height, width, channels], "
-                f"not {self.initial_image_dims}."
-            )
-        if any(len(entry) > 3 for entry in self.cnn_transpose_filter_specifiers):
-            raise ValueError(
-                "cnn_transpose_filter_specifiers takes no padding: each layer multiplies the "
-                "image's size by its stride."
-            )
-
-    @property
-    def output_dims(self) -> tuple[int, ...]:
-        height, width, channels = self.initial_image_dims
-        for entry in self.cnn_transpose_filter_specifiers:
-            height, width, channels = height * entry[2][0], width * entry[2][1], entry[0]
-        return height, width, channels
-
-    def build(self, name: str | None = None) -> nn.Module:
-        return CNNTranspose(self, name=name)
-
-
-class CNNTranspose(nn.Module):
-    """The module that `CNNTransposeHeadConfig` builds."""
-
-    config: CNNTransposeHeadConfig
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        config, x = self.config, self.config._checked(x)
-        inits = _inits(config, "initial_dense_weights", "initial_dense_bias")
-        x = nn.Dense(math.prod(config.initial_image_dims), **inits, name="initial")(x)
-        x = x.reshape(*x.shape[:-1], *config.initial_image_dims)
-        inits = _inits(config, "cnn_transpose_kernel", "cnn_transpose_bias")
-        for index, entry in enumerate(config.cnn_transpose_filter_specifiers):
-            name, use_bias = f"conv_{index}", config.cnn_transpose_use_bias
-            x = nn.ConvTranspose(*entry, "SAME", use_bias=use_bias, **inits, name=name)(x)
-            if index + 1 < len(config.cnn_transpose_filter_specifiers):
-                activation = config.cnn_transpose_activation
-                x = finish_layer(x, name, config.cnn_transpose_use_layernorm, activation)
-        return x
-
-
-def _inits(config: ModelConfig, kernel: str, bias: str) -> dict[str, Any]:
+def layer_inits(config: ModelConfig, kernel: str, bias: str) -> dict[str, Any]:
+    """Return a Flax layer's initializers, from the config's fields with these prefixes."""
     return {
         "kernel_init": initializer(config, f"{kernel}_initializer", DEFAULT_KERNEL),
         "bias_init": initializer(config, f"{bias}_initializer", nn.initializers.zeros),

@@ -15,23 +15,18 @@ from jrl.networks.encoders import build_encoder
 from jrl.networks.features import flatten
 from jrl.networks.fully_connected import FullyConnectedNetwork
 from jrl.networks.initializers import SMALL_KERNEL
-from jrl.networks.memory import is_recurrent, then
+from jrl.networks.memory import OnEncoder, then
 from jrl.networks.mlp import MLPEncoderConfig, with_free_log_std
 from jrl.networks.paired import ActorCriticEncoderConfig
 from jrl.spaces import Spec
 from jrl.spaces.definitions import show
 
 
-class PolicyValueNetwork(nn.Module):
+class PolicyValueNetwork(OnEncoder):
     """From observations to `(outputs, value)`. The last `free` outputs do not depend on them."""
 
-    encoder: nn.Module
     outputs: int
     free: int
-
-    @property
-    def recurrent(self) -> bool:
-        return is_recurrent(self.encoder)
 
     @nn.compact
     def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:
@@ -49,14 +44,8 @@ class PolicyNetwork(PolicyValueNetwork):
         return then(self.encoder, partial(_policy, self), obs, carry, starts)
 
 
-class ValueNetwork(nn.Module):
+class ValueNetwork(OnEncoder):
     """The value's side alone, on a plain encoder."""
-
-    encoder: nn.Module
-
-    @property
-    def recurrent(self) -> bool:
-        return is_recurrent(self.encoder)
 
     @nn.compact
     def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:

@@ -9,7 +9,7 @@ from jax import Array
 
 from jrl.networks.initializers import DEFAULT_KERNEL
 from jrl.networks.linear import Linear, precision_of
-from jrl.networks.memory import is_recurrent, then
+from jrl.networks.memory import OnEncoder, then
 from jrl.networks.products import product
 
 NOISE_SCALE = 0.5
@@ -41,22 +41,17 @@ class NoisyDense(nn.Module):
         return y + jnp.broadcast_to(bias, y.shape)
 
 
-class QNetwork(nn.Module):
+class QNetwork(OnEncoder):
     """An encoder and a head, from observations to `[batch, actions]` or `[batch, actions, atoms]`.
 
     With a recurrent encoder it is recurrent too.
     """
 
-    encoder: nn.Module
     actions: int
     dueling: bool = False
     atoms: int | None = None
     noisy: bool = False
     head_dims: tuple[int, ...] = ()
-
-    @property
-    def recurrent(self) -> bool:
-        return is_recurrent(self.encoder)
 
     @nn.compact
     def __call__(self, obs: Any, carry: Any = None, starts: Any = None) -> Any:

@@ -15,7 +15,7 @@ from jrl.algorithms.base.algorithm import OffPolicy
 from jrl.algorithms.base.state import Decision, Lesson, State, inner, read
 from jrl.algorithms.parts.actors import Actor
 from jrl.algorithms.parts.critics import Critics
-from jrl.algorithms.parts.sequences import Sequences, remember
+from jrl.algorithms.parts.sequences import Sequences, remember, window_of, windows_in_batch
 from jrl.algorithms.parts.team_networks import TeamNetworks
 from jrl.algorithms.parts.team_view import TeamView
 from jrl.distributions import output_size
@@ -117,11 +117,11 @@ class ActorCritic(OffPolicy[ActorCriticState]):
 
     @property
     def window(self) -> int:
-        return self.n_step + self.recurrent * (self.burn_in + self.sequence_length - 1)
+        return window_of(self)
 
     @property
     def samples(self) -> int:
-        return -(-self.batch_size // self.sequence_length) if self.recurrent else self.batch_size
+        return windows_in_batch(self)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> ActorCriticState:
         networks, teamwork = self._networks(spec, key), self._teamwork

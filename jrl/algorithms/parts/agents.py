@@ -10,10 +10,11 @@ from jax import Array
 
 from jrl.algorithms.parts.agent_ids import spaces_with_id, with_ids
 from jrl.algorithms.parts.recall import Pass, Recalled, forward
-from jrl.algorithms.parts.team_view import for_all
+from jrl.algorithms.parts.team_view import TeamView, for_all
 from jrl.masks import action_mask, without_mask
 from jrl.networks.encoders import init_params
 from jrl.networks.memory import is_recurrent
+from jrl.spaces import Spec
 from jrl.updates.groups import train_group
 
 
@@ -43,6 +44,17 @@ class Agents:
             g: spaces_with_id(self._seen[g], sizes[g]) for g in self._numbered
         }
         self.networks = {group: build(group, self._read[group]) for group in sizes}
+
+    @classmethod
+    def of(cls, algo: Any, spec: Spec) -> "Agents":
+        """Give each group of a team the one-agent `network` of `algo`."""
+        view = TeamView(spec)
+
+        def build(group: str, spaces: Any) -> nn.Module:
+            return algo.network(Spec(spaces, view.agent_action(group), spec.name))
+
+        spaces = {group: view.agent_observation(group) for group in view.groups}
+        return cls(build, spaces, view.groups, algo.share_parameters, algo.agent_id)
 
     def init(self, key: Array) -> dict[str, Any]:
         """Return each group's variables."""

@@ -7,6 +7,7 @@ from jax.typing import ArrayLike
 
 from jrl.distributions import epsilon_greedy
 from jrl.masks import action_mask, masked_argmax
+from jrl.schedules import Clock, linear
 from jrl.spaces import Box, Discrete, Spec
 from jrl.spaces.choices import from_index, to_index
 from jrl.spaces.definitions import is_whole, one_agent, show
@@ -18,6 +19,12 @@ def choose(key: Array, q: Array, obs: Any, epsilon: ArrayLike | None, space: Dis
     mask = action_mask(obs)
     index = masked_argmax(q, mask) if epsilon is None else epsilon_greedy(key, q, epsilon, mask)
     return from_index(space, index)
+
+
+def epsilon_at(algo: Any, clock: Clock) -> Array:
+    """Return the chance of a random action, by the algorithm's three `exploration_` fields."""
+    ends = algo.exploration_initial_eps, algo.exploration_final_eps
+    return linear(*ends, algo.exploration_fraction * clock.length, clock.now)
 
 
 def indexed(batch: Transition, space: Discrete) -> Transition:

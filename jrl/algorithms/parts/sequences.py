@@ -27,6 +27,16 @@ def remember(before: Any, after: Any) -> dict[str, Any]:
     return {"carry": jax.tree.map(jnp.zeros_like, after) if before is None else before}
 
 
+def window_of(algo: Any) -> int:
+    """Return the steps in one sample, for an algorithm with `burn_in` and `sequence_length`."""
+    return algo.n_step + algo.recurrent * (algo.burn_in + algo.sequence_length - 1)
+
+
+def windows_in_batch(algo: Any) -> int:
+    """Return how many such samples make `batch_size` rows."""
+    return -(-algo.batch_size // algo.sequence_length) if algo.recurrent else algo.batch_size
+
+
 def stored_carry(batch: Transition) -> Any:
     """Return the carry before each step of sequences `[batch, time]`."""
     if batch.terminated.ndim != 2 or "carry" not in (batch.extras or {}):

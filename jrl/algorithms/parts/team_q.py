@@ -33,15 +33,7 @@ class TeamQ:
     @classmethod
     def create(cls, algo: Any, spec: Spec, mixer: nn.Module | None = None) -> "TeamQ":
         """Give each group the one-agent network of `algo`."""
-        view = TeamView(spec)
-
-        def build(group: str, spaces: Any) -> nn.Module:
-            return algo.network(Spec(spaces, view.agent_action(group), spec.name))
-
-        spaces = {group: view.agent_observation(group) for group in view.groups}
-        return cls(
-            view, Agents(build, spaces, view.groups, algo.share_parameters, algo.agent_id), mixer
-        )
+        return cls(TeamView(spec), Agents.of(algo, spec), mixer)
 
     def init(self, key: Array) -> Any:
         agents_key, mixer_key = jax.random.split(key)

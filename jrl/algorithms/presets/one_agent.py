@@ -55,7 +55,8 @@ _LANDER = _NORMALIZED | {
     "ent_coef": 0.01,
     "learning_rate": 1.5e-3,
 }
-_WIDE_NORMED = MLPEncoderConfig(hidden_layer_dims=(128, 128), hidden_layer_use_layernorm=True)
+_WIDE = MLPEncoderConfig(hidden_layer_dims=(128, 128))
+_WIDE_NORMED = _WIDE.replace(hidden_layer_use_layernorm=True)
 _LANDER_Q = {
     "encoder": _WIDE_NORMED,
     "normalize_observations": True,
@@ -87,6 +88,22 @@ _CHEETAH = {
     "actor_learning_rate": 3e-3,
     "critic_learning_rate": 3e-3,
     "temperature_rate": 3e-3,
+}
+_MUJOCO = {"normalize_observations": True, "learning_starts": 2_000, "temperature_rate": 3e-3}
+_CROSS_CHEETAH = _MUJOCO | {
+    "actor_encoder": _WIDE,
+    "critic_encoder": _WIDE,
+    "gamma": 0.98,
+    "gradient_steps": 6,
+    "actor_learning_rate": 3e-3,
+    "critic_learning_rate": 3e-3,
+}
+_HOPPER = _MUJOCO | {
+    "n_step": 5,
+    "gradient_steps": 8,
+    "policy_delay": 2,
+    "actor_learning_rate": 2e-3,
+    "critic_learning_rate": 4e-3,
 }
 # The settings and the protocol of Gallici et al. (2025).
 _ATARI = {
@@ -127,6 +144,8 @@ PRESETS = [
     Preset("ppo", "gymnasium/LunarLander-v3", 819_200, _LANDER),
     Preset("sac", "playground/CartpoleSwingup", 400_000, _SWINGUP),
     Preset("sac", "gymnasium/HalfCheetah-v5", 100_000, _CHEETAH),
+    Preset("crossq", "gymnasium/HalfCheetah-v5", 100_000, _CROSS_CHEETAH),
+    Preset("crossq", "gymnasium/Hopper-v5", 100_000, _HOPPER),
     Preset("ddpg", "Pendulum-v1", 20_000, _PENDULUM),
     Preset("td3", "Pendulum-v1", 20_000, _PENDULUM),
     Preset("sac", "Pendulum-v1", 10_000, _PENDULUM),

@@ -1,6 +1,5 @@
 """A JaxMARL environment as a team env. JaxMARL itself is never imported."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ from jax import Array
 from jrl.core.compile_keys import Static
 from jrl.envs.env import SHAPED
 from jrl.envs.lazy_reset import ResetsLazily
+from jrl.hosted.grouping import groups_of
 
 # By class, whether an episode that has just ended did so by the game's rules, and not by a limit.
 _BY_THE_RULES: dict[str, Callable[[Any, Any], Any]] = {
@@ -42,17 +42,13 @@ class FromJaxMARL(ResetsLazily, environment.Environment[State, environment.EnvPa
     def __init__(self, env: Any, cooperative: bool) -> None:
         env = _playable(env)
         self.env, self.cooperative = env, cooperative
-        self.members: dict[str, list[str]] = {}
         try:
             obs = jax.eval_shape(lambda key: _by_agent(env, env.reset(key)[0]), jax.random.key(0))
         except AttributeError as error:
             raise ValueError(f"{type(env).__name__} fails in its own reset: {error}.") from error
-        kinds: dict[str, Any] = {}
-        for agent in env.agents:
-            kind = jax.tree.map(jnp.shape, obs[agent]), Static(env.action_space(agent))
-            stem = re.sub(r"_?\d+$", "", str(agent)) or "agent"
-            group = stem if kinds.setdefault(stem, kind) == kind else str(agent)
-            self.members.setdefault(group, []).append(agent)
+        self.members = groups_of(
+            env.agents, lambda x: (jax.tree.map(jnp.shape, obs[x]), Static(env.action_space(x)))
+        )
         self.groups = {group: len(agents) for group, agents in self.members.items()}
         self.time_limit = int(getattr(env, "max_steps", np.iinfo(np.int32).max - 1))
 

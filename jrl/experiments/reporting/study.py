@@ -1,6 +1,5 @@
 """What a comparison returns."""
 
-import functools
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +10,9 @@ import numpy as np
 from jrl.core.inputs import as_output, as_path, as_switch, match_name
 from jrl.experiments import statistics
 from jrl.experiments.planning import tasks
-from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.reporting import study_tables, words
-from jrl.experiments.reporting.results import Results, load_results, with_start
+from jrl.experiments.reporting.results import Results, load_results
+from jrl.experiments.reporting.study_scores import Scores
 from jrl.experiments.reporting.tables import as_csv
 from jrl.experiments.stores import studies
 from jrl.experiments.stores.record import Record
@@ -40,7 +39,7 @@ class Study:
     """
 
     def __init__(self, record: Record, results: Mapping[tuple[str, str], Results]) -> None:
-        self._record, self._results = record, results
+        self._record, self._results, self._scores = record, results, Scores(record, results)
         self.algorithms: list[str] = list(record["settings"])
         self.tasks: list[str] = list(record["random"])
 
@@ -57,27 +56,20 @@ class Study:
             changes["metric"] = tasks.for_each(metric, self.tasks, "metric", "eval_return")
         return Study(self._record | changes, self._results)
 
-    @functools.cached_property
+    @property
     def references(self) -> dict[str, tuple[float, float]]:
         """The scores that count as 0 and as 1 on each task."""
-
-        def of(task: str) -> tuple[float, float]:
-            if task in self._record["references"]:
-                low, high = self._record["references"][task]
-                return low, high
-            return tasks.scale(
-                self._seen(task), self._record["random"][task], *self._criteria[task]
-            )
-
-        return {task: of(task) for task in self.tasks}
+        return self._scores.references
 
     def scores(self, normalized: bool = True) -> "xr.DataArray":
         """Return the final scores `(algorithm, seed, task)`."""
         import xarray as xr
 
         scaled = as_switch(normalized, "normalized")
-        final = [[self._curves(x, t, scaled)[:, -1] for t in self.tasks] for x in self.algorithms]
-        coords = {"algorithm": self.algorithms, "seed": self._seeds, "task": self.tasks}
+        final = [
+            [self._scores.curves(x, t, scaled)[:, -1] for t in self.tasks] for x in self.algorithms
+        ]
+        coords = {"algorithm": self.algorithms, "seed": self._scores.seeds, "task": self.tasks}
         return xr.DataArray(np.swapaxes(final, 1, 2), list(coords.items()))
 
     def summary(self) -> "pd.DataFrame":
@@ -87,7 +79,9 @@ class Study:
             row: dict[str, Any] = {"algorithm": algorithm}
             for name, estimate in statistics.aggregates(scores).items():
                 row |= zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True)
-            failed = sum(int(self._raw(algorithm, task)[1][:, -1].sum()) for task in self.tasks)
+            failed = sum(
+                int(self._scores.raw(algorithm, task)[1][:, -1].sum()) for task in self.tasks
+            )
             rows.append(row | {"seeds": len(scores), "failed": failed})
         return _frame(rows, "algorithm")
 
@@ -125,11 +119,11 @@ class Study:
 
         def curves(normalized: bool) -> Any:
             return {
-                task: {x: self._curves(x, task, normalized) for x in self.algorithms}
+                task: {x: self._scores.curves(x, task, normalized) for x in self.algorithms}
                 for task in self.tasks
             }
 
-        metrics = {task: each.metric for task, each in self._criteria.items()}
+        metrics = {task: each.metric for task, each in self._scores.criteria.items()}
         return study_figures.curves(curves(False), curves(True), metrics)
 
     def plot_aggregates(self) -> "Figure":
@@ -171,19 +165,14 @@ class Study:
         return _written(path, as_csv(frame.reset_index(allow_duplicates=True)))
 
     def __repr__(self) -> str:
-        if not self._finished:
+        if not self._scores.finished:
             return f"A study of {self.algorithms} on {self.tasks}, with no seed finished in all."
         shown = self._table("scores").as_text()
-        return f"IQM of {words.seeds(len(self._seeds))} [95% interval]\n{shown}" + "".join(
+        return f"IQM of {words.seeds(len(self._scores.seeds))} [95% interval]\n{shown}" + "".join(
             f"\nNothing beat random play on {task}, so its worst evaluation counts as 0."
             for task in self.tasks
-            if self._is_below_random(task)
+            if self._scores.is_below_random(task)
         )
-
-    def _is_below_random(self, task: str) -> bool:
-        (metric, sign), high = self._criteria[task], self.references[task][1]
-        chance = self._record["random"][task].get(metric, np.nan)
-        return task not in self._record["references"] and sign * high <= sign * chance
 
     def _table(self, table: str) -> study_tables.Table:
         table = match_name(table, _TABLES, "table")
@@ -193,47 +182,6 @@ class Study:
         if table == "improvement":
             return study_tables.improvement(self.improvement(), self.algorithms)
         return study_tables.settings(self.differences())
-
-    @functools.cached_property
-    def _criteria(self) -> dict[str, Criterion]:
-        return {task: Criterion.of(text) for task, text in self._record["metric"].items()}
-
-    @functools.cached_property
-    def _finished(self) -> list[int]:
-        def of(results: Results) -> set[int]:
-            last = results.history.isel(step=-1)
-            return set(last.seed.values[(last["eval_return"].notnull() | last["diverged"]).values])
-
-        everywhere = set.intersection(*map(of, self._results.values()))
-        return [seed for seed in self._record["seeds"] if seed in everywhere]
-
-    @property
-    def _seeds(self) -> list[int]:
-        if not self._finished:
-            raise ValueError("No seed has finished in every sweep. Call compare again to go on.")
-        return self._finished
-
-    def _raw(self, algorithm: str, task: str) -> tuple["xr.DataArray", np.ndarray]:
-        """Return the metric `(seed, step)`, NaN where a run had failed, and those places."""
-        results = self._results[algorithm, task]
-        kind = f"metric of {algorithm} on {task}"
-        metric = match_name(self._criteria[task].metric, map(str, results.history), kind)
-        values = with_start(results, results.history[metric]).sel(seed=self._seeds)
-        diverged = results.history["diverged"].reindex_like(values, fill_value=False).values
-        failed = diverged | (~np.isfinite(values) & (values.step == values.step[-1])).values
-        return values.where(~failed), failed
-
-    def _seen(self, task: str) -> np.ndarray:
-        seen = np.concatenate([self._raw(x, task)[0].values.ravel() for x in self.algorithms])
-        return seen[np.isfinite(seen)]
-
-    def _curves(self, algorithm: str, task: str, normalized: bool) -> "xr.DataArray":
-        (values, failed), (low, high) = self._raw(algorithm, task), self.references[task]
-        values = values.astype(float)
-        if failed.any():
-            worst = min if high > low else max
-            values = values.where(~failed, worst([low, *self._seen(task).tolist()]))
-        return (values - low) / (high - low) if normalized else values
 
 
 def load_study(directory: str | Path, **own: Any) -> Study:

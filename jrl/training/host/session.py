@@ -19,6 +19,7 @@ from jrl.training.host.exchange import Exchange, Opener, bound, emptied, posted,
 from jrl.training.host.playing import SIDE_BY_SIDE, play
 from jrl.training.loop import Loop
 from jrl.training.plan import Plan
+from jrl.training.players import Trained, policy_of_seats
 
 
 class Mode(NamedTuple):
@@ -88,8 +89,11 @@ class Session:
         algo, env, key = self._constants
         if self._evaluating is None:
             self._evaluating = self._open(min(self._episodes, SIDE_BY_SIDE))
-        key, seats = stages.evaluation_key(key, jnp.int32(self.rounds)), (algo, self.loop.state)
-        metrics = yield from play(_greedy, seats, env, key, self._episodes, self._evaluating)
+        key = stages.evaluation_key(key, jnp.int32(self.rounds))
+        seats = Trained(algo, self.loop.state, sample=False)
+        metrics = yield from play(
+            policy_of_seats, seats, env, key, self._episodes, self._evaluating
+        )
         tally, point = _summarize(self.loop.replace(collector=None, replay=None), metrics)
         self.loop = self.loop.replace(tally=tally)
         return point
@@ -121,10 +125,6 @@ class Session:
                 bound(_last_step, *static, following, donate_argnums=1),
             )
         return self._stages[mode, following]
-
-
-def _greedy(seats: Any, spec: Any) -> Any:
-    return policy_of(seats[0], seats[1], explore=False)
 
 
 _summarize = jax.jit(stages.summarize)
