@@ -1,8 +1,9 @@
 """Search for the presets' settings: `python -m benchmarks.tuning [WORD ...]`.
 
 Words choose presets as in `benchmarks.results`. Each search keeps the preset's other settings and
-prints its winner, which is rounded by hand into `jrl/algorithms/presets`. None of its seeds is used
-in docs/results.md. An interrupted call carries on from runs/tuning.
+prints its best trials. A preset in `jrl/algorithms/presets` is such a trial, rounded, or a change
+to one that did better on the searches' seeds. docs/results.md uses none of those. An interrupted
+call carries on from runs/tuning.
 """
 
 from pathlib import Path

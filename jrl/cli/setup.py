@@ -47,6 +47,11 @@ class Line(NamedTuple):
     stored: dict[str, Any]
 
     @property
+    def text(self) -> str:
+        """All that it sets, with names spelled as fields are."""
+        return f"{self.args} {self.stored}".lower().replace("-", "_")
+
+    @property
     def asks_for_help(self) -> bool:
         return bool({"-h", "--help"} & set(self.args))
 
@@ -86,9 +91,8 @@ def set_up(
     env_flags = flags_of_env(env)
     changes, args = _gather(line.args, stored, env_flags)
     env = make(env, **{flag.removeprefix(ENV): value for flag, value in changes.items()})
-    words = f"{line.args} {line.stored}".lower().replace("-", "_")
     directory = directory or directory_of(line)
-    algo, steps = (own, None) if own else named(name, env if preset else None, directory, words)
+    algo, steps = (own, None) if own else named(name, env if preset else None, directory, line.text)
     check_algorithm(algo)
     encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})
     # A field inside an encoder that a flag gives overrides the file's, as any flag does.

@@ -4,12 +4,24 @@ from typing import Any
 
 import jax
 
+from jrl.algorithms.base.algorithm import Algorithm, encoders_of
 from jrl.cli.flags import Flag, parse, parse_known, takes_list
 from jrl.cli.lists import assignments, axis_values
 from jrl.cli.outputs import check_image_path, save_figure
 from jrl.cli.settings_file import overridden
-from jrl.cli.setup import FIRST_FLAGS, KEEP_BEST, SHARED_FLAGS, WORDS, merged, read_line, set_up
+from jrl.cli.setup import (
+    FIRST_FLAGS,
+    KEEP_BEST,
+    SHARED_FLAGS,
+    WORDS,
+    Line,
+    merged,
+    read_line,
+    set_up,
+)
 from jrl.cli.stored import open_for
+from jrl.cli.user_code import is_code
+from jrl.core.settings import field_types
 from jrl.experiments import sweep
 from jrl.experiments.planning.changes import changed_algorithm
 from jrl.training.run import EVALUATIONS
@@ -21,7 +33,7 @@ _SWEEP_FLAGS = SHARED_FLAGS | {
 }
 _FILE_FLAGS = {
     "plot": Flag(None, "Write the learning curve to this image file."),
-    "start_from": Flag(None, "Begin with the weights of this checkpoint, or sweep of one run."),
+    "start_from": Flag(None, "Begin with the networks of this checkpoint, or sweep of one run."),
 }
 
 
@@ -54,12 +66,20 @@ def train(args: list[str]) -> None:
     if plot is not None:
         check_image_path(plot)
     if start is not None:
-        options["start_from"] = open_for(start, algo, env)
+        options["start_from"] = run = open_for(start, algo, env)
+        algo = algo if is_code(name) else _with_networks_of(run.algo, algo, line)
     results = sweep(algo, env, **options)
     if jax.process_index() == 0:
         print(results)
         if plot is not None:
             save_figure(results.plot(), plot)
+
+
+def _with_networks_of(trained: Algorithm[Any], algo: Algorithm[Any], line: Line) -> Algorithm[Any]:
+    """A preset's networks could not take the weights, so they give way. Those of `line` do not."""
+    shaping = {*encoders_of(algo), "dueling", "normalize_observations"}
+    fields = shaping & field_types(type(algo)).keys() & field_types(type(trained)).keys()
+    return algo.replace(**{k: getattr(trained, k) for k in sorted(fields) if k not in line.text})
 
 
 def check_not_varied(varied: Any, words: list[str], flags: dict[str, Flag], what: str) -> None:

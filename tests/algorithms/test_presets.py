@@ -31,9 +31,8 @@ def test_every_preset_is_scored():
 
 
 def test_a_presets_settings_reach_the_algorithm():
-    algo, steps = jrl.preset("ppo", "Pendulum-v1")
-    expected = {"normalize_observations": True, "normalize_rewards": True, "linear_lr_decay": True}
-    assert (algo, steps) == (jrl.PPO(gamma=0.98, n_epochs=8, **expected), 819_200)
+    expected = jrl.MADDPG(gamma=1.0, logit_penalty=0.03, linear_lr_decay=True)
+    assert jrl.preset("maddpg", "kuhn_poker") == (expected, 200_000)
 
 
 def test_a_missing_preset_gives_the_list():

@@ -12,7 +12,7 @@ import pytest
 import jrl
 from jrl.cli import main
 from jrl.networks import MLPEncoderConfig
-from tests.helpers import ROOT
+from tests.helpers import ROOT, sweep
 
 command = importlib.import_module("jrl.cli.train")
 
@@ -43,7 +43,7 @@ def test_flags_reach_the_algorithm_the_encoder_and_the_env(swept):
     )
     main(["train", "dqn", "CartPole-v1", *flags.split()])
     ((algo, env, options),) = swept
-    assert algo == jrl.DQN(
+    assert algo == jrl.preset("dqn", "CartPole-v1")[0].replace(
         tau=0.5, double=False, loss="huber", optimizer=optax.adamw, buffer_size=20_000,
         encoder=algo.encoder, max_grad_norm=None,
     )  # fmt: skip
@@ -74,6 +74,17 @@ def test_nested_settings_are_json_and_paths_stay_text(swept):
     ((algo, _, options),) = swept
     assert algo.encoder.cnn_filter_specifiers == ((8, (3, 3), (1, 1), "valid"),)
     assert options["directory"] == "[old]"
+
+
+def test_the_networks_of_a_run_to_start_from_replace_the_presets(swept, tmp_path):
+    run = sweep().run(seed=0)
+    jrl.save(tmp_path, run)
+    line = ["train", "dqn", "Acrobot-v1", "--start-from", str(tmp_path)]
+    main(line)
+    main([*line, "--dueling"])
+    networks = {"encoder": run.algo.encoder, "normalize_observations": False}
+    usual = jrl.preset("dqn", "Acrobot-v1")[0].replace(**networks)
+    assert [algo for algo, *_ in swept] == [usual.replace(dueling=False), usual]
 
 
 def test_every_field_is_a_flag_with_help(capsys):

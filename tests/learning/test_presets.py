@@ -9,20 +9,23 @@ from jrl.experiments.statistics import iqm
 
 SPEAKER = "on mpe/simple_speaker_listener"
 TARGETS = {
-    **{f"{name} on CartPole-v1": 475 for name in ("dqn", "rainbow", "pqn", "ppo")},
-    **{f"{name} on Pendulum-v1": -170 for name in ("ddpg", "td3", "sac")},
+    "dqn on CartPole-v1": 490,
+    "ppo on CartPole-v1": 498,
+    **{f"{name} on CartPole-v1": 475 for name in ("rainbow", "pqn")},
+    "dqn on Acrobot-v1": -80,
+    "dqn on MountainCar-v0": -103,
+    "ppo on Pendulum-v1": -172,
+    **{f"{name} on Pendulum-v1": -158 for name in ("ddpg", "td3", "sac", "tqc")},
+    "crossq on Pendulum-v1": -160,
+    "crossq on gymnasium/HalfCheetah-v5": 7_000,
+    "crossq on gymnasium/Hopper-v5": 2_000,
+    **{f"pqn on {x}": y for x, y in zip(results.MINATAR, (15, 28, 58, 131), strict=True)},
     **{f"{name} on MemoryChain-bsuite": 0.9 for name in ("dqn", "ppo")},
-    **{f"{name} {SPEAKER}": -18 for name in ("matd3", "haddpg", "hatd3", "hasac")},
-    "dqn on Acrobot-v1": -90,
-    "dqn on MountainCar-v0": -120,
     "dqn on Snake-misc": 22,
-    "pqn on Breakout-MinAtar": 28,
-    "ppo on Pendulum-v1": -200,
-    f"maddpg {SPEAKER}": -16,
     f"maddpg {SPEAKER} with discrete actions": -20,
     "maddpg on mpe/simple_spread": -32,
     "maddpg on mpe/simple_reference": -20,
-    "mappo on mpe/simple_spread": -29,
+    "mappo on mpe/simple_spread": -25,
     f"happo {SPEAKER}": -14,
     **{f"{name} on smax/3m": 0.9 for name in ("ippo", "mappo", "happo")},
     **{f"{name} on smax/3m": 0.85 for name in ("vdn", "qmix", "pqnvdn")},
@@ -50,6 +53,13 @@ def test_a_preset_reaches_its_score(measure, name):
     assert iqm(row["final"]) >= TARGETS[name]
     if "Memory" in name:
         assert abs(iqm(row["checks"]["Return without memory"])) < 0.2
+
+
+@pytest.mark.parametrize("name", ["maddpg", "matd3", "haddpg", "hatd3", "hasac"])
+def test_every_seed_finds_a_language(measure, name):
+    final = measure(f"{name} {SPEAKER}")["final"]
+    assert len(final) == 16
+    assert min(final) > -16
 
 
 def test_each_side_of_tag_beats_random_play_in_its_place(measure):

@@ -5,10 +5,29 @@ from jrl.networks import CNNEncoderConfig, MLPEncoderConfig, RecurrentEncoderCon
 
 _MEMORY = {"encoder": RecurrentEncoderConfig(hidden_dim=32)}
 _NORMED = MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True)
+_WIDE = MLPEncoderConfig(hidden_layer_dims=(128, 128))
+_WIDE_NORMED = _WIDE.replace(hidden_layer_use_layernorm=True)
+
 _CONTROL_Q = {"encoder": _NORMED, "normalize_observations": True, "num_envs": 4, "n_step": 4}
 _CARTPOLE_Q = _CONTROL_Q | {"learning_rate": 2.6e-3, "gamma": 0.994}
-_ACROBOT = _CONTROL_Q | {"dueling": True, "n_step": 2}
-_MOUNTAIN_CAR = _CONTROL_Q | {"buffer_size": 20_000}
+_ACROBOT = _CONTROL_Q | {
+    "encoder": _WIDE_NORMED,
+    "dueling": True,
+    "n_step": 2,
+    "num_envs": 2,
+    "batch_size": 64,
+    "learning_rate": 1.5e-3,
+    "tau": 0.015,
+    "exploration_fraction": 0.07,
+    "exploration_final_eps": 0.12,
+}
+_MOUNTAIN_CAR = _CONTROL_Q | {
+    # With normalised observations, most settings that were tried never found the goal.
+    "normalize_observations": False,
+    "learning_rate": 4e-3,
+    "gamma": 0.98,
+    "buffer_size": 20_000,
+}
 _CONTROL_PPO = {"batch_size": 128, "n_epochs": 10}
 _CARTPOLE_PPO = _CONTROL_PPO | {
     "learning_rate": 2.6e-3,
@@ -28,6 +47,28 @@ _PENDULUM_PPO = (
     }
 )
 _PENDULUM = {"critic_encoder": _NORMED, "n_step": 3, "learning_starts": 500}
+_PENDULUM_DDPG = _PENDULUM | {"critic_learning_rate": 1.2e-2, "gamma": 0.98, "tau": 0.12}
+_PENDULUM_TD3 = _PENDULUM | {
+    "actor_learning_rate": 3.3e-3,
+    "critic_learning_rate": 3.5e-3,
+    "gamma": 0.96,
+    "tau": 0.087,
+}
+_PENDULUM_SAC = _PENDULUM | {
+    "actor_learning_rate": 2.7e-3,
+    "critic_learning_rate": 6.9e-3,
+    "gamma": 0.97,
+    "tau": 0.13,
+    "num_envs": 2,
+}
+_PENDULUM_CROSSQ = {
+    "actor_learning_rate": 5e-3,
+    "critic_learning_rate": 5e-3,
+    "gamma": 0.97,
+    "n_step": 2,
+    "num_envs": 1,
+    "learning_starts": 200,
+}
 _SNAKE = {
     "learning_rate": 2e-3,
     "gamma": 0.95,
@@ -39,7 +80,11 @@ _SNAKE = {
     "exploration_fraction": 0.15,
     "exploration_final_eps": 0.0,
 }
-_BREAKOUT = {
+# PQN's published settings, with half the widths, and a quarter of the updates at a higher rate.
+_MINATAR = {
+    "encoder": CNNEncoderConfig(
+        cnn_filter_specifiers=[[8, 3, 1, "valid"], [64, 8, 1, "valid"]], cnn_use_layernorm=True
+    ),
     "learning_rate": 2e-3,
     "num_envs": 128,
     "n_epochs": 1,
@@ -55,8 +100,6 @@ _LANDER = _NORMALIZED | {
     "ent_coef": 0.01,
     "learning_rate": 1.5e-3,
 }
-_WIDE = MLPEncoderConfig(hidden_layer_dims=(128, 128))
-_WIDE_NORMED = _WIDE.replace(hidden_layer_use_layernorm=True)
 _LANDER_Q = {
     "encoder": _WIDE_NORMED,
     "normalize_observations": True,
@@ -136,7 +179,10 @@ PRESETS = [
     Preset("dqn", "gymnasium/LunarLander-v3", 100_000, _LANDER_Q),
     Preset("rainbow", "CartPole-v1", 200_000, {"v_min": 0, "v_max": 100, "atoms": 21}),
     Preset("pqn", "CartPole-v1", 409_600, {}),
-    Preset("pqn", "Breakout-MinAtar", 5_120_000, _BREAKOUT),
+    Preset("pqn", "Asterix-MinAtar", 2_048_000, _MINATAR),
+    Preset("pqn", "Breakout-MinAtar", 4_096_000, _MINATAR),
+    Preset("pqn", "Freeway-MinAtar", 2_560_000, _MINATAR),
+    Preset("pqn", "SpaceInvaders-MinAtar", 4_096_000, _MINATAR),
     Preset("pqn", "atari/Pong", 2_998_272, _ATARI, keywords=_NOT_STICKY),
     Preset("ppo", "CartPole-v1", 100_352, _CARTPOLE_PPO),
     Preset("ppo", "Pendulum-v1", 100_352, _PENDULUM_PPO),
@@ -146,9 +192,9 @@ PRESETS = [
     Preset("sac", "gymnasium/HalfCheetah-v5", 100_000, _CHEETAH),
     Preset("crossq", "gymnasium/HalfCheetah-v5", 100_000, _CROSS_CHEETAH),
     Preset("crossq", "gymnasium/Hopper-v5", 100_000, _HOPPER),
-    Preset("ddpg", "Pendulum-v1", 20_000, _PENDULUM),
-    Preset("td3", "Pendulum-v1", 20_000, _PENDULUM),
-    Preset("sac", "Pendulum-v1", 10_000, _PENDULUM),
-    Preset("tqc", "Pendulum-v1", 10_000, _PENDULUM),
-    Preset("crossq", "Pendulum-v1", 5_000, {"num_envs": 2, "n_step": 3, "learning_starts": 500}),
+    Preset("ddpg", "Pendulum-v1", 20_000, _PENDULUM_DDPG),
+    Preset("td3", "Pendulum-v1", 20_000, _PENDULUM_TD3),
+    Preset("sac", "Pendulum-v1", 10_000, _PENDULUM_SAC),
+    Preset("tqc", "Pendulum-v1", 10_000, _PENDULUM_SAC),
+    Preset("crossq", "Pendulum-v1", 5_000, _PENDULUM_CROSSQ),
 ]
