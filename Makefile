@@ -18,7 +18,7 @@ $(READY): $(RUNNABLE) tests/requirements.txt
 	touch $@
 
 demo: $(RUNNABLE)
-	$(BIN)/jrl train dqn CartPole-v1 --seeds 8 --steps 2e5 --plot demo.png
+	$(BIN)/jrl train dqn CartPole-v1 --seeds 8 --plot demo.png
 
 # Two workers on any machine, since each may take 2 GB.
 test: $(READY)

@@ -48,6 +48,7 @@ PLACES = {
 }
 COOPERATIVE = "ippo", "mappo", "happo", "vdn", "qmix", "pqnvdn"
 SEEDS = {
+    **{f"dqn on {task}": range(16) for task in GROUPS["control"][1]},
     "dqn on Snake-misc": range(4),
     "maddpg on mpe/simple_tag": range(4),
     **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
@@ -57,7 +58,7 @@ SEEDS = {
     "pqn on atari/Pong": range(1),
     # The lower seeds had a say in these presets, so they cannot score them.
     **{f"pqn on {game}": range(4, 8) for game in MINATAR},
-    **{f"{name.lower()} on {SPEAKER}": range(8, 24) for name in GROUPS["speaker"][0]},
+    **{f"{name.lower()} on {SPEAKER}": range(24, 40) for name in GROUPS["speaker"][0]},
 }
 PUBLISHED = {
     "dqn on CartPole-v1": "500 at 50k (Zoo)",
@@ -86,6 +87,8 @@ PUBLISHED = {
 def protocol(name, env):
     """Return how the preset of that name is scored."""
     seeds, episodes = list(SEEDS.get(name, range(8))), SLOW_EPISODES.get(env, EPISODES)
+    if PLACES.get(name, [None])[0] == "speaker":
+        episodes = 1_000  # These are judged by their worst seed, and 200 leave an error of about 1.
     return {"seeds": seeds, "evaluations": 10, "eval_episodes": episodes}
 
 

@@ -49,7 +49,7 @@ WITH_TARGETS = ACTOR_CRITIC | {"tau": log(0.005, 0.2)}
 SEARCHES = {
     "dqn on CartPole-v1": (DQN, 24),
     "dqn on Acrobot-v1": (DQN | {"exploration_final_eps": linear(0.05, 0.3)}, 16),
-    "dqn on MountainCar-v0": (DQN | {"gamma": linear(0.96, 0.99)}, 16),
+    "dqn on MountainCar-v0": (DQN, 24),
     **{f"ppo on {env}": (PPO, 24) for env in ("CartPole-v1", "Pendulum-v1")},
     **{f"{name} on Pendulum-v1": (WITH_TARGETS, 8) for name in ("ddpg", "td3", "sac")},
     "crossq on Pendulum-v1": (ACTOR_CRITIC, 8),

@@ -24,9 +24,11 @@ _ACROBOT = _CONTROL_Q | {
 _MOUNTAIN_CAR = _CONTROL_Q | {
     # With normalised observations, most settings that were tried never found the goal.
     "normalize_observations": False,
-    "learning_rate": 4e-3,
-    "gamma": 0.98,
+    "learning_rate": 6e-3,
+    "tau": 0.02,
     "buffer_size": 20_000,
+    "exploration_fraction": 0.05,
+    "exploration_final_eps": 0.02,
 }
 _CONTROL_PPO = {"batch_size": 128, "n_epochs": 10}
 _CARTPOLE_PPO = _CONTROL_PPO | {
@@ -180,7 +182,7 @@ PRESETS = [
     Preset("rainbow", "CartPole-v1", 200_000, {"v_min": 0, "v_max": 100, "atoms": 21}),
     Preset("pqn", "CartPole-v1", 409_600, {}),
     Preset("pqn", "Asterix-MinAtar", 2_048_000, _MINATAR),
-    Preset("pqn", "Breakout-MinAtar", 4_096_000, _MINATAR),
+    Preset("pqn", "Breakout-MinAtar", 4_997_120, _MINATAR | {"encoder": None}),
     Preset("pqn", "Freeway-MinAtar", 2_560_000, _MINATAR),
     Preset("pqn", "SpaceInvaders-MinAtar", 4_096_000, _MINATAR),
     Preset("pqn", "atari/Pong", 2_998_272, _ATARI, keywords=_NOT_STICKY),
