@@ -4,7 +4,7 @@ RUNNABLE := .venv/.runnable
 READY := .venv/.installed
 SUITES := .venv/.suites
 
-.PHONY: install demo test test-long test-lowest lint docs wheel bench check-device results notebooks
+.PHONY: install demo test test-long test-lowest lint docs wheel extras bench check-device results notebooks
 
 install: $(READY)
 
@@ -46,6 +46,9 @@ wheel: $(READY)
 	rm -rf dist
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	.ci/try-install $(PYTHON) "$$PWD"/dist/*.whl
+
+extras: wheel
+	.ci/try-extras $(PYTHON) dist/*.whl
 
 bench: $(SUITES)
 	$(BIN)/python -m benchmarks.compare
