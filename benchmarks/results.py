@@ -58,7 +58,7 @@ SEEDS = {
     "pqn on atari/Pong": range(1),
     # The lower seeds had a say in these presets, so they cannot score them.
     **{f"pqn on {game}": range(4, 8) for game in MINATAR},
-    **{f"{name.lower()} on {SPEAKER}": range(24, 40) for name in GROUPS["speaker"][0]},
+    **{f"{name.lower()} on {SPEAKER}": range(40, 56) for name in GROUPS["speaker"][0]},
 }
 PUBLISHED = {
     "dqn on CartPole-v1": "500 at 50k (Zoo)",

@@ -10,9 +10,14 @@ _RIVALS = {
     "logit_penalty": 1e-2,
 }
 _TEAM = _RIVALS | {"critic": "shared", "teammate_actions": "policy"}
-# The speaker's three inputs are alike, so raw ones give messages that a listener can barely tell
-# apart and may never learn to hear. The penalty pulls messages together too.
-_TALKING = _TEAM | {"normalize_observations": True, "logit_penalty": 1e-3}
+# docs/results.md says how each of these three keeps the speaker's messages apart.
+_TALKING = _TEAM | {
+    "normalize_observations": True,
+    "actor_encoder": MLPEncoderConfig(
+        hidden_layer_dims=(64, 64), hidden_layer_activation="leaky_relu"
+    ),
+    "logit_penalty": 1e-3,
+}
 _ALIKE = _TEAM | {"share_parameters": True}
 _RELU = MLPEncoderConfig(hidden_layer_dims=(64, 64))
 _ROLLOUTS = {
