@@ -171,7 +171,8 @@ def draw_group(group):
     options = protocol(f"{labels[0].lower()} on {tasks[0]}", tasks[0])
     figure = jrl.compare(labels, tasks, **options, directory=RUNS / group).plot()
     if group == "pendulum":
-        figure.axes[0].set(xscale="log", xlim=(500, 110_000))
+        figure.axes[0].set_xlim(400, 110_000)
+        figure.axes[0].set_xscale("log", nonpositive="mask")
         figure.axes[0].xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     report.save_figure(figure, group)
 

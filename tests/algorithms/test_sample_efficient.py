@@ -84,7 +84,7 @@ def test_it_finds_the_best_action_and_the_value_and_is_saved_whole(algo, key, tm
     run = jrl.train(algo, Choice(True), key=key, steps=12_000, evaluations=1)
     assert_close(algo.act(key, run.state, [[-1], [1]]).action, np.c_[[-0.5, 0.5]], atol=0.15)
     jrl.save(tmp_path, run)
-    assert_same(jrl.load(tmp_path).state, run.state)
+    assert_same(jrl.load(tmp_path, env=Choice(True)).state, run.state)
     # With no weight on entropy, a reward of 1 at every step is worth 1 / (1 - 0.9).
     algo = algo.replace(temperature=1e-6, temperature_rate=0)
     run = jrl.train(algo, Endless(continuous_actions=True), key=key, steps=24_000, evaluations=1)
