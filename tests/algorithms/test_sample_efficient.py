@@ -53,6 +53,7 @@ def test_a_setting_that_could_not_work_is_refused(cls, settings, cause):
         cls(**settings)
 
 
+@pytest.mark.long
 def test_dropout_reaches_the_targets_and_not_q_values(key):
     class Shown(jrl.SAC):
         def adjust_target(self, lesson, target):

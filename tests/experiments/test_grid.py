@@ -61,9 +61,9 @@ def test_a_long_static_axis_does_not_pile_up_compiled_code(monkeypatch):
         live.append(len(jax.devices()[0].client.live_executables()))
 
     options = {"seeds": 1, "evaluations": 1, "callback": count}
-    sweep(small_dqn(), Endless(), grid={"batch_size": [5, 6, 7]}, **options)
-    # The next program may be compiled while the one before still runs.
-    assert live[2] <= max(live[:2])
+    sweep(small_dqn(), Endless(), grid={"batch_size": [5, 6, 7, 8]}, **options)
+    # Two programs, of four executables each, may overlap at any count. A pile would add 8.
+    assert live[-1] <= live[0] + 4
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,7 @@ def test_a_comparison_goes_on_too_and_a_preset_brings_its_steps(retune):
         jrl.compare("ppo", "CartPole-v1")
 
 
+@pytest.mark.long
 def test_a_search_goes_on_too(retune):
     line = "tune dqn CartPole-v1 --space tau=0.1:0.2 --seeds 1 --fresh-seeds 1 --directory runs"
     assert run(f"{line} --trials 1") == 0
