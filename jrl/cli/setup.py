@@ -48,8 +48,10 @@ class Line(NamedTuple):
 
     @property
     def text(self) -> str:
-        """All that it sets, with names spelled as fields are."""
-        return f"{self.args} {self.stored}".lower().replace("-", "_")
+        """The names that it sets or varies, spelled as fields are."""
+        typed = [x.partition("=")[0] for x in self.args if x.startswith("--") or "=" in x]
+        tables = [key for x in self.stored.values() if isinstance(x, dict) for key in x]
+        return " ".join([*typed, *self.stored, *tables]).lower().replace("-", "_")
 
     @property
     def asks_for_help(self) -> bool:

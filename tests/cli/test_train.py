@@ -78,8 +78,8 @@ def test_nested_settings_are_json_and_paths_stay_text(swept):
 
 def test_the_networks_of_a_run_to_start_from_replace_the_presets(swept, tmp_path):
     run = sweep().run(seed=0)
-    jrl.save(tmp_path, run)
-    line = ["train", "dqn", "Acrobot-v1", "--start-from", str(tmp_path)]
+    jrl.save(path := tmp_path / "not dueling", run)
+    line = ["train", "dqn", "Acrobot-v1", "--start-from", str(path)]
     main(line)
     main([*line, "--dueling"])
     networks = {"encoder": run.algo.encoder, "normalize_observations": False}
