@@ -22,7 +22,8 @@ _ACROBOT = _CONTROL_Q | {
     "exploration_final_eps": 0.12,
 }
 _MOUNTAIN_CAR = _CONTROL_Q | {
-    # With normalised observations, most settings that were tried never found the goal.
+    # Without LayerNorm, no setting that was tried found the goal reliably. With normalised
+    # observations, several never found it.
     "normalize_observations": False,
     "learning_rate": 6e-3,
     "tau": 0.02,
