@@ -22,7 +22,7 @@ demo: $(RUNNABLE)
 
 # Two workers on any machine, since each may take 2 GB.
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 $(SUITES): $(READY)
 	$(BIN)/python -m pip install --quiet --editable '.[atari,craftax,gymnasium,jumanji,playground]'

@@ -26,6 +26,7 @@ os.environ.setdefault("MALLOC_ARENA_MAX", "2")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_default_matmul_precision", "highest")
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)

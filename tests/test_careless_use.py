@@ -44,6 +44,7 @@ def test_with_x64_every_loop_traces_and_networks_stay_float32(x64, algo, env):
     }
 
 
+@pytest.mark.long
 def test_with_x64_a_sweep_learns_and_reopens(x64, tmp_path):
     results = sweep(env=Choice(), steps=2_000, seeds=1, directory=tmp_path)
     assert results.summary()["iqm"].item() == 1

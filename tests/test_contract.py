@@ -91,7 +91,7 @@ def test_an_algorithm_that_breaks_it_is_found_out():
         check_contract(Idle(**SIZES), Choice())
 
 
-@pytest.mark.parametrize("name", cases(long=LONG))
+@pytest.mark.parametrize("name", cases(long=["recurrent-dqn", "pqn", "td3", *LONG]))
 def test_the_loop_lowers_for_accelerators_with_no_trip_to_the_host(name, key):
     algo, env = (QUICK | LONG)[name]
     train = jax.jit(jax.vmap(lambda key: jrl.train(algo, env, key=key, steps=1000).history))

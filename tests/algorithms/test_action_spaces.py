@@ -37,7 +37,8 @@ def test_the_best_action_is_found_in_each_space(name, task, key):
     assert_close(run.algo.act(key, run.state, SIDES).action, best(task), atol=0.2)
 
 
-@pytest.mark.parametrize("name", ["ppo", pytest.param("sac", marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", ["ppo", "sac"])
+@pytest.mark.long
 def test_a_mask_on_one_part_of_a_mixed_action_holds_through_an_export(name, key, tmp_path):
     run = trained(name, MaskedAim(), key)
     flags = np.ones((2, 9), bool)

@@ -48,7 +48,11 @@ def test_sac_finds_the_best_action_and_its_target_entropy_with_a_users_encoder()
     ("algo", "state"),
     [
         (small(jrl.MADDPG), None),
-        (small(jrl.MATD3, critic="shared", share_parameters=True), "per_agent"),
+        pytest.param(
+            small(jrl.MATD3, critic="shared", share_parameters=True),
+            "per_agent",
+            marks=pytest.mark.long,
+        ),
         (small(jrl.HASAC, temperature_rate=0.01), "shared"),
     ],
     ids=lambda value: type(value).__name__,
@@ -65,6 +69,7 @@ def test_unlike_agents_each_learn_their_part(algo, state):
     )
 
 
+@pytest.mark.long
 def test_no_illegal_action_is_taken_in_kuhn_poker(key):
     steps = train(small(jrl.MADDPG), "kuhn_poker", steps=400).replay.sample(key, 5_000)
     for player, action in steps.action.items():

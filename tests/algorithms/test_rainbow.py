@@ -19,6 +19,7 @@ def test_a_distribution_bootstraps_through_time_limits(distribution):
     np.testing.assert_allclose(algo.q_values(run.state, [[1.0]]), 10, atol=0.15)
 
 
+@pytest.mark.long
 def test_rainbow_explores_by_noise_alone_and_keeps_to_the_mask(key):
     sizes = {name: getattr(small_dqn(), name) for name in ("encoder", "num_envs", "batch_size")}
     algo = jrl.Rainbow(

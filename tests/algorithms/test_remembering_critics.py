@@ -38,6 +38,7 @@ def test_each_agent_remembers_its_own_sequence_and_forgets_at_a_start(copies, ke
     assert sums.T.tolist() == [[101, 103, 106, 304, 5, 11], [210, 230, 260, 440, 50, 110]]
 
 
+@pytest.mark.long
 def test_the_critic_remembers_what_makes_an_action_right(key):
     # Random play stays in replay, so that the critic keeps seeing wrong actions too.
     algo = small(jrl.TD3, **SETTINGS, buffer_size=6_000, learning_starts=2_000)

@@ -43,6 +43,7 @@ def test_no_gradient_flows_into_the_burn_in(burn_in, value, slope):
     assert jax.value_and_grad(lambda weight: apply(weight, None)[0])(1.0) == (value, slope)
 
 
+@pytest.mark.long
 def test_dqn_with_memory_and_priorities_recalls_the_side(key):
     algo = small_dqn(encoder=MEMORY, sequence_length=4, burn_in=2, prioritized_replay=True)
     run = jrl.train(algo, Recall(), key=key, steps=6_000, evaluations=2)

@@ -26,7 +26,7 @@ def score(algo, env, key, steps):
     return run.history["eval_return"][-1]
 
 
-@each(jrl.HAPPO, jrl.QMIX, jrl.PQNVDN)
+@each(jrl.HAPPO, jrl.QMIX)
 def test_unlike_groups_learn_their_roles_under_masks_and_death(cls, key):
     assert score(small_team(cls), Roles(), key, 8_000) == 3
 

@@ -76,6 +76,7 @@ def test_nested_settings_are_json_and_paths_stay_text(swept):
     assert options["directory"] == "[old]"
 
 
+@pytest.mark.long
 def test_the_networks_of_a_run_to_start_from_replace_the_presets(swept, tmp_path):
     run = sweep().run(seed=0)
     jrl.save(path := tmp_path / "not dueling", run)

@@ -34,6 +34,7 @@ def test_a_missing_package_is_named_with_its_extra(monkeypatch):
         jrl.make("smax/8m")
 
 
+@pytest.mark.long
 def test_a_battles_ends_rewards_and_deaths(key):
     env = jrl.make("smax/3m")
     obs, start = env.reset(key)

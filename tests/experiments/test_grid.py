@@ -52,6 +52,7 @@ def test_a_static_axis_compiles_once_for_each_value_and_keeps_true_counts():
     assert results.summary()["iqm"].tolist() == [5, 10, 5, 10]
 
 
+@pytest.mark.long
 def test_a_long_static_axis_does_not_pile_up_compiled_code(monkeypatch):
     monkeypatch.setattr(program, "_recent", functools.lru_cache(1)(program._recent.__wrapped__))
     live = []

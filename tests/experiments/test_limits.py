@@ -43,6 +43,7 @@ class Enough(Exception):
     pass
 
 
+@pytest.mark.long
 def test_a_million_points_start_training_without_being_made_first(tmp_path, monkeypatch):
     def stop(labels, point):
         raise Enough

@@ -58,6 +58,7 @@ def as_hosts(*args):
             host.kill()
 
 
+@pytest.mark.long
 def test_a_pre_empted_job_writes_a_checkpoint_and_then_ends(tmp_path):
     assert start("dqn", tmp_path, "--steps", 10**7, "--pre-empt").wait() == -signal.SIGTERM
     assert 0 < jrl.load_results(tmp_path).run(seed=0).steps < 10**7

@@ -8,6 +8,7 @@ from jrl.envs.drawing import PIXELS, draw
 from tests.helpers import small
 
 
+@pytest.mark.long
 def test_an_episode_is_a_gif_and_plays_in_a_notebook(key, tmp_path):
     run = jrl.train(small(jrl.MADDPG), "mpe/simple", key=key, steps=8, evaluations=1)
     episode = jrl.render(run, key=key)

@@ -41,6 +41,7 @@ def apply(run, move):
 @given(moves=moves)
 @example(moves=["slower", 24, "faster", 12])
 @example(moves=["drop replay", 12, 12, "gamma", 24])
+@pytest.mark.long
 def test_a_trip_to_disk_or_a_cut_after_any_move_changes_nothing(start, tmp_path_factory, moves):
     whole, cut, folder = start, start, tmp_path_factory.mktemp("agent")
     for move in moves:

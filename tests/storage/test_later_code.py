@@ -36,6 +36,7 @@ def with_new_metric(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.long
 def test_a_new_metric_is_nan_before_it_came_and_a_dropped_one_after(with_new_metric, tmp_path):
     directory = shutil.copytree(write_release.FOLDER / "unfinished-sweep", tmp_path / "sweep")
     run = jrl.load_results(directory).run(seed=1, gamma=0.5)
@@ -128,6 +129,7 @@ def squashing(gain):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.long
 def test_adding_seeds_warns_of_edited_code_and_only_of_that(tmp_path, monkeypatch):
     def add_a_seed(gain):
         sweep(squashing(gain), Paid(), seeds=2, directory=tmp_path)
