@@ -6,6 +6,8 @@ twice: once to learn the action that reaches the source, and again when the outc
 """
 
 import copy
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -61,7 +63,9 @@ class HostSource:
         return self._spaces[1]
 
     def drawing_factory(self) -> Callable[[], Any]:
-        """Return what makes an env that can draw itself."""
+        """Return what makes an env that can draw itself. Some step far more slowly if they can."""
+        if "render_mode" in inspect.signature(self.factory).parameters:
+            return functools.partial(self.factory, render_mode="rgb_array")
         return self.factory
 
     def reset(self, key: Array, params: Any) -> tuple[Any, Mailbox]:

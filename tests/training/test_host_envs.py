@@ -165,6 +165,21 @@ def test_a_run_is_saved_resumed_with_fresh_episodes_drawn_and_exported(key, tmp_
     )
 
 
+def test_an_env_is_made_to_draw_only_when_it_is_drawn(key):
+    modes = []
+
+    def counter(render_mode=None):
+        modes.append(render_mode)
+        return Counter(render_mode=render_mode)
+
+    run = jrl.train(small_dqn(), counter, key=key, **SHORT)
+    assert set(modes) == {None}
+    assert jrl.render(run, key=key).frames[:, 0, 0, 0].tolist() == [0, 1, 2]
+    blind = jrl.train(small_dqn(), lambda: Counter(), key=key, **SHORT)
+    with pytest.raises(ValueError, match="an argument render_mode"):
+        jrl.render(blind, key=key)
+
+
 def test_an_envs_error_comes_through_with_the_work_so_far(key, tmp_path):
     (trap := tmp_path / "trap").touch()
     env = jrl.make(Counter, trap=str(trap), log=str(tmp_path / "log"))

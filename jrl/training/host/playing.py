@@ -54,7 +54,10 @@ def pictures_of(seating: Seating, seats: Any, env: Env, key: Array, steps: int) 
         episode = zip(range(steps), play(seating, seats, env, key, 1, exchange), strict=False)
         pictures = [np.array(pool.picture()) for _ in episode]
     if pictures[0].ndim != 3:
-        raise ValueError(f'{env.name} cannot be drawn. Make it with render_mode="rgb_array".')
+        raise ValueError(
+            f"{env.name} cannot be drawn. Give the function that makes it an argument render_mode, "
+            'which is "rgb_array" for drawing.'
+        )
     return pictures
 
 
