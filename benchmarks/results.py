@@ -5,7 +5,6 @@ itself. An interrupted call carries on from the checkpoints in runs/results. Del
 measure changed code or settings.
 """
 
-import itertools
 import time
 from pathlib import Path
 
@@ -33,22 +32,35 @@ SLOW_EPISODES = {
     **dict.fromkeys(MINATAR, 32),
 }
 SPEAKER = "mpe/simple_speaker_listener"
-# Each is one `compare` of these algorithms on these tasks, and has a figure of its own.
+CONTROL = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"]
+
+
+def crossed(labels, tasks):
+    return {label: dict.fromkeys(tasks, label.lower()) for label in labels}
+
+
+# Each has a figure of its own, from one `compare` of these algorithms by label and task.
 GROUPS = {
-    "control": (["DQN"], ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"]),
-    "pendulum": (["CrossQ", "SAC", "TQC", "TD3", "DDPG", "PPO"], ["Pendulum-v1"]),
-    "mujoco": (["CrossQ"], ["gymnasium/HalfCheetah-v5", "gymnasium/Hopper-v5"]),
-    "minatar": (["PQN"], MINATAR),
-    "speaker": (["MADDPG", "MATD3", "HADDPG", "HATD3", "HASAC"], [SPEAKER]),
+    "control": crossed(["DQN"], CONTROL),
+    "pendulum": crossed(["CrossQ", "SAC", "TQC", "TD3", "DDPG", "PPO"], ["Pendulum-v1"]),
+    "mujoco": {
+        "CrossQ on HalfCheetah, TQC on Hopper": {
+            "gymnasium/HalfCheetah-v5": "crossq",
+            "gymnasium/Hopper-v5": "tqc",
+        }
+    },
+    "minatar": crossed(["PQN"], MINATAR),
+    "speaker": crossed(["MADDPG", "MATD3", "HADDPG", "HATD3", "HASAC"], [SPEAKER]),
 }
 PLACES = {
-    f"{label.lower()} on {task}": (group, label, task)
-    for group, both in GROUPS.items()
-    for label, task in itertools.product(*both)
+    f"{name} on {task}": (group, label, task)
+    for group, algorithms in GROUPS.items()
+    for label, names in algorithms.items()
+    for task, name in names.items()
 }
 COOPERATIVE = "ippo", "mappo", "happo", "vdn", "qmix", "pqnvdn"
 SEEDS = {
-    **{f"dqn on {task}": range(16) for task in GROUPS["control"][1]},
+    **{f"dqn on {task}": range(16) for task in CONTROL},
     "dqn on Snake-misc": range(4),
     "maddpg on mpe/simple_tag": range(4),
     **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
@@ -56,9 +68,10 @@ SEEDS = {
     **dict.fromkeys(("mappo on smax/2s3z", "vdn on smax/2s3z"), range(2)),
     "mappo on mpe/simple_spread": range(8),
     "pqn on atari/Pong": range(1),
+    "tqc on gymnasium/Hopper-v5": range(8),
     # The lower seeds had a say in these presets, so they cannot score them.
     **{f"pqn on {game}": range(4, 8) for game in MINATAR},
-    **{f"{name.lower()} on {SPEAKER}": range(40, 56) for name in GROUPS["speaker"][0]},
+    **{f"{name.lower()} on {SPEAKER}": range(40, 56) for name in GROUPS["speaker"]},
 }
 PUBLISHED = {
     "dqn on CartPole-v1": "500 at 50k (Zoo)",
@@ -78,7 +91,7 @@ PUBLISHED = {
     "dqn on gymnasium/LunarLander-v3": "154 at 100k (Zoo)",
     "sac on gymnasium/HalfCheetah-v5": "6,156 at 100k on v4 (SimbaV2)",
     "crossq on gymnasium/HalfCheetah-v5": "8,112 at 100k on v4 (SimbaV2)",
-    "crossq on gymnasium/Hopper-v5": "2,764 at 100k on v4 (SimbaV2)",
+    "tqc on gymnasium/Hopper-v5": "2,764 at 100k on v4 by CrossQ (SimbaV2)",
     "mappo on smax/2s3z": "About 0.9 to 1 at 10M (JaxMARL, Mava)",
     "ippo on overcooked/cramped_room": "About 240 at 5M (JaxMARL)",
 }
@@ -167,9 +180,10 @@ def publish(measured):
 
 def draw_group(group):
     """The rows' sweeps lie where `compare` looks for them, so that it trains nothing."""
-    labels, tasks = GROUPS[group]
-    options = protocol(f"{labels[0].lower()} on {tasks[0]}", tasks[0])
-    figure = jrl.compare(labels, tasks, **options, directory=RUNS / group).plot()
+    rows = {name: task for name, (where, _, task) in PLACES.items() if where == group}
+    options = min(map(protocol, rows, rows.values()), key=lambda each: len(each["seeds"]))
+    tasks = list(dict.fromkeys(rows.values()))
+    figure = jrl.compare(GROUPS[group], tasks, **options, directory=RUNS / group).plot()
     if group == "pendulum":
         figure.axes[0].set_xlim(400, 110_000)
         figure.axes[0].set_xscale("log", nonpositive="mask")

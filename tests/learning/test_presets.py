@@ -18,7 +18,7 @@ TARGETS = {
     **{f"{name} on Pendulum-v1": -158 for name in ("ddpg", "td3", "sac", "tqc")},
     "crossq on Pendulum-v1": -160,
     "crossq on gymnasium/HalfCheetah-v5": 7_000,
-    "crossq on gymnasium/Hopper-v5": 2_000,
+    "tqc on gymnasium/Hopper-v5": 2_000,
     **{f"pqn on {x}": y for x, y in zip(results.MINATAR, (15, 28, 58, 131), strict=True)},
     **{f"{name} on MemoryChain-bsuite": 0.9 for name in ("dqn", "ppo")},
     "dqn on Snake-misc": 22,

@@ -145,11 +145,20 @@ _CROSS_CHEETAH = _MUJOCO | {
     "critic_learning_rate": 3e-3,
 }
 _HOPPER = _MUJOCO | {
+    "critic_encoder": _NORMED,
+    "n_quantiles": 10,
+    "top_quantiles_to_drop": 1,
+    "gamma": 0.994,
     "n_step": 5,
+    "tau": 0.02,
     "gradient_steps": 8,
     "policy_delay": 2,
     "actor_learning_rate": 2e-3,
     "critic_learning_rate": 4e-3,
+    # With falling rates or a falling temperature, seeds keep the first gait that they find.
+    "linear_lr_decay": False,
+    "temperature": 0.3,
+    "temperature_rate": 0.0,
 }
 # The settings and the protocol of Gallici et al. (2025).
 _ATARI = {
@@ -194,7 +203,7 @@ PRESETS = [
     Preset("sac", "playground/CartpoleSwingup", 400_000, _SWINGUP),
     Preset("sac", "gymnasium/HalfCheetah-v5", 100_000, _CHEETAH),
     Preset("crossq", "gymnasium/HalfCheetah-v5", 100_000, _CROSS_CHEETAH),
-    Preset("crossq", "gymnasium/Hopper-v5", 100_000, _HOPPER),
+    Preset("tqc", "gymnasium/Hopper-v5", 100_000, _HOPPER),
     Preset("ddpg", "Pendulum-v1", 20_000, _PENDULUM_DDPG),
     Preset("td3", "Pendulum-v1", 20_000, _PENDULUM_TD3),
     Preset("sac", "Pendulum-v1", 10_000, _PENDULUM_SAC),
