@@ -21,7 +21,7 @@ from tests.space_envs import MaskedAim, TeamAim
 from tests.team_envs import Mimic, Roles, TeamRecall
 
 SIZES = {"encoder": TINY, "num_envs": 4, "batch_size": 32, "buffer_size": 40, "learning_starts": 32}
-QUICK = {
+CASES = {
     "rainbow": (jrl.Rainbow(**SIZES, atoms=5), Forbidden()),
     "recurrent-dqn": (
         small_dqn(encoder=MEMORY, sequence_length=4, distribution="quantile", atoms=3),
@@ -36,8 +36,6 @@ QUICK = {
     ),
     "td3": (small(jrl.TD3, prioritized_replay=True), Choice(True)),
     "hasac": (small(jrl.HASAC), Mimic()),
-}
-LONG = {
     "dqn": (small_dqn(), "CartPole-v1"),
     "dqn-regularised": (small_dqn(encoder=Regularised(), normalize_observations=True), Choice()),
     "ppo-regularised": (small_on_policy(encoder=Regularised()), Choice()),
@@ -68,17 +66,15 @@ LONG = {
     },
 }
 # The contract compiles three loops, so only one case of each loop is checked by `make test`.
-SECOND = "recurrent-dqn", "pqn", "td3", "hasac"
+each_case = pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=[pytest.mark.long] * (x not in ("rainbow", "ppo"))) for x in CASES],
+)
 
 
-def cases(long):
-    marks = {name: [pytest.mark.long] * (name in long) for name in QUICK | LONG}
-    return [pytest.param(name, marks=marks[name]) for name in marks]
-
-
-@pytest.mark.parametrize("name", cases(long=[*SECOND, *LONG]))
+@each_case
 def test_the_contract_holds(name):
-    check_contract(*(QUICK | LONG)[name])
+    check_contract(*CASES[name])
 
 
 class Idle(jrl.DQN):
@@ -86,14 +82,15 @@ class Idle(jrl.DQN):
         return state, {}
 
 
+@pytest.mark.long
 def test_an_algorithm_that_breaks_it_is_found_out():
     with pytest.raises(AssertionError, match="learns nothing"):
         check_contract(Idle(**SIZES), Choice())
 
 
-@pytest.mark.parametrize("name", cases(long=["recurrent-dqn", "pqn", "td3", *LONG]))
+@each_case
 def test_the_loop_lowers_for_accelerators_with_no_trip_to_the_host(name, key):
-    algo, env = (QUICK | LONG)[name]
+    algo, env = CASES[name]
     train = jax.jit(jax.vmap(lambda key: jrl.train(algo, env, key=key, steps=1000).history))
     traced = train.trace(jax.random.split(key))
     for platform in "cuda", "tpu":

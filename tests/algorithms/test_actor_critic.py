@@ -33,6 +33,7 @@ def test_time_limit_does_not_stop_bootstrapping_unless_asked(proper, value):
     assert algo.q_values(run.state, [[1.0]], action) == pytest.approx(value, abs=0.3)
 
 
+@pytest.mark.long
 def test_sac_finds_the_best_action_and_its_target_entropy_with_a_users_encoder():
     encoder = nn.Sequential([nn.Dense(8), nn.tanh])
     algo = small(jrl.SAC, critic_encoder=encoder, temperature_rate=0.01)
@@ -53,7 +54,7 @@ def test_sac_finds_the_best_action_and_its_target_entropy_with_a_users_encoder()
             "per_agent",
             marks=pytest.mark.long,
         ),
-        (small(jrl.HASAC, temperature_rate=0.01), "shared"),
+        pytest.param(small(jrl.HASAC, temperature_rate=0.01), "shared", marks=pytest.mark.long),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -76,6 +76,7 @@ def test_the_running_return_restarts_with_each_episode():
     )
 
 
+@pytest.mark.long
 def test_ppo_with_memory_recalls_the_side_and_replays_its_carries_exactly():
     run = train(small_on_policy(encoder=MEMORY, n_epochs=1, batch_size=64), Recall())
     assert run.history["eval_return"][-1] == 1

@@ -13,6 +13,7 @@ def train(algo, env, steps=12_000):
 
 
 @pytest.mark.parametrize("distribution", ["categorical", "quantile"])
+@pytest.mark.long
 def test_a_distribution_bootstraps_through_time_limits(distribution):
     algo = small_dqn(distribution=distribution, atoms=8, v_min=0, v_max=14, n_step=2, dueling=True)
     run = train(algo, Endless())

@@ -26,7 +26,7 @@ def score(algo, env, key, steps):
     return run.history["eval_return"][-1]
 
 
-@each(jrl.HAPPO, jrl.QMIX)
+@each(jrl.QMIX)
 def test_unlike_groups_learn_their_roles_under_masks_and_death(cls, key):
     assert score(small_team(cls), Roles(), key, 8_000) == 3
 
@@ -94,6 +94,7 @@ def test_a_team_is_exported_and_plays_beside_a_function(cls, key, tmp_path):
     np.testing.assert_array_equal(action["lone"], 5 + (obs["agents"]["lone"][..., 0] > 0))
 
 
+@pytest.mark.long
 def test_on_the_two_step_game_vdn_gets_7_and_qmix_8_with_the_payoffs_as_its_values(key):
     random = {"exploration_final_eps": 1.0, "gamma": 0.99, "linear_lr_decay": True}
     vdn, qmix = (

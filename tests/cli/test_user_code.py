@@ -45,6 +45,7 @@ def command(tmp_path, monkeypatch, capsys):
     sys.modules.pop("my_code", None)
 
 
+@pytest.mark.long
 def test_own_code_serves_every_verb_and_is_imported_only_when_named(command, tmp_path):
     (tmp_path / "run.toml").write_text('algorithm = "my_code:Agent"\nenv = "my_code:World"')
     short = "--encoder my_code:Net --steps 16 --evaluations 2 --seeds 1"

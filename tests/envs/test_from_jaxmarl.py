@@ -35,6 +35,7 @@ def test_steps_are_jaxmarls_and_its_time_limit_is_a_truncation(key):
     assert step.truncated
 
 
+@pytest.mark.long
 def test_masks_and_the_world_state_come_through():
     spec = jrl.make(jaxmarl.make("HeuristicEnemySMAX"), cooperative=True).spec
     assert spec.cooperative

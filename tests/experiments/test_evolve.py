@@ -58,6 +58,7 @@ def test_those_who_diverged_are_all_replaced_and_other_floats_compile_nothing(ke
     assert not population.best.history["diverged"].any()
 
 
+@pytest.mark.long
 def test_it_goes_through_jit_and_vmap(key):
     keys = jax.random.split(key)
     both = jax.jit(jax.vmap(evolve))(keys)

@@ -42,6 +42,7 @@ def test_float_axes_share_one_compilation_and_label_the_results():
         results.run(seed=1, learning_rate=1e-3)
 
 
+@pytest.mark.long
 def test_a_static_axis_compiles_once_for_each_value_and_keeps_true_counts():
     with count_compilations() as compiled:
         grid = {"num_envs": [4, "7"], "env_reward": [1, 2]}

@@ -28,6 +28,7 @@ def processes_of(log):
     return set(made) - {os.getpid()}
 
 
+@pytest.mark.long
 def test_seeds_step_in_workers_and_equal_single_runs(tmp_path):
     env = jrl.make(Counter, log=str(tmp_path / "log"))
     results = sweep(env=env, **OPTIONS)

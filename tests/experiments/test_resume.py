@@ -99,6 +99,7 @@ def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(tmp_path, monk
     assert len(list(tmp_path.glob("checkpoints/[0-9]*"))) == 1
 
 
+@pytest.mark.long
 def test_a_sweep_begun_on_threads_resumes_in_a_vmap(tmp_path, monkeypatch):
     threaded = sweep()
     interrupt(monkeypatch, directory=tmp_path)

@@ -89,6 +89,7 @@ def test_the_lowest_can_be_sought():
     assert tuned.trials["score"].min() > 0
 
 
+@pytest.mark.long
 def test_an_interrupted_search_ends_as_an_unbroken_one_and_takes_more_trials(tmp_path, monkeypatch):
     advance, seen = Batch.advance, []
     options = {

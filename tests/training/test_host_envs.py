@@ -103,6 +103,7 @@ def test_dict_and_tuple_spaces_and_a_mask_in_info(key):
     assert 0.95 < run.history["eval_return"][-1] <= 1
 
 
+@pytest.mark.long
 def test_an_agent_that_leaves_counts_as_dead_and_the_others_train_on(key):
     env = wrappers.track(jrl.make(Leaving, cooperative=True), paid="last")
     assert env.spec.groups == {"scout": 2, "base": 1}

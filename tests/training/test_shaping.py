@@ -28,6 +28,7 @@ def test_an_env_without_one_is_named(key):
         jrl.train(small_dqn(shaping_steps=16), Choice(), key=key, steps=100)
 
 
+@pytest.mark.long
 def test_evaluation_samples_on_request(key):
     run = jrl.train(small_on_policy(learning_rate=1e-9), Choice(), key=key, steps=64, evaluations=1)
     params = run.state.learner.params

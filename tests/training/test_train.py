@@ -34,6 +34,7 @@ def test_another_key_and_other_floats_compile_nothing():
     assert second == []
 
 
+@pytest.mark.long
 def test_one_vmap_covers_keys_settings_and_env_params():
     def final(key, gamma, reward):
         env = jrl.make(Endless(), reward=reward)

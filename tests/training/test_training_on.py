@@ -42,6 +42,7 @@ def test_a_start_has_the_weights_as_targets_too_and_fresh_schedules_and_optimize
 
 
 @pytest.mark.filterwarnings("ignore:.*before its first update")
+@pytest.mark.long
 def test_every_run_of_a_sweep_starts_there_and_its_directory_knows(policy, tmp_path):
     options = {"env": Choice(), "steps": 16, "directory": tmp_path}
     results = sweep(**options, start_from=policy)
@@ -55,6 +56,7 @@ def untrained(algo, env):
     return jrl.Run(algo, env, KEY, algo.init(KEY, env.spec, 1), {}, None, None, 0)
 
 
+@pytest.mark.long
 def test_normalisers_come_along_for_another_number_of_envs():
     algo = small_on_policy(normalize_observations=True, normalize_rewards=True)
     run = untrained(algo, Choice())
