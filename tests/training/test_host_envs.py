@@ -73,7 +73,10 @@ def test_so_it_is_with_a_native_vector_env_and_with_processes(mode):
     assert ends >= 4
 
 
-@pytest.mark.parametrize("name", ["Pendulum-v1", "Taxi-v4", "Blackjack-v1"])
+TAXI = max(name for name in gymnasium.registry if name.startswith("Taxi-"))
+
+
+@pytest.mark.parametrize("name", ["Pendulum-v1", TAXI, "Blackjack-v1"])
 def test_the_same_seed_and_actions_give_gymnasiums_steps(name):
     env, theirs = jrl.make(f"gymnasium/{name}", max_episode_steps=4), gymnasium.make(name, 4)
     pool = Pool(Order(env.source.factory, env.source.like, 1, False, {}))
