@@ -1,0 +1,75 @@
+"""What release 0.2 wrote. A failure here needs a migration, not new files."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import jrl
+from tests.storage import write_release_0_2 as release
+from tests.storage.own_code import Flags
+from tests.storage.own_hosts import Walk
+from tests.storage.write_release_0_2 import FOLDER, MORE, OWN, behaviour
+
+VALUES = json.loads((FOLDER / "values.json").read_text())
+QUICK = "mappo-memory", "crossq", "host-function", "host-normalized", "host-team"
+
+
+def load(path, name):
+    if name == "smax-object":
+        pytest.importorskip("jaxmarl")
+        return jrl.load(path, env=release.smax_object())
+    return jrl.load(path, **({"env": OWN[name]} if name in OWN else {}))
+
+
+def assert_behaves(run, recorded):
+    for name, values in behaviour(run).items():
+        np.testing.assert_allclose(values, recorded[name], rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+def copied(name, tmp_path):
+    return shutil.copytree(FOLDER / name, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "name", [x if x in QUICK else pytest.param(x, marks=pytest.mark.long) for x in release.runs()]
+)
+def test_a_run_acts_as_it_did(name):
+    assert_behaves(load(FOLDER / name, name), VALUES[name]["saved"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", release.runs())
+def test_a_run_trains_on_as_it_would_have(name, tmp_path):
+    jrl.save(tmp_path, jrl.resume(load(FOLDER / name, name), **MORE))
+    assert_behaves(load(tmp_path, name), VALUES[name]["resumed"])
+
+
+def test_an_unfinished_sweep_opens_and_ends_as_it_would_have(tmp_path):
+    directory, recorded = copied("unfinished-sweep", tmp_path), VALUES["unfinished-sweep"]
+    half = jrl.load_results(directory, env=Flags()).run(seed=1)
+    assert half.steps == recorded["steps"] < 64
+    assert_behaves(half, recorded["saved"])
+    whole = release.sweep("unfinished-sweep", directory=directory)
+    np.testing.assert_allclose(whole.history["loss"], recorded["loss"], rtol=1e-3)
+
+
+def test_a_sweep_on_a_python_env_opens(tmp_path):
+    results = jrl.load_results(FOLDER / "host-sweep", env=Walk)
+    assert_behaves(results.run(seed=1), VALUES["host-sweep"]["saved"])
+    again = release.sweep("host-sweep", directory=copied("host-sweep", tmp_path))
+    assert again.history.equals(results.history)
+
+
+def test_a_study_opens_and_is_not_trained_again(tmp_path):
+    stored = jrl.load_study(FOLDER / "study")
+    again = release.study(directory=copied("study", tmp_path), callback=pytest.fail)
+    for study in stored, again:
+        assert study.scores(normalized=False).values.tolist() == VALUES["study"]["scores"]
+
+
+def test_a_search_opens_and_is_not_trained_again(tmp_path):
+    tuned = release.search(directory=copied("search", tmp_path), callback=pytest.fail)
+    assert tuned.trials.to_dict("list") == VALUES["search"]["trials"]
+    assert tuned.results.history["eval_return"].values.tolist() == VALUES["search"]["fresh"]
