@@ -25,7 +25,7 @@ _ARRAYS = re.compile(r"arrays-[0-9a-f]{32}")
 _FORMAT_1_ARRAYS = re.compile(r"arrays-[0-9a-f]{8}")
 _ORBAX_FILE = re.compile(r"(_METADATA|manifest\.ocdbt|[0-9a-f]{32})(\.__lock)?")
 _ORBAX_FOLDER = re.compile(r"d|ocdbt\.process_\d+")
-_DRAFT = re.compile(r"\.manifest\.json\.[0-9a-f]{32}")
+_DRAFT = re.compile(r"\.manifest\.json\.[0-9a-f]{32}|\.draft-[0-9a-f]{32}\.json")
 # What file managers leave behind.
 _LITTER = re.compile(r"\..*|thumbs\.db|desktop\.ini", re.IGNORECASE | re.DOTALL)
 

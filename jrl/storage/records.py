@@ -1,11 +1,11 @@
 """JSON files that carry their format's version and a checksum of their content."""
 
 import json
-import os
-import uuid
 import zlib
 from pathlib import Path
 from typing import Any
+
+from jrl.core.files import replacing
 
 FORMAT = 2
 
@@ -17,15 +17,8 @@ class DamagedError(ValueError):
 def write(path: Path, content: dict[str, Any]) -> None:
     """Replace the file at `path` in one step."""
     content = json.loads(json.dumps(content | {"format": FORMAT}))
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(json.dumps(content | {"checksum": _checksum(content)}, indent=1))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content | {"checksum": _checksum(content)}, indent=1), "utf-8")
 
 
 def read(path: Path) -> dict[str, Any]:
