@@ -1,6 +1,7 @@
 """Aggregates that a few lucky or unlucky seeds cannot sway (Agarwal et al., 2021).
 
-Scores are `[runs]` for one task, or `[runs, tasks]` on a common scale.
+Scores are `[runs]` for one task, or `[runs, tasks]` on a common scale. An interval is NaN for fewer
+than two runs.
 """
 
 from collections.abc import Callable
@@ -13,13 +14,17 @@ from numpy.typing import ArrayLike
 __all__ = [
     "aggregates",
     "bootstrap_interval",
+    "improvement_interval",
     "iqm",
     "iqm_interval",
     "performance_profile",
     "probability_of_improvement",
+    "profile_interval",
 ]
 
 RESAMPLES = 2_000
+# Student's t is exact for normal scores. Skewed ones need this much less freedom, with few runs.
+_LESS_FREEDOM = 0.2
 
 
 def iqm(scores: ArrayLike) -> float:
@@ -29,24 +34,33 @@ def iqm(scores: ArrayLike) -> float:
 
 
 def iqm_interval(scores: ArrayLike, confidence: float = 0.95) -> tuple[float, float]:
-    """Return the stratified bootstrap interval of `iqm`. It is NaN for fewer than two runs."""
-    scores = _as_scores(scores)
-    if len(scores) < 2:
-        return np.nan, np.nan
-    return _percentiles(_iqm(_resample(scores, np.random.default_rng(0))), confidence)
+    """Return the `bootstrap_interval` of `iqm`."""
+    return _interval(_iqm, _as_scores(scores), confidence)
 
 
 def probability_of_improvement(scores: ArrayLike, baseline: ArrayLike) -> float:
     """Return the chance that a run beats one of `baseline` on a random task. A tie counts half."""
-    ours, theirs = _as_scores(scores), _as_scores(baseline)
-    if ours.shape[1] != theirs.shape[1]:
-        raise ValueError(f"scores has {ours.shape[1]} tasks, but baseline has {theirs.shape[1]}.")
-    return float(np.mean((ours[:, None] > theirs[None]) + 0.5 * (ours[:, None] == theirs[None])))
+    return float(_wins(scores, baseline).mean())
+
+
+def improvement_interval(
+    scores: ArrayLike, baseline: ArrayLike, confidence: float = 0.95
+) -> tuple[float, float]:
+    """Return the interval of `probability_of_improvement`. A few wins in a row are no certainty."""
+    wins = _wins(scores, baseline)
+    return _share_interval([wins.mean(axis=1), wins.mean(axis=0)], confidence)
 
 
 def performance_profile(scores: ArrayLike, thresholds: ArrayLike) -> np.ndarray:
     """Return the share of all runs that score above each of `thresholds` `[n]`."""
     return np.mean(_as_scores(scores).reshape(-1, 1) > np.reshape(thresholds, (1, -1)), axis=0)
+
+
+def profile_interval(
+    scores: ArrayLike, thresholds: ArrayLike, confidence: float = 0.95
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the interval of `performance_profile` at each threshold."""
+    return _share_interval([_as_scores(scores)[..., None] > np.ravel(thresholds)], confidence)
 
 
 def aggregates(scores: ArrayLike) -> dict[str, tuple[float, float, float]]:
@@ -61,23 +75,28 @@ def aggregates(scores: ArrayLike) -> dict[str, tuple[float, float, float]]:
         "optimality_gap": lambda x: np.maximum(1 - x, 0).mean(axis=(-2, -1)),
     }
     scores = _as_scores(scores)
-    resampled = _resample(scores, np.random.default_rng(0)) * (1 if len(scores) > 1 else np.nan)
-    return {k: (float(f(scores)), *_percentiles(f(resampled), 0.95)) for k, f in functions.items()}
+    found = {k: (float(f(scores)), *_interval(f, scores, 0.95)) for k, f in functions.items()}
+    gap, low, high = found["optimality_gap"]
+    return found | {"optimality_gap": (gap, np.maximum(low, 0), high)}
 
 
 def bootstrap_interval(
     statistic: Callable[..., Any], *scores: ArrayLike, confidence: float = 0.95
 ) -> tuple[Any, Any]:
-    """Return the percentile interval of `statistic(*scores)`, resampling each task's runs apart.
+    """Return an interval of `statistic(*scores)`, from resampling each task's runs apart.
 
-    It is NaN if any of `scores` has fewer than two runs.
+    It is the percentile interval, widened for the number of runs as Student's t widens a normal
+    one. Resampling cannot show how unsure a share of 0 or 1 is, so `probability_of_improvement`
+    gets its `improvement_interval`.
     """
-    if min(len(_as_scores(each)) for each in scores) < 2:
-        unknown = np.full(np.shape(statistic(*map(_as_scores, scores))), np.nan)
-        return _percentiles([unknown], confidence)
-    generator = np.random.default_rng(0)
-    resampled = [_resample(_as_scores(each), generator) for each in scores]
-    return _percentiles([statistic(*each) for each in zip(*resampled, strict=True)], confidence)
+    samples, generator = list(map(_as_scores, scores)), np.random.default_rng(0)
+    if statistic is probability_of_improvement:
+        return improvement_interval(samples[0], samples[1], confidence)
+    estimate = statistic(*samples)
+    if min(map(len, samples)) < 2:
+        return (np.nan * estimate,) * 2
+    resampled = zip(*(_resample(each, generator) for each in samples), strict=True)
+    return _widened(estimate, [statistic(*each) for each in resampled], samples, confidence)
 
 
 def _as_scores(scores: ArrayLike) -> np.ndarray:
@@ -91,7 +110,9 @@ def _as_scores(scores: ArrayLike) -> np.ndarray:
 
 
 def _iqm(scores: np.ndarray) -> Any:
-    return scipy.stats.trim_mean(scores.reshape(*scores.shape[:-2], -1), 0.25, axis=-1)
+    ordered = np.sort(scores.reshape(*scores.shape[:-2], -1), axis=-1)
+    count = ordered.shape[-1]
+    return ordered[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
 def _resample(scores: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -100,8 +121,65 @@ def _resample(scores: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     return np.take_along_axis(scores[None], picks, axis=1)
 
 
-def _percentiles(values: Any, confidence: float) -> tuple[Any, Any]:
+def _wins(scores: ArrayLike, baseline: ArrayLike) -> np.ndarray:
+    """Return `[runs, the baseline's runs, tasks]`."""
+    ours, theirs = _as_scores(scores), _as_scores(baseline)
+    if ours.shape[1] != theirs.shape[1]:
+        raise ValueError(f"scores has {ours.shape[1]} tasks, but baseline has {theirs.shape[1]}.")
+    return (ours[:, None] > theirs[None]) + 0.5 * (ours[:, None] == theirs[None])
+
+
+def _interval(statistic: Any, scores: np.ndarray, confidence: float) -> tuple[Any, Any]:
+    """Return `bootstrap_interval`, for a statistic that takes all resamples at once."""
+    if len(scores) < 2:
+        return np.nan, np.nan
+    resampled = statistic(_resample(scores, np.random.default_rng(0)))
+    return _widened(statistic(scores), resampled, [scores], confidence)
+
+
+def _widened(estimate: Any, resampled: Any, samples: list[np.ndarray], confidence: float) -> Any:
+    """Stretch the percentile interval about the estimate, which keeps its skew."""
+    upper, runs = _upper(confidence), min(map(len, samples))
+    ends = np.quantile(resampled, [1 - upper, upper], axis=0)
+    # A median or an IQM rests on some of the tasks only: between one of them and all.
+    freedom = np.sqrt((runs - 1) * _freedom(samples))
+    # Resampled runs spread less than new ones would, and never beyond those that there are.
+    reach = min(scipy.special.ndtri(upper), np.sqrt(freedom + 1)) * np.sqrt(1 - 1 / runs)
+    stretch = scipy.special.stdtrit(freedom - _LESS_FREEDOM, upper) / reach
+    low, high = estimate + stretch * (ends - estimate)
+    return np.minimum(low, estimate), np.maximum(high, estimate)
+
+
+def _freedom(samples: list[np.ndarray]) -> float:
+    """Return Satterthwaite's degrees of freedom: a task whose runs agree adds none."""
+    runs = np.concatenate([np.full(x.shape[1], len(x)) for x in samples])
+    variances = np.concatenate([x.var(axis=0, ddof=1) for x in samples]) / runs
+    if not 0 < variances.sum() < np.inf:
+        return runs.min() - 1
+    return 1 / np.sum((variances / variances.sum()) ** 2 / (runs - 1))
+
+
+def _share_interval(samples: list[np.ndarray], confidence: float) -> Any:
+    """Return the interval of a share, given each sample's `[runs, tasks, ...]` parts in it.
+
+    It is Agresti and Coull's: a normal one, once about two wins and two losses are added. Those
+    are split over the tasks. Two samples need fewer, as each run meets all of the other's.
+    """
+    z, share = scipy.special.ndtri(_upper(confidence)), samples[0].mean(axis=(0, 1))
+    if min(map(len, samples)) < 2:
+        return np.nan * share, np.nan * share
+    tasks = samples[0].shape[1]
+    added, middle, variance = z**2 / 2 / tasks / len(samples) ** 2, 0.0, 0.0
+    for x in samples:
+        count = len(x) + 2 * added
+        mean, square = (x.sum(axis=0) + added) / count, ((x * x).sum(axis=0) + added) / count
+        middle += mean.mean(axis=0) / len(samples)
+        variance += np.sum(square - mean**2, axis=0) / (len(x) - 1 + 2 * added) / tasks**2
+    margin = z * np.sqrt(variance)
+    return np.clip(middle - margin, 0, share), np.clip(middle + margin, share, 1)
+
+
+def _upper(confidence: float) -> float:
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, such as 0.95, not {confidence}.")
-    low, high = np.quantile(values, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
-    return low, high
+    return (1 + confidence) / 2

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from matplotlib.axes import Axes
 from jrl.experiments.planning.labels import spell
 from jrl.experiments.planning.trials import TRIAL
 from jrl.experiments.reporting import style, words
-from jrl.experiments.statistics import bootstrap_interval, iqm, iqm_interval, performance_profile
+from jrl.experiments.statistics import iqm, iqm_interval, performance_profile, profile_interval
 
 STEPS = "Environment steps"
 
@@ -55,9 +54,8 @@ def profiles(scores: Mapping[str, Any], thresholds: Any, ax: Axes | None, xlabel
         thresholds = np.linspace(everything.min(), everything.max(), 101)
 
     def curve(label: str, each: Any) -> Curve:
-        profile = partial(performance_profile, thresholds=thresholds)
-        interval = bootstrap_interval(profile, each)
-        return Curve(str(label), np.ravel(thresholds), profile(each), *interval, len(each))
+        profile = performance_profile(each, thresholds), *profile_interval(each, thresholds)
+        return Curve(str(label), np.ravel(thresholds), *profile, len(each))
 
     curves = list(itertools.starmap(curve, scores.items()))
     return chart(curves, ax, "", xlabel, "Share of runs above it", of="")
