@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from jrl.core.files import replacing, write_text
+
 DOCS = Path(__file__).parent.parent / "docs"
 
 
@@ -12,8 +14,7 @@ def record(name, rows):
     path = DOCS / "data" / f"{name}.json"
     merged = (json.loads(path.read_text()) if path.exists() else {}) | rows
     lines = (f"{json.dumps(key)}: {json.dumps(row)}" for key, row in merged.items())
-    path.parent.mkdir(exist_ok=True)
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
     return merged
 
 
@@ -26,8 +27,9 @@ def write_table(page, marker, header, rows):
     print(table)
     block = re.compile(f"(<!-- {marker} -->).*?(<!-- end -->)", re.DOTALL)
     text = block.sub(lambda match: f"{match[1]}\n\n{table}\n\n{match[2]}", path.read_text("utf-8"))
-    path.write_text(text, "utf-8")
+    write_text(path, text)
 
 
 def save_figure(figure, name):
-    figure.savefig(DOCS / "figures" / f"{name}.png", dpi=100)
+    with replacing(DOCS / "figures" / f"{name}.png") as draft:
+        figure.savefig(draft, dpi=100)

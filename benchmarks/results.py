@@ -17,6 +17,7 @@ from benchmarks.arguments import choose_presets
 from benchmarks.checks import CHECKS, EPISODES
 from benchmarks.machine import hardware
 from jrl.algorithms.presets import PRESETS
+from jrl.core.files import write_text
 from jrl.envs.suites import suite_of
 from jrl.experiments.statistics import iqm, iqm_interval
 from jrl.experiments.stores import studies
@@ -92,8 +93,6 @@ PUBLISHED = {
     "sac on gymnasium/HalfCheetah-v5": "6,156 at 100k on v4 (SimbaV2)",
     "crossq on gymnasium/HalfCheetah-v5": "8,112 at 100k on v4 (SimbaV2)",
     "tqc on gymnasium/Hopper-v5": "2,764 at 100k on v4 by CrossQ (SimbaV2)",
-    "mappo on smax/2s3z": "About 0.9 to 1 at 10M (JaxMARL, Mava)",
-    "ippo on overcooked/cramped_room": "About 240 at 5M (JaxMARL)",
 }
 
 
@@ -119,7 +118,7 @@ def measure(preset):
     began = time.monotonic() - seconds
 
     def note_time(labels, point):
-        clock.write_text(str(time.monotonic() - began))
+        write_text(clock, str(time.monotonic() - began))
 
     results = jrl.sweep(algo, env, **options, directory=folder, callback=note_time)
     runs, metric = (results.run(seed=seed) for seed in options["seeds"]), "eval_return"
@@ -128,7 +127,7 @@ def measure(preset):
     if env.name.startswith("smax/"):
         metric = "eval_win_rate"
     (folder / "measured").touch()
-    scores = results.scores(metric).dropna("seed")
+    scores = results.scores(metric)
     return {
         "metric": metric,
         "final": np.round(scores.values[:, -1].astype(float), 3).tolist(),

@@ -8,31 +8,34 @@ import jax
 import jrl.experiments
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.cli.flags import Flag, parse
-from jrl.cli.outputs import check_image_path, check_writable, save_figure
+from jrl.cli.outputs import check_image_path, save_figure
 from jrl.cli.settings_file import flattened
 from jrl.cli.setup import (
     FIRST_FLAGS,
     KEEP_BEST,
     SHARED_FLAGS,
-    STEPS,
     WORDS,
     Line,
     directory_of,
     env_of,
     merged,
     read_line,
-    set_up,
+    read_pair,
 )
 from jrl.cli.user_code import find, instance, is_code
+from jrl.core.files import check_writable
 from jrl.core.inputs import as_path, match_name, unknown_name
 from jrl.envs import names as env_names
 from jrl.experiments import Study
 from jrl.experiments.planning.changes import ENV, changed_algorithm
 from jrl.experiments.stores import studies
+from jrl.experiments.stores.named import Named
 from jrl.training.run import EVALUATIONS
 
 _COMPARE_FLAGS = SHARED_FLAGS | {
-    "steps": Flag(STEPS, "Transitions of each run, or TASK=STEPS for each task.", WORDS),
+    "steps": Flag(
+        None, "Transitions of each run, or TASK=STEPS. By default, each preset's.", WORDS
+    ),
     "metric": Flag("eval_return", "What is compared, or TASK=METRIC for some tasks.", WORDS),
     "references": Flag(None, "What counts as 0 and as 1: TASK=LOW:HIGH", WORDS),
     "evaluations": Flag(EVALUATIONS, "Points in each learning curve.", int),
@@ -50,7 +53,7 @@ _FILE_FLAGS["table"] = Flag(None, "Write the scores to these .tex, .md or .csv f
 
 
 def compare(args: list[str]) -> None:
-    """Compare algorithms on environments: jrl compare dqn ppo CartPole-v1 Acrobot-v1.
+    """Compare algorithms on environments: jrl compare dqn ppo CartPole-v1.
 
     An algorithm has its preset for each environment, if there is one. For other settings, give it
     a table [algorithms.LABEL] in a settings file.
@@ -59,7 +62,7 @@ def compare(args: list[str]) -> None:
     algorithms, sources = line.stored.pop("algorithms", []), tasks_in(line.stored)
     flags = _COMPARE_FLAGS | _FILE_FLAGS | FIRST_FLAGS
     typed = parse(line.args, flags, "jrl compare ALGORITHM ... ENV ...", compare.__doc__ or "")
-    given: dict[str, Any] = {"steps": STEPS} | merged(line.stored, per_task(typed), flags)
+    given: dict[str, Any] = merged(line.stored, per_task(typed), flags)
     names = [name for word in line.names for name in word.split(",") if name]
     algorithms = [name for name in names if _is_algorithm(name)] or algorithms
     sources = [name for name in names if not _is_algorithm(name)] or sources
@@ -74,7 +77,9 @@ def compare(args: list[str]) -> None:
     envs = list(map(env_of, sources))
     if isinstance(algorithms, dict):
         folder = directory_of(line)
-        algorithms = {k: _configured(k, x, sources, folder) for k, x in algorithms.items()}
+        read = {k: _configured(k, x, sources, folder) for k, x in algorithms.items()}
+        algorithms = {k: {t: x.algo for t, x in each.items()} for k, each in read.items()}
+        given.setdefault("steps", {(k, t): x.steps for k in read for t, x in read[k].items()})
     else:
         algorithms = [instance(x) if is_code(x) else x for x in _as_list(algorithms, "algorithms")]
     if "improvement" in images and len(algorithms) < 2:
@@ -121,7 +126,7 @@ def _is_algorithm(name: str) -> bool:
 
 def _configured(
     label: str, table: Any, sources: list[str], folder: Path | None
-) -> dict[str, Algorithm[Any]]:
+) -> dict[str, Named]:
     """Return an entry of `[algorithms]` for each task: a name, or a table of settings."""
     place = f"[algorithms.{label}]"
     stored = flattened(table, place) if isinstance(table, dict) else {"algorithm": table}
@@ -130,8 +135,10 @@ def _configured(
         raise ValueError(f"{place} sets {key}, but all algorithms must meet the same tasks.")
     for source in sources:
         begun = folder and studies.place(folder, label, env_of(source).name)
-        algo, env, _, flags, rest = set_up(name, source, Line([], [], stored), directory=begun)
-        by_task[env.name] = changed_algorithm(algo, env, merged(rest.stored, {}, flags))
+        algo, env, steps, flags, rest = read_pair(name, source, Line([], [], stored), True, begun)
+        by_task[env.name] = Named(
+            changed_algorithm(algo, env, merged(rest.stored, {}, flags)), steps
+        )
     return by_task
 
 

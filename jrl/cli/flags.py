@@ -16,6 +16,7 @@ from tyro.constructors import PrimitiveConstructorSpec
 
 from jrl.cli.lists import split_list
 from jrl.core.fields import plain_type
+from jrl.core.numerals import float_in_file
 from jrl.core.settings import Settings, field_types
 from jrl.envs import Env
 from jrl.envs.registry import keywords
@@ -104,7 +105,7 @@ def _read(name: str, hint: Any, typed: Any) -> Any:
     if hint is str or not str(typed).startswith(("[", "{")):
         return typed
     try:
-        return json.loads(typed)
+        return json.loads(typed, parse_float=float_in_file)
     except json.JSONDecodeError as error:
         raise ValueError(f"--{name} {typed} is not JSON: {error}.") from None
 

@@ -1,12 +1,14 @@
 """Lists and assignments as people type them in a shell."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable
 from typing import Any
 
-# A list has no reason to write a number with a leading zero.
-_THOUSANDS = re.compile(r"(?<![\d.])(0|[1-9]\d{0,2})(,\d{3})*,0\d\d(?![\d.])")
+from jrl.core.numerals import float_in_file
+
+_DIGITS_AND_COMMAS = re.compile(r"(?<![\w.])(?<![eE][+-])\d+(,\d+)+(?![\w.])")
 
 
 def split_list(words: Iterable[str]) -> tuple[str, ...]:
@@ -44,7 +46,7 @@ def _nested(name: str, text: str) -> Any:
     if text.startswith("("):
         text = re.sub(r",\s*\]", "]", text.replace("(", "[").replace(")", "]"))
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=float_in_file)
     except json.JSONDecodeError as error:
         raise ValueError(f"The value {text} of {name} is not JSON: {error}.") from None
 
@@ -63,9 +65,24 @@ def _split_outside_brackets(text: str) -> list[str]:
 
 
 def _unambiguous(text: str) -> str:
-    if found := _THOUSANDS.search(text):
-        raise ValueError(
-            f"{found[0]} could be one number or a list. A comma separates values, so write a "
-            "number without one, as 1000 or 0.001."
-        )
+    for found in _DIGITS_AND_COMMAS.finditer(text):
+        is_bracketed = any(text.count(a, 0, found.start()) for a in "[(")
+        for first, second in itertools.pairwise(found[0].split(",")):
+            # A list has no reason to write a number with a leading zero.
+            has_zero = len(second) > 1 and second.startswith("0")
+            if has_zero or (not is_bracketed and _like_thousands(first, second)):
+                mark = "" if len(second) == 3 and first != "0" else "."
+                raise ValueError(
+                    f"{first},{second} could be one number or a list. Write {first}{mark}{second} "
+                    f"for the number, or [{first},{int(second)}] for the two values."
+                )
     return text
+
+
+def _like_thousands(first: str, second: str) -> bool:
+    """Whether the pair is like 1,500 or 8,192. Lists such as 50,100 and 8,128 are not."""
+    if len(first) > 3 or len(second) != 3 or first == "0":
+        return False
+    left, right, joined = int(first), int(second), int(first + second)
+    are_sizes = left.bit_count() == right.bit_count() == 1
+    return joined.bit_count() == 1 or (right > 10 * left and not are_sizes)

@@ -2,16 +2,13 @@
 
 from typing import Any
 
-from jrl.core.inputs import as_output, as_path, match_name
+from jrl.core.files import Format, check_writable
+from jrl.core.inputs import as_path, match_name
 
 
-def check_writable(path: str) -> None:
-    """Find out before the work, rather than after, whether `path` can be written."""
-    file = as_output(path)
-    existed = file.exists()
-    file.open("ab").close()
-    if not existed:
-        file.unlink(missing_ok=True)
+def check_output(path: str, kind: Format) -> None:
+    """Find out before the work, rather than after, whether `path` can be such a file."""
+    check_writable(kind.checked(path))
 
 
 def check_image_path(path: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jrl.core.inputs import as_path
+from jrl.core.numerals import float_in_file
 from jrl.core.settings import field_types
 from jrl.networks import ModelConfig
 
@@ -12,7 +13,7 @@ from jrl.networks import ModelConfig
 def read_settings(path: str) -> dict[str, Any]:
     """Return the file's settings. `[encoder]` gives the names `encoder.FIELD`, in `[grid]` too."""
     try:
-        content = tomllib.loads(as_path(path).read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(as_path(path).read_text("utf-8-sig"), parse_float=float_in_file)
     except ValueError as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
     settings = flattened(content, path)

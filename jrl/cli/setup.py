@@ -84,6 +84,12 @@ class Setup(NamedTuple):
 def set_up(
     name: str, source: str, line: Line, preset: bool = True, directory: Path | None = None
 ) -> Setup:
+    """Return `read_pair`, with `STEPS` where there is no preset."""
+    setup = read_pair(name, source, line, preset, directory)
+    return setup._replace(steps=setup.steps or STEPS)
+
+
+def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path | None) -> Setup:
     """The env's flags choose the preset, and the preset and encoders give the other flags.
 
     Work in `directory`, which is by default the line's own, takes the preset's place.
@@ -103,7 +109,7 @@ def set_up(
     flags = flags_of(algo)
     for outer, config in configs_of(algo, env).items():
         flags |= flags_of(config, f"{outer}.")
-    return Setup(algo, env, steps or STEPS, flags | env_flags, Line(line.names, args, stored))
+    return Setup(algo, env, steps, flags | env_flags, Line(line.names, args, stored))
 
 
 def directory_of(line: Line) -> Path | None:

@@ -11,12 +11,14 @@ import jrl.training
 from jrl.algorithms import Algorithm
 from jrl.cli.flags import Flag, flags_of_env, parse, split_names
 from jrl.cli.lists import assignments
-from jrl.cli.outputs import check_image_path, check_writable, save_figure
+from jrl.cli.outputs import check_image_path, check_output, save_figure
 from jrl.cli.user_code import find, instance, is_code
-from jrl.core.inputs import as_int, as_path, match_name
+from jrl.core.inputs import as_int, as_path
 from jrl.envs import Env, make
 from jrl.experiments import load_results, load_study, plots
 from jrl.experiments.planning.changes import ENV
+from jrl.experiments.reporting.rendering import GIF
+from jrl.experiments.reporting.tables import CSV
 from jrl.experiments.stores.directory import check_holds_no_more, holds_sweep
 from jrl.experiments.stores.studies import holds_study
 from jrl.storage.exporting import expects
@@ -57,8 +59,7 @@ def render(args: list[str]) -> None:
         "max_steps": Flag(500, "Cut the episode here.", int),
     }
     run, options = _open_run(render, args, flags)
-    match_name(as_path(options["output"]).suffix, [".gif"], "image type")
-    check_writable(options["output"])
+    check_output(options["output"], GIF)
     episode = jrl.experiments.render(
         run,
         key=_key(options),
@@ -81,21 +82,22 @@ def plot(args: list[str]) -> None:
     """Print the summaries of sweeps or of a comparison, and draw their learning curves."""
     flags = {
         "output": Flag("curves.png", "The image to write."),
-        "metric": Flag("eval_return", "What to draw."),
+        "metric": Flag(None, "What to draw: by default eval_return, or a comparison's metric."),
         "sensitivity": Flag(None, "Draw the final score against this grid axis instead."),
         "csv": Flag(None, "Also write the history to this CSV file."),
     }
     paths, options = _read(plot, args, flags, "DIRECTORY ...")
     if not paths or (len(paths) > 1 and (options["sensitivity"] or options["csv"])):
         raise ValueError("plot takes one or more directories, and with --sensitivity or --csv one.")
-    if len(paths) == 1 and holds_study(as_path(paths[0])):
-        return _plot_study(load_study(paths[0]), options, flags)
-    results = {path: load_results(path) for path in paths}
     check_image_path(options["output"])
-    print(*results.values(), sep="\n")
-    first, metric = results[paths[0]], options["metric"]
     if options["csv"]:
-        check_writable(options["csv"])
+        check_output(options["csv"], CSV)
+    if len(paths) == 1 and holds_study(as_path(paths[0])):
+        return _plot_study(load_study(paths[0]), options)
+    results = {path: load_results(path) for path in paths}
+    print(*results.values(), sep="\n")
+    first, metric = results[paths[0]], options["metric"] or "eval_return"
+    if options["csv"]:
         first.to_csv(options["csv"])
     if options["sensitivity"]:
         ax = plots.sensitivity(first, options["sensitivity"], metric)
@@ -104,11 +106,10 @@ def plot(args: list[str]) -> None:
     save_figure(ax, options["output"])
 
 
-def _plot_study(study: Any, options: dict[str, Any], flags: dict[str, Flag]) -> None:
+def _plot_study(study: Any, options: dict[str, Any]) -> None:
     if options["sensitivity"]:
         raise ValueError("--sensitivity needs a sweep with a grid, and not a comparison.")
-    check_image_path(options["output"])
-    if options["metric"] != flags["metric"].default:
+    if options["metric"]:
         study = study.scored_by(options["metric"])
     print(study)
     if options["csv"]:

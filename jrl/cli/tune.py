@@ -8,12 +8,11 @@ import jrl.experiments
 from jrl.cli.compare import per_task, tasks_in
 from jrl.cli.flags import Flag, parse, takes_list
 from jrl.cli.lists import assignments, axis_values
-from jrl.cli.outputs import check_image_path, check_writable, save_figure
+from jrl.cli.outputs import check_image_path, check_output, save_figure
 from jrl.cli.setup import FIRST_FLAGS, SHARED_FLAGS, WORDS, merged, read_line, set_up
 from jrl.cli.train import check_not_varied
-from jrl.core.inputs import as_output
 from jrl.experiments.planning.changes import changed_algorithm
-from jrl.experiments.reporting.tables import as_csv
+from jrl.experiments.reporting.tables import CSV, as_csv
 
 _TUNE_FLAGS = SHARED_FLAGS | {
     "space": Flag(None, "Ranges and choices: learning_rate=1e-4:1e-2:log batch_size=64,128", WORDS),
@@ -64,9 +63,10 @@ def tune(args: list[str]) -> None:
     plot, effects, csv = (given.pop(flag, None) for flag in _FILE_FLAGS)
     options: dict[str, Any] = {"steps": steps}
     options |= {flag: given.pop(flag) for flag in tune_flags if flag in given}
-    for path, check in (plot, check_image_path), (effects, check_image_path), (csv, check_writable):
-        if path is not None:
-            check(path)
+    for path in (path for path in (plot, effects) if path is not None):
+        check_image_path(path)
+    if csv is not None:
+        check_output(csv, CSV)
     envs = [setup.env for setup in setups]
     tuned = jrl.experiments.tune(changed_algorithm(algo, env, given), envs, **options)
     if jax.process_index() == 0:
@@ -75,7 +75,7 @@ def tune(args: list[str]) -> None:
             if path is not None:
                 save_figure(draw(), path)
         if csv is not None:
-            as_csv(tuned.trials.reset_index(), as_output(csv))
+            as_csv(tuned.trials.reset_index(), csv)
             print(f"Wrote {csv}")
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jrl.core.numerals import Doubtful, plain_numeral
+
 
 def match_name(name: Any, known: Iterable[str], kind: str) -> str:
     """Return the member of `known` that is `name` in any letter case, or suggest the nearest."""
@@ -39,18 +41,21 @@ def as_float(value: Any, name: str) -> Any:
         return jnp.asarray(value, jnp.float32)
     if isinstance(value, np.ndarray | jax.Array) and value.ndim > 0:
         return np.asarray(value, np.float32)
+    number = plain_numeral(value, name, whole=False) if isinstance(value, str) else value
     try:
         if not isinstance(value, bool):
-            return float(value)
+            return float(number)
     except (TypeError, ValueError):
         pass
     raise ValueError(f"{name} must be a number, not {value!r}.")
 
 
 def as_int(value: Any, name: str, minimum: int | None = None, limit: int | None = None) -> int:
-    """Return the whole number that `value` spells: 3, `np.int64(3)`, 2e5 or "2e5"."""
+    """Return the whole number that `value` spells: 3, `np.int64(3)`, 2e5, "2e5" or "200k"."""
     if isinstance(value, jax.core.Tracer):
         raise ValueError(f"{name} sets a shape or a loop's length, so it cannot be traced.")
+    if isinstance(value, str | Doubtful):
+        plain_numeral(getattr(value, "text", str(value)), name, whole=True)
     exact = isinstance(value, int | np.integer) and not isinstance(value, bool)
     number = value if exact else as_float(value, name)
     if not exact and (np.ndim(number) > 0 or not math.isfinite(number) or number != int(number)):
@@ -94,13 +99,6 @@ def as_path(path: Any) -> Path:
         raise ValueError(f"A path must be a name or a Path, not {path!r}.")
     # Unlike `Path.expanduser`, this leaves a name such as "~draft" alone.
     return Path(os.path.expanduser(path)).resolve()
-
-
-def as_output(path: Any) -> Path:
-    """Return `as_path(path)` for a file that is to be written, with its folder made."""
-    file = as_path(path)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    return file
 
 
 def is_key(leaf: Any) -> bool:

@@ -30,7 +30,7 @@ def compare(
     algorithms: Any,
     envs: Any,
     *,
-    steps: int | Mapping[str, int] | None = None,
+    steps: int | Mapping[Any, int] | None = None,
     seeds: int | Iterable[int] = 8,
     metric: str | Mapping[str, str] = "eval_return",
     references: Mapping[str, tuple[float, float]] | None = None,
@@ -53,8 +53,8 @@ def compare(
             task, or a name such as `"ppo"`: the task's preset if it has one, or else the defaults.
             Work in `directory` keeps the settings that its name stood for when it began.
         envs: The tasks, as a list of what `jrl.make` accepts or as a dict by label.
-        steps: The transitions of each run: one number, or a dict by task. Left out, every
-            algorithm must be the name of a preset, and has that preset's steps.
+        steps: The transitions of each run: one number, or a dict by task or by `(algorithm, task)`.
+            Left out, every algorithm must be the name of a preset, and has that preset's steps.
         metric: What is compared, with a minus before it if less is better. Or a dict by task.
         references: For any of the tasks, the scores that count as 0 and as 1. For the others they
             are those of random play and of the best evaluation of any run.
@@ -65,7 +65,7 @@ def compare(
     envs = tasks.read_tasks(envs, len(algorithms))
     if (runs := len(algorithms) * len(envs) * len(seeds)) > MAX_RUNS:
         raise ValueError(f"The comparison asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
-    budgets = tasks.for_each(steps, envs, "steps")
+    budgets = _by_pair(steps, algorithms, envs)
     metrics = tasks.for_each(metric, envs, "metric", "eval_return")
     scales = tasks.read_references(references, envs)
     parts: dict[tuple[str, str], Part] = {}
@@ -74,7 +74,7 @@ def compare(
         try:
             algo = tasks.for_each(algorithms[label], envs, "The dict")[task]
             algo, usual = named(algo, envs[task], place) if isinstance(algo, str) else (algo, None)
-            budget = usual if steps is None else budgets[task]
+            budget = usual if steps is None else budgets.get((label, task))
             if budget is None:
                 raise ValueError("only a preset has steps of its own. Pass steps.")
             options = seeds, budget, evaluations, eval_episodes, None, keep_best
@@ -89,6 +89,10 @@ def compare(
             message = f"{part.title} takes {taken:,} steps and not {asked:,}, to end a whole round."
             warnings.warn(message, stacklevel=2)
     stored = folder and studies.stored_in(folder)
+    if folder and stored:
+        for task in envs:
+            first = parts[next(iter(algorithms)), task].design.variants[0]
+            studies.check_task(folder, stored, task, *first)
     record: Record = {"seeds": seeds, "metric": metrics, "references": scales}
     record["settings"] = {x: {t: _settings(parts[x, t].design) for t in envs} for x in algorithms}
 
@@ -105,6 +109,16 @@ def compare(
     results = conduct(list(parts.values()), audience, work)
     warn_about(list(parts.values()), results, "Those runs count as the worst.")
     return Study(record, dict(zip(parts, results, strict=True)))
+
+
+def _by_pair(steps: Any, algorithms: Any, envs: Any) -> dict[tuple[str, str], Any]:
+    if isinstance(steps, Mapping) and all(isinstance(k, tuple) and len(k) == 2 for k in steps):
+        return {
+            (tasks.find(label, algorithms, "algorithm"), tasks.find(task, envs, "task")): each
+            for (label, task), each in steps.items()
+        }
+    by_task = tasks.for_each(steps, envs, "steps")
+    return {(label, task): by_task[task] for label in algorithms for task in envs}
 
 
 def _name(algo: Any) -> str:

@@ -27,7 +27,7 @@ def learning_curves(
 
     envs = dict.fromkeys(each.history.attrs["env"] for each in results.values())
     scores = {name: curves_of(each, metric) for name, each in results.items()}
-    return over_steps(scores, ", ".join(envs), metric, ax)
+    return over_steps(scores, ", ".join(envs), str(next(iter(scores.values())).name), ax)
 
 
 def sensitivity(

@@ -8,7 +8,7 @@ from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_path
 from jrl.experiments.campaign import Audience, Callback, Part, conduct, warn_about
 from jrl.experiments.planning.design import Design
-from jrl.experiments.reporting.results import Results
+from jrl.experiments.reporting.results import Results, play_randomly
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run
 
 
@@ -59,5 +59,6 @@ def sweep(
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
     part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {})
     results = conduct([part], audience, lambda campaign: campaign.finish(part.title))
-    warn_about([part], results, "Statistics and plots leave those runs out.")
+    play_randomly(results[0], part.design.episodes, folder)
+    warn_about([part], results, "Those runs count as the worst.")
     return results[0]

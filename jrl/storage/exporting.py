@@ -5,13 +5,16 @@ from typing import Any
 
 import jax
 
+from jrl.core.files import Format, replacing
 from jrl.core.identity import name_of
-from jrl.core.inputs import as_output, strong_types
+from jrl.core.inputs import strong_types
 from jrl.core.settings import field_types
 from jrl.envs.env import wrappers_of
 from jrl.spaces import zeros
 from jrl.spaces.readings import sizes_of
 from jrl.training.run import Run, check_single
+
+POLICY = Format("a program of jax.export", (".jax", ".bin", ".jaxexport", ".policy"))
 
 
 def export(path: str | Path, run: Run) -> None:
@@ -21,6 +24,7 @@ def export(path: str | Path, run: Run) -> None:
     TPU. A policy with memory is `call(obs, carry) -> (action, carry)`, from a carry of zeros.
     The program's `fun_name` says which env and wrappers its observations must come from.
     """
+    file = POLICY.checked(path)
     check_single(run)
     algo, state = strong_types(run.algo), jax.device_get(run.state)
 
@@ -40,7 +44,8 @@ def export(path: str | Path, run: Run) -> None:
     batched.__name__ = expects(run)
     exporter = jax.export.export(jax.jit(batched), platforms=("cpu", "cuda", "rocm", "tpu"))
     program = exporter(obs) if carry is None else exporter(obs, carry)
-    as_output(path).write_bytes(program.serialize())
+    with replacing(file) as draft:
+        draft.write_bytes(program.serialize())
 
 
 def expects(run: Run) -> str:

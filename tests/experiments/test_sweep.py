@@ -103,7 +103,8 @@ def test_a_seed_that_diverges_is_named_and_the_others_finish():
     names = [f"seed={seed}" for seed in np.flatnonzero(met)]
     assert 0 < len(names) < 12
     row = results.summary().iloc[0]
-    assert (row["diverged"], row["seeds"], row["iqm"]) == (", ".join(names), 12 - len(names), 1)
+    assert (row["diverged"], row["seeds"]) == (", ".join(names), 12)
+    assert ((results.scores()[:, -1] < 1) == met).all()
 
 
 def test_ctrl_c_stops_every_worker(monkeypatch, request):

@@ -96,7 +96,8 @@ def records(path):
 def test_tensorboard_gets_a_run_for_each_seed_with_its_settings(tmp_path):
     scripted(grid={"rate": {"a/b": 0.01, "fast": 0.1}}, tensorboard=tmp_path / "my logs")
     runs = {x.parent.name: x for x in tmp_path.glob("my logs/*/*")}
-    assert set(runs) == {f"rate={x},seed={seed}" for x in ("a_b", "fast") for seed in (0, 1)}
+    names = {name.partition(" ")[0] for name in runs}
+    assert names == {f"rate={x},seed={seed}" for x in ("a_b", "fast") for seed in (0, 1)}
     values = [(x.step, v) for x in records(runs["rate=fast,seed=1"]) for v in x.summary.value]
     returns = {step: x.simple_value for step, x in values if x.tag == "eval_return"}
     assert returns == pytest.approx({20: 0.2, 40: 0.4, 60: 0.6, 80: 0.8})

@@ -10,6 +10,11 @@ from jrl.algorithms import Algorithm
 from jrl.core.inputs import match_name
 from jrl.envs import Env
 from jrl.training import stages
+from jrl.training.players import seat
+from jrl.training.scoring import _metrics
+
+# Enough for a sum that can vary to do so.
+_EPISODES = 32
 
 
 class Criterion(NamedTuple):
@@ -28,9 +33,11 @@ class Criterion(NamedTuple):
 
     @classmethod
     def read(cls, text: Any, algo: Algorithm[Any], env: Env) -> Self:
-        """Like `of`, for one of the metrics that this pair has."""
+        """Like `of`, for one of the metrics that this pair has and that can rank its runs."""
         (name, sign), kind = cls.of(text), f"metric of {type(algo).__name__} on {env.name}"
-        return cls(match_name(name, metrics_of(algo, env), kind), sign)
+        name = match_name(name, metrics_of(algo, env), kind)
+        _check_ranks(name, env)
+        return cls(name, sign)
 
     def merit(self, history: dict[str, Any]) -> Any:
         """Return a number for each point that is higher if it is better, and -inf if it is void."""
@@ -49,3 +56,28 @@ def metrics_of(algo: Algorithm[Any], env: Env) -> list[str]:
     episodes = (k.removeprefix("train_") for k in loop.tally.totals if k.startswith("train_"))
     groups = (f"return_{group}" for group in env.spec.groups)
     return [*(f"eval_{name}" for name in (*episodes, *groups)), *loop.tally.totals]
+
+
+def _check_ranks(metric: str, env: Env) -> None:
+    """Refuse a sum of returns in which one agent's gain is another's loss."""
+    groups = list(env.spec.groups)
+    sums = {"eval_return": groups, "train_return": groups}
+    sums |= {f"eval_return_{group}": [group] for group in groups}
+    is_traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(env))
+    if not groups or env.spec.cooperative or metric not in sums or is_traced:
+        return
+    with jax.core.eval_context():  # `evolve` may be under `jit`.
+        played = _metrics(*seat("random", env, False), jax.random.key(0), _EPISODES)
+        returns = jax.device_get(played["return"])
+
+    def cancels(among: list[str]) -> bool:
+        each = np.concatenate([returns[group] for group in among], axis=1)
+        return bool(np.ptp(each.sum(axis=1)) < 1e-4 * np.ptp(each))
+
+    if cancels(sums[metric]):
+        others = [f"eval_return_{group}" for group in groups if not cancels([group])]
+        way_out = " or ".join(others) or "one that jrl.wrappers.track gathers"
+        raise ValueError(
+            f"{metric} cannot rank runs on {env.name}, where the agents' returns always have the "
+            f"same sum. Name another metric: {way_out}."
+        )

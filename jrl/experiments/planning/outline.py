@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jrl.experiments.planning.changes import ENV
 from jrl.experiments.planning.labels import Labels, caption, spell
 
 RunId = tuple[int, int]
@@ -60,6 +61,16 @@ class Outline:
         """Return the number of a point's variant, or those of an array of points."""
         number = self._number(self.places(point), self.grid.keys() - self.floats.keys())
         return number + np.zeros_like(point) if np.ndim(point) else number
+
+    def task(self, point: Any) -> np.ndarray:
+        """Return the first point with the same env, for a point or an array of points."""
+        if self.trials:
+            of_env = [labels for name, labels in self.trials.items() if name.startswith(ENV)]
+            envs = [tuple(labels[trial] for labels in of_env) for trial in range(self.size)]
+            firsts: dict[Any, int] = {}
+            return np.array([firsts.setdefault(x, trial) for trial, x in enumerate(envs)])[point]
+        places = {name: x for name, x in self.places(point).items() if name.startswith(ENV)}
+        return np.asarray(self.point(places) + np.zeros_like(point))
 
     def labels(self, point: int) -> dict[str, Any]:
         return {name: self.grid[name][place] for name, place in self.places(point).items()}

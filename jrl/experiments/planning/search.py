@@ -82,6 +82,8 @@ class Sampler:
             self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._space = {name: self._distribution(each) for name, each in space.items()}
         self._asked: list[Any] = []
+        self._waiting: list[tuple[Any, Trial]] = []
+        self._lowest_complete, self._merits = math.inf, list[float]()
 
     def ask(self, count: int) -> list[dict[str, Any]]:
         """Return the params of the next batch."""
@@ -98,13 +100,31 @@ class Sampler:
                     self._tell(asked, state=states.FAIL)
                     self._study.enqueue_trial(trial.params)
                     asked = self._study.ask(self._space)
+                self._waiting.append((asked, trial))
+                if trial.state in (COMPLETE, STOPPED) and math.isfinite(merit(trial, -1)):
+                    self._merits.append(merit(trial, -1))
                 if trial.state == COMPLETE:
-                    self._tell(asked, values=merit(trial, -1))
+                    self._lowest_complete = min(self._lowest_complete, merit(trial, -1))
+            is_tpe = isinstance(self._study.sampler, self._optuna.samplers.TPESampler)
+            # A failure can be given a score only once there is one to be worse than.
+            while self._waiting and (is_tpe or self._merits):
+                asked, trial = self._waiting.pop(0)
+                if trial.state == COMPLETE or not is_tpe:
+                    self._tell(asked, values=self._value(trial, merit))
                     continue
-                # Samplers rank a pruned trial below all complete ones, by how far it came.
+                # TPE ranks a pruned trial below all complete ones, by how far it came.
                 if trial.state == STOPPED:
                     asked.report(merit(trial, -1), trial.evaluations)
                 self._tell(asked, state=states.PRUNED)
+
+    def _value(self, trial: Trial, merit: Merit) -> float:
+        """GP, CMA-ES and the rest skip pruned trials, and would try a bad region again."""
+        if trial.state == COMPLETE:
+            return merit(trial, -1)
+        if trial.state == STOPPED and math.isfinite(merit(trial, -1)):
+            return min(merit(trial, -1), self._lowest_complete)
+        low, high = min(self._merits), max(self._merits)
+        return low - 0.1 * (high - low or abs(low) or 1)
 
     def _tell(self, asked: Any, **outcome: Any) -> None:
         try:

@@ -93,6 +93,11 @@ def random_play(env: Env, episodes: int) -> dict[str, float]:
     return {f"eval_{name}": float(np.mean(x)) for name, x in scores.items()}
 
 
+def chance_of(random: Mapping[str, float], metric: str) -> float:
+    """Return what `random_play` scored in `metric`, or NaN if it has no such thing."""
+    return random.get(re.sub("^train_", "eval_", metric), np.nan)
+
+
 def scale(seen: Any, random: Mapping[str, float], metric: str, sign: int) -> tuple[float, float]:
     """Return what counts as 0 and as 1: random play, and the best that was `seen`.
 
@@ -100,7 +105,7 @@ def scale(seen: Any, random: Mapping[str, float], metric: str, sign: int) -> tup
     """
     merits = sign * np.ravel(seen).astype(float)
     merits = merits[np.isfinite(merits)]
-    chance = sign * random.get(re.sub("^train_", "eval_", metric), np.nan)
+    chance = sign * chance_of(random, metric)
     if not merits.size:
         merits = np.nan_to_num([chance])
     low = chance if merits.max() > chance else merits.min()

@@ -10,6 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jrl.experiments.planning.outline import Outline, RunId
+from jrl.experiments.reporting import failures
 
 Points = dict[RunId, dict[str, Any]]
 
@@ -60,6 +61,7 @@ class Lines(Meter):
     def __init__(self, title: str, runs: int, done: int, total: int) -> None:
         super().__init__(title, runs, done, total)
         self._began = time.monotonic()
+        self._worst: dict[tuple[str, str], float] = {}
         self._print(title, f"{runs:,} run" + "s" * (runs != 1))
 
     def update(self, transitions: int, title: str, outline: Outline, points: Points) -> None:
@@ -70,8 +72,17 @@ class Lines(Meter):
             names = sorted(
                 (k for k in first if k.startswith(("eval_", "train_"))), key=_returns_first
             )
-            means = (f"{k} {np.mean([x[k] for x in points.values()]):.4g}" for k in names)
+            means = [f"{name} {self._mean(title, name, points):.4g}" for name in names]
+            if diverged := sum(point["diverged"] for point in points.values()):
+                means.append(f"{diverged:,} diverged")
             self._print(title, f"{who} at step {first['step']:,}: {', '.join(means)}")
+
+    def _mean(self, title: str, name: str, points: Points) -> float:
+        """A run that diverged counts as the worst that the sweep has shown so far."""
+        sound = [point[name] for point in points.values() if not point["diverged"]]
+        worst = failures.worst([sound, self._worst.get((title, name), np.nan)], 1)
+        self._worst[title, name] = worst
+        return float(np.mean(sound + [worst] * (len(points) - len(sound))))
 
     def _print(self, title: str, text: str) -> None:
         counts = "/".join(map(tqdm.format_sizeof, (self.done, self.total)))

@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array
 from PIL import Image
 
-from jrl.core.inputs import as_int, as_key, as_output
+from jrl.core.files import Format, replacing
+from jrl.core.inputs import as_int, as_key
 from jrl.envs import Env
 from jrl.envs.drawing import draw
 from jrl.envs.env import is_on_host
@@ -22,6 +23,7 @@ from jrl.training.host.playing import pictures_of
 from jrl.training.players import Player, policy_of_seats, seat
 
 FRAME_MILLISECONDS = 80
+GIF = Format("a GIF", (".gif",))
 
 
 class Episode:
@@ -36,7 +38,8 @@ class Episode:
 
     def save(self, path: str | Path) -> None:
         """Write the episode as a GIF."""
-        as_output(path).write_bytes(self._gif())
+        with replacing(GIF.checked(path)) as draft:
+            draft.write_bytes(self._gif())
 
     def _gif(self) -> bytes:
         file, (first, *rest) = io.BytesIO(), map(Image.fromarray, self.frames)

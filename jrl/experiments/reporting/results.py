@@ -1,5 +1,6 @@
 """What a sweep returns."""
 
+import copy
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -8,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jrl.core.inputs import as_int, as_output, as_path, match_name
+from jrl.core.inputs import as_int, as_path, match_name
+from jrl.experiments.planning import tasks
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.grid import Point
 from jrl.experiments.planning.labels import find_label
 from jrl.experiments.planning.outline import Outline, RunId
-from jrl.experiments.reporting import tables
+from jrl.experiments.reporting import failures, tables
 from jrl.experiments.reporting.words import rounded
 from jrl.experiments.statistics import iqm, iqm_interval
+from jrl.experiments.stores import baselines
 from jrl.experiments.stores import directory as directories
 from jrl.experiments.stores.record import Record, outline_of
 from jrl.experiments.stores.store import Progress, Store
@@ -44,6 +47,8 @@ class Results:
         self._histories = {run: each.history for run, each in progress.items()}
         self._starts = {run: each.start for run, each in progress.items() if each.start}
         self._keep_best = keep_best
+        self._random: baselines.Baselines = {}
+        self._worst_of_study: Callable[[Criterion], float] | None = None
 
     @functools.cached_property
     def history(self) -> "xr.Dataset":
@@ -56,14 +61,18 @@ class Results:
         return [self._outline.name(run) for run in self._diverged_runs()]
 
     def scores(self, metric: str = "eval_return") -> "xr.DataArray":
-        """Return `(*grid, seed, step)` of one metric, with NaN for the runs that diverged."""
-        values = self.history[match_name(metric, map(str, self.history), "metric")]
-        return values.where(~self.history["diverged"].isel(step=-1, drop=True))
+        """Return `(*grid, seed, step)` of one metric, with NaN where a run has not got to.
+
+        A run that diverged, or whose metric ends as NaN, has failed. From then on it scores as
+        random play does, or as the worst evaluation on its env if that is lower. A minus before
+        the metric says that less is better, as it is for a loss. `history` has what was measured.
+        """
+        return self._counted(metric, from_start=False)
 
     def summary(self, metric: str = "eval_return") -> "pd.DataFrame":
         """Return the final interquartile mean over seeds and its 95% interval, per grid point.
 
-        Runs that diverged are named in the last column, and left out of the others.
+        Runs that failed count as in `scores`. The last column names those that diverged.
         """
         from jrl.experiments.reporting.frames import Frame
 
@@ -105,11 +114,34 @@ class Results:
 
     def to_csv(self, path: str | Path) -> None:
         """Write the history, with a row for each run and evaluation."""
-        tables.write_csv(self.history, as_output(path))
+        tables.write_csv(self.history, path)
 
     def to_netcdf(self, path: str | Path) -> None:
         """Write the history, for `xarray.open_dataset`."""
-        tables.write_netcdf(self.history, as_output(path))
+        tables.write_netcdf(self.history, path)
+
+    def _counted(self, text: str, from_start: bool) -> "xr.DataArray":
+        name, sign = Criterion.of(text)
+        name = match_name(name, map(str, self.history), "metric")
+        criterion = Criterion(name, -1 if name.endswith("loss") else sign)
+        values = with_start(self, self.history[name])
+        failed = failures.failed(self.history, values)
+        if failed.any():
+            worst = self._worst(criterion, np.where(failed, np.nan, values))
+            values = values.copy(data=np.where(failed, worst[..., None, None], values))
+        count = self.history.sizes["step"]
+        return values if from_start else self.history[name].copy(data=values.values[..., -count:])
+
+    def _worst(self, criterion: Criterion, seen: np.ndarray) -> np.ndarray:
+        """Return what a failed run scores at each grid point."""
+        if self._worst_of_study is not None:
+            return np.array(self._worst_of_study(criterion))
+        (metric, sign), task_at = criterion, self._outline.task(tables.points_of(self._outline))
+        worst = np.empty(task_at.shape)
+        for task in np.unique(task_at).tolist():
+            chance = tasks.chance_of(self._random.get(task, {}), metric)
+            worst[task_at == task] = failures.worst([seen[task_at == task], chance], sign)
+        return worst
 
     def _find(self, seed: Any, labels: dict[str, Any]) -> tuple[Job, list[int]]:
         """Return a run's job, and the transitions done at each of its evaluations."""
@@ -138,8 +170,24 @@ class Results:
 
 def curves_of(results: Results, metric: str) -> "xr.DataArray":
     """Return `results.scores(metric)`, from step 0 if the untrained policies were scored."""
-    scores = results.scores(metric).drop_vars("transitions", errors="ignore")
-    return with_start(results, scores).where(scores.notnull().any("step"))
+    return results._counted(metric, from_start=True).drop_vars("transitions", errors="ignore")
+
+
+def play_randomly(results: Results, episodes: int, directory: Path | None) -> None:
+    """Find what random play scores wherever runs diverged, and keep that with the sweep."""
+    points = np.array([point for point, _ in results._diverged_runs()], int)
+    results._random = known = baselines.read(directory)
+    if new := sorted(set(results._outline.task(points).tolist()) - known.keys()):
+        known |= {task: tasks.random_play(results._settings(task).env, episodes) for task in new}
+        if directory is not None:
+            baselines.write(directory, known)
+
+
+def within_study(results: Results, worst: Callable[[Criterion], float]) -> Results:
+    """Return the same runs, of which those that failed score what their study gives them."""
+    results = copy.copy(results)
+    results._worst_of_study = worst
+    return results
 
 
 def with_start(results: Results, values: "xr.DataArray") -> "xr.DataArray":
@@ -162,7 +210,9 @@ def load_results(directory: str | Path, **own: Any) -> Results:
     stored, store = directories.read(as_path(directory))
     settings = functools.partial(_rebuild, stored, own)
     best = stored["keep_best"] and Criterion.of(stored["keep_best"])
-    return Results(outline_of(stored), store.progress, store, settings, best)
+    results = Results(outline_of(stored), store.progress, store, settings, best)
+    results._random = baselines.read(as_path(directory))
+    return results
 
 
 def _rebuild(stored: Record, own: dict[str, Any], point: int) -> Point:

@@ -18,15 +18,17 @@ Curves = Mapping[str, Mapping[str, xr.DataArray]]
 
 
 def curves(raw: Curves, normalized: Curves, metrics: Mapping[str, str]) -> Figure:
-    """Draw a panel for each task, and one over all if there are several."""
-    count = len(raw) + (len(raw) > 1)
+    """Draw a panel for each task, and one over those in `normalized` if they are several."""
+    count, lines = len(raw) + (len(normalized) > 1), dict[str, Any]()
     figure, axes = style.panels(count, (3.2, 2.6) if count > 1 else (5.2, 3.9), 2 + (count != 4))
     for ax, (task, runs) in zip(axes, raw.items(), strict=False):
-        lines = {name: draw(ax, Curve.of(name, x.step, x)) for name, x in runs.items()}
+        lines |= {name: draw(ax, Curve.of(name, x.step, x)) for name, x in runs.items()}
         style.dress(ax, task, STEPS, words.heading(metrics[task]))
         style.count_steps(ax)
-    if len(raw) > 1:
-        _over_all(axes[-1], normalized)
+    if len(normalized) > 1:
+        _over_all(
+            axes[-1], normalized, "All tasks" if len(normalized) == len(raw) else "Shared tasks"
+        )
     seeds = len(next(iter(runs.values())))
     style.add_legend(figure, lines, basis(seeds))
     return figure
@@ -66,7 +68,7 @@ def improvement(chances: pd.DataFrame, algorithms: list[str]) -> Figure:
     return figure
 
 
-def _over_all(ax: Axes, normalized: Curves) -> None:
+def _over_all(ax: Axes, normalized: Curves, title: str) -> None:
     """Tasks may have budgets of their own, so their curves meet by the share that is done."""
     everything = [x for runs in normalized.values() for x in runs.values()]
     budgets = [x.step.values[-1] for x in everything]
@@ -81,9 +83,7 @@ def _over_all(ax: Axes, normalized: Curves) -> None:
     for name in next(iter(normalized.values())):
         scores = np.stack([at_shares(runs[name]) for runs in normalized.values()], axis=1)
         draw(ax, Curve.of(name, shares * (min(budgets) if alike else 1), scores))
-    style.dress(
-        ax, "All tasks", STEPS if alike else "Share of each task's steps", "Normalised score"
-    )
+    style.dress(ax, title, STEPS if alike else "Share of each task's steps", "Normalised score")
     style.count_steps(ax) if alike else ax.set_xlim(left=0)
 
 

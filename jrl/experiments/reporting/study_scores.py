@@ -9,6 +9,7 @@ import numpy as np
 from jrl.core.inputs import match_name
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.criterion import Criterion
+from jrl.experiments.reporting import failures
 from jrl.experiments.reporting.results import Results, with_start
 from jrl.experiments.stores.record import Record
 
@@ -44,40 +45,80 @@ class Scores:
         return {task: Criterion.of(text) for task, text in self._record["metric"].items()}
 
     @functools.cached_property
-    def finished(self) -> list[int]:
-        def of(results: Results) -> set[int]:
-            last = results.history.isel(step=-1)
-            return set(last.seed.values[(last["eval_return"].notnull() | last["diverged"]).values])
+    def seeds(self) -> dict[tuple[str, str], list[int]]:
+        """Equally many seeds for each sweep that has finished any: the same, if they can be."""
 
-        everywhere = set.intersection(*map(of, self._results.values()))
-        return [seed for seed in self._record["seeds"] if seed in everywhere]
+        def of(results: Results) -> list[int]:
+            done = set(results.history.seed.values[failures.finished(results.history).values])
+            return [seed for seed in self._record["seeds"] if seed in done]
+
+        own = {pair: seeds for pair, each in self._results.items() if (seeds := of(each))}
+        shared = set(self._record["seeds"]).intersection(*own.values())
+        if shared:
+            return {pair: [seed for seed in seeds if seed in shared] for pair, seeds in own.items()}
+        return {pair: seeds[: min(map(len, own.values()))] for pair, seeds in own.items()}
 
     @property
-    def seeds(self) -> list[int]:
-        if not self.finished:
-            raise ValueError("No seed has finished in every sweep. Call compare again to go on.")
-        return self.finished
+    def count(self) -> int:
+        """The number of seeds of each sweep."""
+        if not self.seeds:
+            raise ValueError("No seed has finished in any sweep. Call compare again to go on.")
+        return len(next(iter(self.seeds.values())))
 
-    def raw(self, algorithm: str, task: str) -> tuple["xr.DataArray", np.ndarray]:
+    @functools.cached_property
+    def algorithms(self) -> list[str]:
+        """Those that have finished a seed on any task."""
+        return [x for x in self._record["settings"] if any(x == first for first, _ in self.seeds)]
+
+    @functools.cached_property
+    def shared(self) -> list[str]:
+        """The tasks on which all of `algorithms` have."""
+        return [t for t in self._record["random"] if self.count and self.on(t) == self.algorithms]
+
+    def on(self, task: str) -> list[str]:
+        """Return the algorithms that have finished a seed on `task`."""
+        return [algorithm for algorithm in self.algorithms if (algorithm, task) in self.seeds]
+
+    def final(self) -> dict[str, np.ndarray]:
+        """Return each algorithm's normalised final scores `[runs, shared tasks]`."""
+        if not self.shared:
+            raise ValueError(
+                "No task has runs of every algorithm, so only by_task and plot can show them. "
+                "Call compare with all of them on the same tasks."
+            )
+        return {
+            x: np.stack([self.curves(x, task, True).values[:, -1] for task in self.shared], axis=1)
+            for x in self.algorithms
+        }
+
+    def raw(self, algorithm: str, task: str, metric: str = "") -> tuple["xr.DataArray", np.ndarray]:
         """Return the metric `(seed, step)`, NaN where a run had failed, and those places."""
-        results = self._results[algorithm, task]
+        results, seeds = self._results[algorithm, task], self.seeds[algorithm, task]
         kind = f"metric of {algorithm} on {task}"
-        metric = match_name(self.criteria[task].metric, map(str, results.history), kind)
-        values = with_start(results, results.history[metric]).sel(seed=self.seeds)
-        diverged = results.history["diverged"].reindex_like(values, fill_value=False).values
-        failed = diverged | (~np.isfinite(values) & (values.step == values.step[-1])).values
+        metric = match_name(metric or self.criteria[task].metric, map(str, results.history), kind)
+        values = with_start(results, results.history[metric]).sel(seed=seeds)
+        failed = failures.failed(results.history.sel(seed=seeds), values)
         return values.where(~failed), failed
 
-    def _seen(self, task: str) -> np.ndarray:
-        seen = np.concatenate(
-            [self.raw(x, task)[0].values.ravel() for x in self._record["settings"]]
+    def worst(self, task: str, criterion: Criterion) -> float:
+        """Return what a failed run scores on `task`."""
+        metric, sign = criterion
+        if metric.lower() == self.criteria[task].metric.lower():
+            low, high = self.references[task]
+            return failures.worst([self._seen(task), low], high - low)
+        chance = tasks.chance_of(self._record["random"][task], metric)
+        return failures.worst([self._seen(task, metric), chance], sign)
+
+    def _seen(self, task: str, metric: str = "") -> np.ndarray:
+        having = (
+            x for x in self.on(task) if not metric or metric in self._results[x, task].history
         )
+        seen = np.concatenate([[], *(self.raw(x, task, metric)[0].values.ravel() for x in having)])
         return seen[np.isfinite(seen)]
 
     def curves(self, algorithm: str, task: str, normalized: bool) -> "xr.DataArray":
         (values, failed), (low, high) = self.raw(algorithm, task), self.references[task]
         values = values.astype(float)
         if failed.any():
-            worst = min if high > low else max
-            values = values.where(~failed, worst([low, *self._seen(task).tolist()]))
+            values = values.where(~failed, self.worst(task, self.criteria[task]))
         return (values - low) / (high - low) if normalized else values

@@ -12,34 +12,53 @@ if TYPE_CHECKING:
 AGGREGATES = "iqm", "mean", "median", "optimality_gap"
 
 
-def scores(by_task: "pd.DataFrame", summary: "pd.DataFrame", signs: Mapping[str, int]) -> Table:
-    """Return a row for each task and each aggregate, with the best of a row in bold."""
+def scores(
+    by_task: "pd.DataFrame",
+    summary: "pd.DataFrame | None",
+    signs: Mapping[str, int],
+    failed: Mapping[str, int],
+    steps: Mapping[tuple[str, str], int],
+) -> Table:
+    """Return a row for each task and each aggregate, with the best of a row in bold.
 
-    def row(label: str, estimates: Any, sign: int) -> list[Any]:
-        best = max(sign * value for value, _, _ in estimates)
-        several = len(estimates) > 1
-        return [label, *(Estimate(*x, bold=several and sign * x[0] == best) for x in estimates)]  # type: ignore[misc]
+    `failed` is by algorithm, and `steps` by algorithm and task. Unequal steps get a row too.
+    """
 
-    of_tasks = [row(task, by_task.loc[task].values, sign) for task, sign in signs.items()]
-    over_all = [
-        row(
-            f"Normalised {words(name)}",
-            summary[_with_ends(name)].values,
-            -1 if "gap" in name else 1,
-        )
-        for name in AGGREGATES
-    ]
-    failed = [["Runs that failed", *map(str, summary["failed"])]] if summary["failed"].any() else []
-    return Table(["Task", *summary.index], [of_tasks, over_all, failed])
+    def row(label: str, estimates: "pd.DataFrame", sign: int) -> list[Any]:
+        best, several = (sign * estimates.iloc[:, 0]).max(), len(estimates) > 1
+        cells = {
+            name: Estimate(value, low, high, several and sign * value == best)
+            for name, value, low, high in estimates.itertuples()
+        }
+        return [label, *(cells.get(algorithm, "") for algorithm in failed)]
+
+    of_tasks, over_all, notes, shared = [], [], [], []
+    for task in by_task.index.unique("task"):
+        of_tasks.append(row(task, by_task.loc[task], signs[task]))
+        taken = {x: steps[x, task] for x in failed if (x, task) in steps}
+        shared += [task] * (len(taken) == len(failed))
+        if max(taken.values()) > 1.1 * min(taken.values()):
+            notes.append(
+                [f"Steps on {task}", *(f"{taken[x]:,}" if x in taken else "" for x in failed)]
+            )
+    scope = "" if len(shared) == len(of_tasks) else f" on {', '.join(shared)}"
+    if summary is not None:
+        over_all = [
+            row(f"Normalised {words(x)}{scope}", summary[_with_ends(x)], -1 if "gap" in x else 1)
+            for x in AGGREGATES
+        ]
+    if any(failed.values()):
+        notes.append(["Runs that failed", *map(str, failed.values())])
+    return Table(["Task", *failed], [of_tasks, over_all, notes])
 
 
-def estimates(by_task: "pd.DataFrame", summary: "pd.DataFrame") -> "pd.DataFrame":
+def estimates(by_task: "pd.DataFrame", summary: "pd.DataFrame | None") -> "pd.DataFrame":
     """Return the numbers of `scores`, one estimate to a row."""
     import pandas as pd
 
     rows = [[task, algorithm, "iqm", *x] for (task, algorithm), *x in by_task.itertuples()]
     for name in AGGREGATES:
-        each = summary[_with_ends(name)].itertuples()
+        each = () if summary is None else summary[_with_ends(name)].itertuples()
         rows += [["", algorithm, f"normalized_{name}", *x] for algorithm, *x in each]
     columns = "task", "algorithm", "statistic", "value", "ci_low", "ci_high"
     return pd.DataFrame(rows, columns=columns)
@@ -68,14 +87,15 @@ def differences(known: Mapping[str, Mapping[str, Any]], tasks: list[str]) -> lis
 
     A setting that only some algorithms have is left out where all of those have it at its default.
     """
-    names = dict.fromkeys(name for each in known.values() for t in tasks for name in each[t])
+    names = dict.fromkeys(name for each in known.values() for own in each.values() for name in own)
 
     def row(name: str, task: str) -> tuple[Any, ...] | None:
-        held = [each[task][name] for each in known.values() if name in each[task]]
+        met = [each[task] for each in known.values() if task in each]
+        held = [each[name] for each in met if name in each]
         is_alike = len({value for value, _ in held}) < 2
-        if is_alike and (len(held) == len(known) or all(is_default for _, is_default in held)):
+        if is_alike and (len(held) == len(met) or all(is_default for _, is_default in held)):
             return None
-        return tuple(each[task].get(name, [""])[0] for each in known.values())
+        return tuple(each.get(task, {}).get(name, [""])[0] for each in known.values())
 
     rows = []
     for name in names:

@@ -1,5 +1,6 @@
 """How every figure looks: fit for a paper, in colour or in grey."""
 
+import os
 import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,6 +9,8 @@ import matplotlib
 from matplotlib import pyplot, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from jrl.core.files import replacing
 
 # Okabe and Ito's colours, dark and light in turn. Dashes and markers tell them apart in grey.
 _COLOURS = "#0072B2", "#E69F00", "#000000", "#56B4E9", "#D55E00", "#009E73", "#CC79A7"
@@ -20,9 +23,15 @@ _labels: weakref.WeakKeyDictionary[Any, dict[str, int]] = weakref.WeakKeyDiction
 class PaperFigure(Figure):
     """Its files embed TrueType fonts, since publishers refuse Matplotlib's usual Type 3."""
 
-    def savefig(self, *args: Any, **options: Any) -> None:
+    def savefig(self, fname: Any, **options: Any) -> None:
         with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
-            super().savefig(*args, **options)
+            if not isinstance(fname, str | os.PathLike):
+                return super().savefig(fname, **options)
+            if not (options.get("format") or os.path.splitext(fname)[1][1:]):
+                # Matplotlib would add this suffix to the draft's name.
+                fname = f"{os.fspath(fname).rstrip('.')}.{self.canvas.get_default_filetype()}"
+            with replacing(fname) as draft:
+                return super().savefig(draft, **options)
 
 
 def panels(count: int, size: tuple[float, float], columns: int = 3) -> tuple[Figure, list[Axes]]:

@@ -5,11 +5,12 @@ xarray and pandas are imported on first use, since they would add a third to `im
 
 import csv
 from collections.abc import Mapping
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jrl.core.files import Format, replacing
 from jrl.experiments.planning.outline import Outline, RunId
 from jrl.experiments.planning.trials import TRIAL
 from jrl.experiments.stores.store import History
@@ -17,6 +18,12 @@ from jrl.experiments.stores.store import History
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+# pandas compresses by the suffix.
+CSV = Format("a CSV table", (".csv", ".txt", ".gz", ".bz2", ".xz"))
+NETCDF = Format("netCDF 3", (".nc", ".nc3", ".cdf", ".netcdf"))
+LATEX = Format("LaTeX", (".tex", ".txt"))
+MARKDOWN = Format("Markdown", (".md", ".markdown", ".txt"))
 
 
 def as_dataset(outline: Outline, histories: Mapping[RunId, History]) -> "xr.Dataset":
@@ -52,12 +59,12 @@ def points_of(outline: Outline) -> np.ndarray:
     return np.asarray(outline.point(dict(zip(outline.grid, places, strict=True))))
 
 
-def write_csv(history: "xr.Dataset", path: Path) -> None:
+def write_csv(history: "xr.Dataset", path: Any) -> None:
     """Write one row for each run and evaluation."""
     as_csv(history.to_dataframe(list(history["diverged"].dims)).reset_index(), path)
 
 
-def as_csv(table: "pd.DataFrame", path: Path | None = None) -> Any:
+def as_csv(table: "pd.DataFrame", path: Any = None) -> Any:
     """Write or return the columns of `table`, in which text stays text."""
 
     def as_text(value: Any) -> Any:
@@ -68,12 +75,17 @@ def as_csv(table: "pd.DataFrame", path: Path | None = None) -> Any:
     table = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].map(as_text)
-    return table.rename(columns=as_text).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+    write = partial(table.rename(columns=as_text).to_csv, index=False, quoting=csv.QUOTE_NONNUMERIC)
+    if path is None:
+        return write()
+    with replacing(CSV.checked(path)) as draft:
+        return write(draft)
 
 
-def write_netcdf(history: "xr.Dataset", path: Path) -> None:
+def write_netcdf(history: "xr.Dataset", path: Any) -> None:
     """Write netCDF 3, which SciPy can do without a further package."""
     # That version has no 64-bit integers.
     large = [name for name, x in history.coords.items() if x.dtype.kind == "i" and x.max() >= 2**31]
     history = history.assign_coords({name: history[name].astype(float) for name in large})
-    history.to_netcdf(path, engine="scipy")
+    with replacing(NETCDF.checked(path)) as draft:
+        history.to_netcdf(draft, engine="scipy")

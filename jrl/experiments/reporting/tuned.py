@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from jrl.algorithms import Algorithm
 from jrl.experiments.planning.criterion import Criterion
-from jrl.experiments.planning.search import Trial
+from jrl.experiments.planning.search import COMPLETE, Trial
 from jrl.experiments.planning.space import Space
 from jrl.experiments.reporting import words
 from jrl.experiments.reporting.results import Results
@@ -77,14 +77,22 @@ class Tuned:
     def __repr__(self) -> str:
         labels = self._trials[self._best].params.items()
         shown = (f"{k}={words.rounded(x) if isinstance(x, float) else x}" for k, x in labels)
-        head = f"Trial {self._best} of {len(self._trials)} won: {', '.join(shown)}"
+        pairs = zip(self._trials, self._merits, strict=True)
+        best = (
+            x for x, merit in pairs if x.state == COMPLETE and merit == self._merits[self._best]
+        )
+        tied = len({tuple(trial.params[name] for name in self._space) for trial in best})
+        outcome = f"is the first of {tied} that tied" if tied > 1 else "won"
+        head = f"Trial {self._best} of {len(self._trials)} {outcome}: {', '.join(shown)}"
         if (fresh := self._fresh()) is None:
             return f"{head}\nOn fresh seeds:\n{self.results!r}"
         score, low, high = (words.rounded(fresh[name]) for name in ("iqm", "ci_low", "ci_high"))
         interval = f" [{low}, {high}]" if fresh["seeds"] > 1 else ""
         basis = f"IQM of {self._criterion.metric} over {words.seeds(fresh['seeds'])}"
+        if diverged := len(self.results.diverged):
+            basis += f", of which {diverged} diverged"
         return f"{head}\nOn fresh seeds: {score}{interval} ({basis})"
 
     def _fresh(self) -> Any:
         is_one = isinstance(self.results, Results)
-        return self.results.summary(self._criterion.metric).iloc[0] if is_one else None
+        return self.results.summary(str(self._criterion)).iloc[0] if is_one else None

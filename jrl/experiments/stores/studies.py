@@ -1,12 +1,17 @@
 """A comparison's directory: a record, and a sweep for each algorithm and task."""
 
-import itertools
 from pathlib import Path
+from typing import Any
 
+import filelock
+
+from jrl.algorithms import Algorithm
+from jrl.envs import Env
 from jrl.experiments.planning.tasks import folder_of
-from jrl.experiments.stores.directory import STUDY, check_holds_no_more, holds_sweep
-from jrl.experiments.stores.record import Record
+from jrl.experiments.stores.directory import SETTINGS, STUDY, check_holds_no_more, has_runs
+from jrl.experiments.stores.record import Record, upgrade
 from jrl.storage import records
+from jrl.storage.description import describe, difference
 
 _KEYS = "settings", "random"
 
@@ -35,20 +40,39 @@ def stored_in(directory: Path) -> Record | None:
     return records.read(path) if path.exists() else None
 
 
+def check_task(directory: Path, stored: Record, task: str, algo: Algorithm[Any], env: Env) -> None:
+    """Refuse `env` if the runs in `directory` know another one by the label `task`."""
+    places = (place(directory, algorithm, task) for algorithm in stored["settings"])
+    if sweep := next(filter(has_runs, places), None):
+        met = upgrade(records.read(sweep / SETTINGS))["points"][0]
+        if found := difference(met | {"settings": describe(algo, env)["settings"]}, algo, env):
+            raise ValueError(
+                f"{directory} holds runs on another task called {task!r}: {found}. Give this one "
+                "another label, or choose another directory."
+            )
+
+
 def write(directory: Path, record: Record) -> None:
-    """Add `record` to the one that is there, if every algorithm has then met every task."""
-    if before := stored_in(directory):
-        joined = {name: before[name] | record[name] for name in ("random", "metric")}
-        kept = {t: x for t, x in before["references"].items() if t not in record["random"]}
-        joined["references"] = kept | record["references"]
-        joined["seeds"] = list(dict.fromkeys(before["seeds"] + record["seeds"]))
-        joined["settings"] = {
-            name: before["settings"].get(name, {}) | record["settings"].get(name, {})
-            for name in before["settings"] | record["settings"]
-        }
-        pairs = itertools.product(joined["settings"], joined["random"])
-        if all(
-            t in joined["settings"][x] and holds_sweep(place(directory, x, t)) for x, t in pairs
-        ):
-            record = joined
-    records.write(directory / STUDY, record)
+    """Add `record` to the one that is there. An algorithm need not have met every task."""
+    before = stored_in(directory)
+    if _joined(before, record) != before:
+        # Another process may be adding an algorithm of its own.
+        with filelock.FileLock(directory / ".lock-study"):
+            records.write(directory / STUDY, _joined(stored_in(directory), record))
+
+
+def _joined(before: Record | None, record: Record) -> Record:
+    if before is None:
+        return record
+    kept = {t: x for t, x in before["references"].items() if t not in record["random"]}
+    settings = {
+        name: before["settings"].get(name, {}) | record["settings"].get(name, {})
+        for name in before["settings"] | record["settings"]
+    }
+    return before | {
+        "seeds": list(dict.fromkeys(before["seeds"] + record["seeds"])),
+        "metric": before["metric"] | record["metric"],
+        "references": kept | record["references"],
+        "settings": settings,
+        "random": before["random"] | record["random"],
+    }
