@@ -22,12 +22,12 @@ _ACROBOT = _CONTROL_Q | {
     "exploration_final_eps": 0.12,
 }
 _MOUNTAIN_CAR = _CONTROL_Q | {
-    # Without LayerNorm, no setting that was tried found the goal reliably. With normalised
-    # observations, several never found it.
+    # Seeds find the goal reliably only with LayerNorm, and on raw observations.
     "normalize_observations": False,
     "learning_rate": 6e-3,
     "tau": 0.02,
     "buffer_size": 20_000,
+    # Greedy play finds the goal sooner than random actions do.
     "exploration_fraction": 0.05,
     "exploration_final_eps": 0.02,
 }
@@ -192,6 +192,7 @@ PRESETS = [
     Preset("rainbow", "CartPole-v1", 200_000, {"v_min": 0, "v_max": 100, "atoms": 21}),
     Preset("pqn", "CartPole-v1", 409_600, {}),
     Preset("pqn", "Asterix-MinAtar", 2_048_000, _MINATAR),
+    # Seeds stall at one wall of bricks, and need the full widths and more steps to get past it.
     Preset("pqn", "Breakout-MinAtar", 4_997_120, _MINATAR | {"encoder": None}),
     Preset("pqn", "Freeway-MinAtar", 2_560_000, _MINATAR),
     Preset("pqn", "SpaceInvaders-MinAtar", 4_096_000, _MINATAR),

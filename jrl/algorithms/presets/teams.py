@@ -10,7 +10,9 @@ _RIVALS = {
     "logit_penalty": 1e-2,
 }
 _TEAM = _RIVALS | {"critic": "shared", "teammate_actions": "policy"}
-# docs/results.md says how each of these three keeps the speaker's messages apart.
+# The speaker's inputs are much alike, and a listener that hears one message learns to ignore it.
+# Normalising sets the messages apart from the start, and a small penalty lets them stay so. Plain
+# ReLUs would die, and leave two goals with one message.
 _TALKING = _TEAM | {
     "normalize_observations": True,
     "actor_encoder": MLPEncoderConfig(
