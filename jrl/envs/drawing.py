@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from jrl.envs.env import Env
 from jrl.masks import without_mask
+from jrl.spaces.readings import channels_first
 
 PIXELS = 320
 INK = "#444444"
@@ -52,9 +53,10 @@ def draw(env: Env, state: Any, obs: Any) -> np.ndarray:
     if hasattr(getattr(env.source, "env", None), "draw"):  # Inside an adapter.
         return np.asarray(env.source.env.draw(state.inner, env.params), np.uint8)
     if hasattr(env.source, "render"):
-        return _rasterize(env.source.render(state, env.params)[0])
-    if np.ndim(without_mask(obs)) in (2, 3):
-        return _grid(np.atleast_3d(without_mask(obs)))
+        return _picture_of(env.source.render(state, env.params))
+    if np.ndim(seen := without_mask(obs)) in (2, 3):
+        is_first = channels_first(without_mask(env.spec.observation))
+        return _grid(np.moveaxis(seen, 0, -1) if is_first else np.atleast_3d(seen))
     raise ValueError(
         f"{env.name} cannot be drawn. Give it a method draw(state, params) that returns a uint8 "
         "picture [height, width, 3]."
@@ -73,6 +75,20 @@ def _grid(obs: np.ndarray) -> np.ndarray:
             )
     zoom = max(1, PIXELS // max(obs.shape[:2]))
     return picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
+
+
+def _picture_of(rendered: Any) -> np.ndarray:
+    """gymnax's envs give a figure with its axes, or one of a figure's parts. Some give pixels."""
+    rendered = rendered[0] if isinstance(rendered, tuple | list) else rendered
+    if hasattr(rendered, "figure"):
+        return _rasterize(rendered.figure)
+    pixels = np.asarray(rendered)
+    if pixels.ndim != 3 or pixels.dtype != np.uint8 or pixels.shape[-1] not in (3, 4):
+        raise ValueError(
+            f"The env's render gives {type(rendered).__name__} {pixels.shape}, and not a figure or "
+            "uint8 pixels [height, width, 3]. Give it a method draw(state, params) that does."
+        )
+    return pixels[..., :3]
 
 
 def _rasterize(figure: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from jrl.core.inputs import as_bool
 from jrl.envs import registry, suites
 from jrl.envs.contract import OlderStepError, read_spec
 from jrl.envs.env import Env, given_params, recipe_of, rewrapped, with_edition, wrappers_of
+from jrl.envs.layers import check_hooks, comes_from, is_class_of, layers
 from jrl.envs.params import changed_params, param_names, with_changes
 
 _ON_THE_HOST = "gymnasium", "pettingzoo"
@@ -59,6 +60,8 @@ def _build(env: Any, params: Any, changes: dict[str, Any]) -> Env:
 
         source = Static(snapshot(FromOldGymnax(env)), edition=object())
         spec = read_spec(source, params)
+    else:
+        check_hooks(env)
     made = Env(params, spec, source, recipe and Static(recipe, note=frozenset(changes)))
     return made if is_stock else with_edition(made)
 
@@ -82,12 +85,12 @@ def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
 
 def is_host_env(env: Any) -> bool:
     """Whether `env` is one object of Gymnasium or PettingZoo."""
-    return _comes_from(env, *_ON_THE_HOST)
+    return comes_from(env, *_ON_THE_HOST)
 
 
 def _is_function(env: Any) -> bool:
     if isinstance(env, type):
-        return _is_class_of(env, *_ON_THE_HOST)
+        return is_class_of(env, *_ON_THE_HOST)
     return callable(env) and not hasattr(env, "step")
 
 
@@ -97,31 +100,34 @@ def _called(function: Any, changes: dict[str, Any]) -> Any:
     env = (factory := functools.partial(function, **changes))()
     if is_host_env(env):
         return suites.adapter("gymnasium").from_function(factory, env, cooperative)
-    if cooperative is not None and not _comes_from(env, "jaxmarl"):
+    if cooperative is not None and _suite_of(env) != "jaxmarl":
         raise ValueError(
             "cooperative is for JaxMARL and PettingZoo. Other envs declare it themselves."
         )
-    return _adapted(env, {"cooperative": cooperative or False})
+    return _adapted(env, {"cooperative": cooperative})
 
 
 def _adapted(env: Any, changes: dict[str, Any]) -> Any:
     """Return another JAX suite's env with gymnax's interface, and any other as it is."""
-    if _comes_from(env, "jaxmarl"):
-        from jrl.envs.adapters.from_jaxmarl import FromJaxMARL
+    if (suite := _suite_of(env)) == "jaxmarl":
+        from jrl.envs.adapters.jaxmarl_games import from_object
 
-        return FromJaxMARL(env, as_bool(changes.pop("cooperative", False), "cooperative"))
-    for suite in "playground", "jumanji", "craftax":
-        if _comes_from(env, suites.SUITES[suite].package):
-            return suites.adapter(suite).from_object(env)
-    return env
+        said = changes.pop("cooperative", None)
+        return from_object(env, None if said is None else as_bool(said, "cooperative"))
+    return env if suite is None else suites.adapter(suite).from_object(env)
 
 
-def _comes_from(env: Any, *packages: str) -> bool:
-    return _is_class_of(type(env), *packages)
-
-
-def _is_class_of(cls: type, *packages: str) -> bool:
-    return any(base.__module__.partition(".")[0] in packages for base in cls.__mro__)
+def _suite_of(env: Any) -> str | None:
+    """Return the JAX suite whose interface `env` has, through any wrappers."""
+    if isinstance(env, type) or is_host_env(env):
+        return None
+    packages = {x: suites.SUITES[x].package for x in ("playground", "jumanji", "craftax")}
+    # What has params of its own has gymnax's interface already, whatever it wraps.
+    chain = [env] if hasattr(env, "default_params") else layers(env)
+    for suite, package in (packages | {"jaxmarl": "jaxmarl"}).items():
+        if any(comes_from(layer, package) for layer in chain):
+            return suite
+    return None
 
 
 def _check_interface(env: Any) -> None:
@@ -133,7 +139,7 @@ def _check_interface(env: Any) -> None:
             "that makes one, as in jrl.make(lambda: MyEnv()), or a name such as "
             '"gymnasium/CartPole-v1".'
         )
-    if _comes_from(env, "gym"):
+    if comes_from(env, "gym"):
         raise ValueError(
             f"{env} is an env of the old Gym. Port it to Gymnasium, or wrap it with Shimmy."
         )

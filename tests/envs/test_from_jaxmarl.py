@@ -72,6 +72,26 @@ def test_the_riddles_deadline_is_a_termination(key):
     assert ends(env, key, jrl.spaces.zeros(env.spec.action), 7) == [[5], []]
 
 
+def test_an_env_that_names_no_limit_must_say_that_it_has_none(key):
+    class Short(jaxmarl.environments.multi_agent_env.MultiAgentEnv):
+        def __init__(self):
+            super().__init__(1)
+            self.agents = ["agent"]
+            self.action_spaces = {"agent": jaxmarl.environments.spaces.Discrete(2)}
+
+        def reset(self, key):
+            return {"agent": np.zeros(1)}, np.int32(0)
+
+        def step_env(self, key, time, action):
+            return {"agent": np.zeros(1)}, time + 1, {"agent": 0.0}, {"__all__": time == 1}, {}
+
+    with pytest.raises(ValueError, match="Give it an attribute max_steps"):
+        jrl.make(Short())
+    for limit, expected in (None, [[1], []]), (2, [[], [1]]):
+        Short.max_steps = limit
+        assert ends(jrl.make(Short()), key, {"agent": np.zeros(1, int)}, 3) == expected
+
+
 def test_the_coin_games_limit_is_a_truncation(key):
     env = jrl.make(jaxmarl.make("coin_game", num_inner_steps=2, num_outer_steps=3))
     assert ends(env, key, jrl.spaces.zeros(env.spec.action), 7) == [[], [5]]
@@ -110,13 +130,55 @@ def test_jaxmarls_wrappers_that_only_log_or_batch_are_looked_through(wrapper):
     assert jrl.make(wrapped).spec.groups == {"agent": 1}
 
 
+class Paying(baselines.JaxMARLWrapper):
+    def step_env(self, key, state, action):
+        obs, state, reward, done, info = self._env.step_env(key, state, action)
+        return obs, state, dict.fromkeys(reward, 6.0), done, info
+
+
+def test_a_team_reward_counts_once_through_a_users_wrapper_and_a_log_wrapper(key):
+    env = jrl.make(Paying(baselines.LogWrapper(jaxmarl.make("switch_riddle"))))
+    action = jrl.spaces.zeros(env.spec.action)
+    assert env.spec.cooperative
+    assert jax.jit(env.step)(key, env.reset(key)[1], action).reward["agent"].tolist() == [2, 2, 2]
+    assert ends(env, key, action, 7) == [[5], []]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("name", "options", "total"),
+    [
+        ("hanabi", {}, 6),
+        ("overcooked_v2", {}, 6),
+        ("coin_game", {"shared_rewards": True}, 6),
+        ("coin_game", {}, 12),
+        ("SMAX", {"num_allies": 2, "num_enemies": 3}, 12),
+        ("MPE_simple_spread_v3", {}, 18),
+    ],
+)
+def test_each_teams_copied_reward_counts_once(name, options, total, key):
+    env = jrl.make(Paying(jaxmarl.make(name, **options)))
+    reward = jax.jit(
+        lambda: env.step(key, env.reset(key)[1], jrl.spaces.zeros(env.spec.action)).reward
+    )()
+    assert sum(x.sum() for x in reward.values()) == pytest.approx(total)
+
+
 def test_a_wrapper_whose_step_would_be_bypassed_is_refused():
     class Doubled(baselines.JaxMARLWrapper):
         def step(self, key, state, action):
             return self._env.step(key, state, action)
 
-    with pytest.raises(ValueError, match="Doubled changes `step`"):
-        jrl.make(Doubled(jaxmarl.make("MPE_simple_v3")))
+    class Subclass(jaxmarl.environments.SimpleMPE):
+        def step(self, key, state, action):
+            return super().step(key, state, action)
+
+    source = jaxmarl.make("MPE_simple_v3")
+    for env in Doubled(source), Paying(Doubled(source)), Subclass():
+        with pytest.raises(ValueError, match=r"(Doubled|Subclass) changes `step`"):
+            jrl.make(env)
+    with pytest.raises(ValueError, match="CTRolloutManager changes what `batch_step` gives"):
+        jrl.make(baselines.CTRolloutManager(jaxmarl.make("MPE_simple_tag_v3"), 4, ["agent_0"]))
     with pytest.raises(ValueError, match="Pass the name 'CartPole-v1'"):
         jrl.make(GymnaxToJaxMARL("CartPole-v1"))
 

@@ -2,10 +2,13 @@ import sys
 
 import jax
 import jax.numpy as jnp
+import jaxmarl
 import numpy as np
 import pytest
 from jaxmarl.environments.overcooked import overcooked_layouts
+from jaxmarl.environments.overcooked.layouts import layout_grid_to_dict
 from jaxmarl.environments.smax.smax_env import MAP_NAME_TO_SCENARIO
+from jaxmarl.wrappers.baselines import LogWrapper
 
 import jrl
 from jrl.algorithms import Decision
@@ -32,6 +35,38 @@ def test_a_missing_package_is_named_with_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "jaxmarl.environments.smax", None)
     with pytest.raises(ValueError, match=r"jrl-jax\[jaxmarl\]"):
         jrl.make("smax/8m")
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:OvercookedV2")
+@pytest.mark.parametrize("name", ["smax/3m", "overcooked/cramped_room"])
+def test_an_object_is_the_same_program_as_its_name(name, key):
+    def program(env):
+        def play(key):
+            return env.step_with_info(key, env.reset(key)[1], jrl.spaces.zeros(env.spec.action))
+
+        lowered = jax.jit(play).lower(key)
+        assert all("HIGHEST" in x for x in lowered.as_text().splitlines() if "dot_general" in x)
+        return env.spec.cooperative, lowered.out_tree, lowered.as_text()
+
+    theirs = (
+        jaxmarl.make("HeuristicEnemySMAX", scenario=MAP_NAME_TO_SCENARIO["3m"])
+        if name == "smax/3m"
+        else jaxmarl.make("overcooked")
+    )
+    assert program(jrl.make(LogWrapper(theirs))) == program(jrl.make(name))
+
+
+@pytest.mark.filterwarnings("ignore:OvercookedV2")
+def test_a_long_kitchens_channels_are_last(key):
+    layout = layout_grid_to_dict("\nWWPWWWWWW\nOA     AO\nW       W\nWBWXWWWWW\n")
+    env = jrl.make(jaxmarl.make("overcooked", layout=layout))
+    state = jax.eval_shape(lambda: jrl.VDN().init(key, env.spec, steps=10))
+    (kernel,) = (
+        x for k, x in jrl.tree.by_path(state.learner.params).items() if k.endswith("conv_0/kernel")
+    )
+    assert env.spec.observation["agents"]["agent"].shape == (2, 4, 9, 26)
+    assert kernel.shape[-2] == 26 + 2
 
 
 @pytest.mark.long

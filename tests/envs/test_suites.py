@@ -45,6 +45,117 @@ def test_playground_steps_as_it_does_itself_and_starts_each_episode_afresh(key):
     assert jrl.make(theirs).params.max_steps_in_episode == 1_000
 
 
+def test_playgrounds_object_on_warp_is_its_name_in_float32(key):
+    from mujoco_playground import dm_control_suite
+
+    def program(env):
+        def play(key):
+            return env.step(key, env.reset(key)[1], jnp.ones(1))
+
+        return jax.jit(jax.vmap(play)).lower(jax.random.split(key)).as_text()
+
+    theirs = dm_control_suite.load("CartpoleSwingup")
+    text = program(jrl.make(theirs))
+    assert text == program(jrl.make("playground/CartpoleSwingup"))
+    assert theirs.mjx_model.impl.value == theirs._config.impl == "warp"
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert products
+    assert all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.parametrize("name", ["BallInCup", "FingerSpin", "HopperStand", "HumanoidWalk"])
+def test_a_model_that_leaves_warp_keeps_only_the_users_edits(name):
+    from mujoco_playground import dm_control_suite
+
+    from jrl.envs.adapters.from_playground import from_object
+
+    theirs, edit = dm_control_suite.load(name), {"opt.gravity": jnp.zeros(3), "opt.iterations": 3}
+    theirs._mjx_model = theirs.mjx_model.tree_replace(edit)
+    expected = dm_control_suite.load(name, config_overrides={"impl": "jax"}).mjx_model
+    assert_close(from_object(theirs).env.mjx_model, expected.tree_replace(edit), atol=0)
+
+
+def test_playgrounds_wrappers_are_honoured_or_refused(key):
+    from mujoco_playground import dm_control_suite, wrapper
+
+    class Paying(wrapper.Wrapper):
+        def step(self, state, action):
+            return self.env.step(state, action).replace(reward=jnp.float32(7))
+
+    theirs = dm_control_suite.load("CartpoleSwingup")
+    theirs._mjx_model = theirs.mjx_model.tree_replace({"opt.gravity": jnp.zeros(3)})
+    env = jrl.make(wrapper.wrap_for_brax_training(Paying(theirs), 10, action_repeat=4))
+    assert env.params.max_steps_in_episode == 3
+    assert not env.source.env.mjx_model.opt.gravity.any()
+
+    def step(state, _):
+        result = env.step(key, state, jnp.zeros(1))
+        return result.state, (
+            result.reward,
+            result.terminated,
+            result.truncated,
+            state.inner.data.time,
+        )
+
+    steps = jax.jit(lambda: jax.lax.scan(step, env.reset(key)[1], length=4)[1])()
+    assert_close(np.stack(steps), np.array([[28] * 4, [0] * 4, [0, 0, 1, 0], [0, 0.04, 0.08, 0]]))
+    history = jax.eval_shape(lambda: jrl.train(small_on_policy(), env, key=key, steps=1).history)
+    assert "eval_reward_upright" in history
+    with pytest.raises(ValueError, match="Put Paying around one env"):
+        jrl.make(Paying(wrapper.wrap_for_brax_training(theirs)))
+    with pytest.raises(ValueError, match="Leave out randomization_fn"):
+        jrl.make(wrapper.wrap_for_brax_training(theirs, randomization_fn=lambda x: (x, None)))
+
+
+def test_jumanjis_wrappers_are_honoured_or_refused(key):
+    import jumanji
+    from jumanji import wrappers
+
+    class Paying(wrappers.Wrapper):
+        def step(self, state, action):
+            state, timestep = self._env.step(state, action)
+            return state, timestep.replace(reward=jnp.float32(7))
+
+    class Resetting(wrappers.AutoResetWrapper):
+        pass
+
+    theirs = jumanji.make("Snake-v1", time_limit=1)
+    env = jrl.make(wrappers.VmapWrapper(Paying(wrappers.AutoResetWrapper(theirs))))
+    step = jax.jit(lambda: env.step(key, env.reset(key)[1], 0))()
+    assert (step.reward, step.next_obs["step_count"], step.obs["step_count"]) == (7, 1, 0)
+    with pytest.raises(ValueError, match="Resetting batches or resets"):
+        jrl.make(Resetting(theirs))
+    with pytest.raises(ValueError, match="Put Paying around one env"):
+        jrl.make(Paying(wrappers.VmapAutoResetWrapper(theirs)))
+
+
+def test_a_wrapper_around_craftax_is_honoured_and_its_limit_truncates(key):
+    from craftax.craftax_env import make_craftax_env_from_name
+
+    from tests.envs.test_from_old_gymnax import Wrapper
+
+    class Paying(Wrapper):
+        def step(self, *inputs):
+            obs, state, _, done, info = self._env.step(*inputs)
+            return obs, state, 7.0, done, info
+
+    theirs = make_craftax_env_from_name("Craftax-Classic-Symbolic-v1", auto_reset=True)
+    env = jrl.make(Paying(theirs), max_timesteps=1)
+    step = jax.jit(lambda: env.step(key, env.reset(key)[1], 0)[2:5])()
+    assert step == (7, False, True)
+
+
+def test_pongs_preset_comes_with_its_keywords_unless_they_are_given():
+    from jrl.algorithms.presets import preset_keywords
+
+    def stickiness(env, **changes):
+        return jrl.preset("pqn", env, **changes).env.source.keywords["repeat_action_probability"]
+
+    assert stickiness("atari/Pong") == 0
+    assert stickiness("atari/Pong", repeat_action_probability=0.25) == 0.25
+    assert preset_keywords(["dqn"], jrl.make("atari/Pong")) == {}
+
+
 def test_jumanji_steps_as_it_does_itself_and_its_discount_tells_the_ends_apart(key):
     import jumanji.wrappers
 
@@ -79,6 +190,15 @@ def test_every_jumanji_env_fits_ppo(name, key):
     algo = small_on_policy()
     history = jax.eval_shape(lambda: jrl.train(algo, f"jumanji/{name}", key=key, steps=1).history)
     assert history["eval_return"].shape == (1,)
+
+
+@pytest.mark.parametrize(
+    ("name", "channels"), [("RubiksCube-v0", 6), ("FlatPack-v0", 25), ("Snake-v1", 5)]
+)
+def test_jumanjis_pictures_need_no_declaration(name, channels, key):
+    spec = jrl.make(f"jumanji/{name}").spec
+    params = jrl.tree.by_path(jax.eval_shape(lambda: jrl.PPO().init(key, spec, 1).learner.params))
+    assert {x.shape[2] for path, x in params.items() if "conv_0/kernel" in path} == {channels}
 
 
 def test_a_jumanji_run_goes_through_vmap_a_checkpoint_and_render(key, tmp_path):

@@ -1,5 +1,7 @@
 """What the adapters of JAX suites share."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +11,17 @@ from gymnax.environments import spaces
 from jax import Array
 
 from jrl.envs.lazy_reset import ResetsLazily
+
+
+def in_float32(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep a simulator's matrix products from TF32, which a GPU would use by default."""
+
+    @functools.wraps(method)
+    def call(*args: Any) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return method(*args)
+
+    return call
 
 
 class Adapted(NamedTuple):
@@ -35,6 +48,10 @@ class Adapter(ResetsLazily):
     def __init__(self, env: Any, name: str) -> None:
         self.env, self.name = env, name
         self.keywords: dict[str, Any] = {}
+
+    @property
+    def channels_first(self) -> bool | None:
+        return getattr(self.env, "channels_first", None)
 
     def reset(self: Any, key: Array, params: Any = None) -> tuple[Any, Adapted]:
         return self.reset_env(key, self.default_params if params is None else params)

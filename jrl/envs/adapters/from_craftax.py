@@ -42,8 +42,10 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[FromCraftax, dict[str
     return FromCraftax(make_craftax_env_from_name(name, auto_reset=False), f"craftax/{name}"), {}
 
 
-def from_object(env: Any) -> FromCraftax:
-    return FromCraftax(env)
+def from_object(env: Any) -> FromOldGymnax:
+    """A subclass with a `step` of its own may reset, or keep a state that is not Craftax's."""
+    source = FromCraftax(env)
+    return source if source.shows_ends else FromOldGymnax(env)
 
 
 @functools.cache

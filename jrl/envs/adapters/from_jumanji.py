@@ -12,15 +12,20 @@ import jax
 import jax.numpy as jnp
 import jumanji
 import jumanji.viewer
-import jumanji.wrappers
 import numpy as np
 from gymnax.environments import spaces
 from jax import Array
+from jumanji.wrappers import AutoResetWrapper, VmapAutoResetWrapper, VmapWrapper
 
 from jrl.core.inputs import match_name
 from jrl.envs.adapters.adapted import Adapted, Adapter
 from jrl.envs.env import TRACKED
+from jrl.envs.layers import check_spares, without
 from jrl.envs.params import convert_like
+
+# They show a stack of faces or of blocks.
+_PLANES = "RubiksCube", "FlatPack"
+_SPARE = AutoResetWrapper, VmapAutoResetWrapper, VmapWrapper
 
 
 class FromJumanji(Adapter):
@@ -44,6 +49,12 @@ class FromJumanji(Adapter):
         sizes = () if counts is None else tuple(np.ravel(counts).tolist())
         self.is_joint = len(sizes) > 1 and mask == sizes and math.prod(sizes) != sum(sizes)
 
+    @property
+    def channels_first(self) -> bool | None:
+        game = type(self.env.unwrapped)
+        is_stock = game.__module__.startswith("jumanji.")
+        return getattr(self.env, "channels_first", game.__name__ in _PLANES if is_stock else None)
+
     def reset_env(self, key: Array, params: None) -> tuple[Any, Adapted]:
         # Jumanji keeps raw keys in its states, and some envs compute with them.
         inner, timestep = self.env.reset(jax.random.key_data(key))
@@ -52,7 +63,9 @@ class FromJumanji(Adapter):
     def step_env(self, key: Array, state: Adapted, action: Array, params: None) -> Any:
         if self.is_joint:
             action = jnp.stack(jnp.unravel_index(action, np.ravel(self.counts).tolist()))
-        inner, timestep = self.env.step(state.inner, action.astype(self.env.action_spec.dtype))
+        inner, timestep = self.env.step(
+            state.inner, jnp.asarray(action, self.env.action_spec.dtype)
+        )
         terminated = timestep.last() & (timestep.discount == 0).all()
         state = Adapted(inner, state.time + 1, timestep.last() & ~terminated)
         extras = (timestep.extras or {}).items()
@@ -94,9 +107,9 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[FromJumanji, dict[str
 
 
 def from_object(env: Any) -> FromJumanji:
-    """Return the source for a user's env, without the wrapper that resets it."""
-    while isinstance(env, jumanji.wrappers.AutoResetWrapper):
-        env = env._env
+    """Return the source for a user's env, with all its wrappers but those that batch and reset."""
+    check_spares(env, _SPARE, batching=(VmapWrapper,))
+    env = without(env, lambda layer: type(layer) in _SPARE)
     return FromJumanji(env, f"jumanji/{type(env.unwrapped).__name__}")
 
 
