@@ -9,13 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jrl.core.compile_keys import Static
+from jrl.core.inputs import as_bool
 from jrl.envs.declared import convert, name_of_env
 from jrl.envs.teams import alive_spaces, team_spec
 from jrl.masks import action_mask
 from jrl.spaces import Spec, zeros
 from jrl.spaces.choices import masks_by_part
 from jrl.spaces.conforming import conform
-from jrl.spaces.definitions import is_space, map_spaces, one_agent, show, width
+from jrl.spaces.definitions import Channels, is_space, map_spaces, one_agent, show, width
+from jrl.spaces.readings import with_channels
 
 
 class OlderStepError(ValueError):
@@ -30,6 +32,9 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
     with jax.ensure_compile_time_eval():
         action = convert(env.action_space(params), name)
         spec = Spec(convert(env.observation_space(params), name, observed=True), action, name)
+    if (is_first := getattr(env, "channels_first", None)) is not None:
+        order: Channels = "first" if as_bool(is_first, f"{name}.channels_first") else "last"
+        spec = spec.replace(observation=with_channels(spec.observation, order))
     if hasattr(env, "groups"):
         spec = team_spec(env, spec)
     elif isinstance(action, dict) and _has_views_for(action, spec.observation):

@@ -1,7 +1,6 @@
 """Convolutional networks, from images to features. Images are channels-last."""
 
 import math
-import warnings
 from typing import Annotated, Any, Self
 
 import flax.linen as nn
@@ -21,7 +20,7 @@ from jrl.networks.initializers import (
 )
 from jrl.settings import setting
 from jrl.spaces import Box
-from jrl.spaces.readings import channels_first, reads_as_format_1
+from jrl.spaces.readings import channels_first, is_doubtful
 
 Filters = Annotated[Any, as_filters]
 
@@ -77,20 +76,16 @@ class CNNEncoderConfig(ModelConfig):
                 f"CNNEncoderConfig needs images as its input_dims, but observes {spaces}. Use "
                 "MLPEncoderConfig for vectors, or MultiStreamEncoderConfig for dicts."
             )
-        if self._moves_channels(spaces):
-            return self._with_input((*spaces.shape[1:], spaces.shape[0]))
-        first, *rest = spaces.shape
-        if (
-            self.input_dims is None
-            and len(rest) == 2
-            and first < rest[0] == rest[1]
-            and not reads_as_format_1(spaces)
-        ):
-            warnings.warn(
-                f"A picture of {spaces.shape} is read with {rest[1]} channels, which come last. "
-                f"To settle it, give the config input_dims={spaces.shape} or {(*rest, first)}.",
-                stacklevel=2,
+        moved = (*spaces.shape[1:], spaces.shape[0])
+        if self.input_dims is None and is_doubtful(spaces):
+            raise ValueError(
+                f"A picture of {spaces.shape} may have {spaces.shape[0]} channels, first, or "
+                f"{spaces.shape[-1]}, last. Give the env an attribute channels_first = True or "
+                f"False, or the encoder its [height, width, channels]: CNNEncoderConfig(input_dims="
+                f"{moved}) or CNNEncoderConfig(input_dims={spaces.shape})."
             )
+        if self._moves_channels(spaces):
+            return self._with_input(moved)
         return self._with_input((*spaces.shape, 1)[:3])
 
     def _as_input(self, spaces: Any, obs: Any) -> Any:

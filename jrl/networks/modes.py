@@ -5,7 +5,6 @@ modules with no argument, and `call` turns it into the flag that a user's module
 """
 
 import inspect
-import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -77,6 +76,8 @@ class _Flagger:
 
     def __init__(self, learning: bool) -> None:
         self.learning, self.handed_over = learning, False
+        # The mode that the nearest module with a flag was called in.
+        self.mode = learning
 
     def __call__(self, method: Any, args: Any, kwargs: dict[str, Any], context: Any) -> Any:
         module, outside = context.module, self.handed_over
@@ -102,27 +103,32 @@ class _Flagger:
             args, kwargs = (
                 ((*args, value), kwargs) if is_next else (args, kwargs | {each.name: value})
             )
-        self._warn_if_stuck(
-            module, vars(module) | {k: x for k, x in given.items() if x is not None}
-        )
-        self.handed_over = outside or bool(flags or fields)
+        settings = vars(module) | {k: x for k, x in given.items() if x is not None}
+        self._check_not_stuck(module, settings)
+        self.handed_over, mode = outside or bool(flags or fields), self.mode
+        # A default may be a flag that its caller forgot, so only another value counts as chosen.
+        chosen = {k: settings[k] for k in fields if settings[k] != getattr(type(module), k, None)}
+        for name, value in () if is_layer else (chosen | given).items():
+            if name in _FLAGS and isinstance(value, bool):
+                self.mode = value == _FLAGS[name]
         try:
             return method(*args, **kwargs)
         finally:
-            self.handed_over = outside
+            self.handed_over, self.mode = outside, mode
 
-    def _warn_if_stuck(self, layer: nn.Module, settings: dict[str, Any]) -> None:
+    def _check_not_stuck(self, layer: nn.Module, settings: dict[str, Any]) -> None:
         if isinstance(layer, nn.BatchNorm):
             is_stuck = self.learning and not self.handed_over and settings["use_running_average"]
         elif isinstance(layer, nn.Dropout | nn.MultiHeadDotProductAttention):
             rate = settings.get("rate", settings.get("dropout_rate"))
-            is_stuck = rate and settings["deterministic"] is self.learning
+            is_stuck = rate and settings["deterministic"] is self.learning is self.mode
         else:
             return
         if is_stuck:
             when = "off while the network learns" if self.learning else "on while the network acts"
-            warnings.warn(
+            raise ValueError(
                 f"Training mode of the {type(layer).__name__} {'/'.join(layer.path)} is {when}. "
-                "Let the network's __call__ take `train`, and pass that on to the layer.",
-                stacklevel=1,
+                "Let the network's __call__ take `train`, and pass that on to the layer. To hold "
+                "a part in one mode, make it a module that takes `train`, and call it with a "
+                "constant."
             )

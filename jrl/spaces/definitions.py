@@ -19,6 +19,9 @@ GRID = 12
 Reading = Literal["pixels", "numbers", "format-1"]
 """How a network reads a box. In format 1, all uint8 was pixels and channels always came last."""
 
+Channels = Literal["first", "last", "guessed"]
+"""Where a picture's channels are. A stored run may have been trained on a guess from the shape."""
+
 
 class Box(struct.PyTreeNode):
     """Arrays of `shape` and `dtype`. The bounds are leaves, since they may follow traced params.
@@ -32,6 +35,9 @@ class Box(struct.PyTreeNode):
     dtype: Any = struct.field(pytree_node=False, default=np.dtype(np.float32))
     # Static, because a network is built from spaces whose bounds are traced.
     _reading: Reading | None = struct.field(
+        pytree_node=False, default=None, repr=False, metadata={**LATER_FIELD}
+    )
+    _channels: Channels | None = struct.field(
         pytree_node=False, default=None, repr=False, metadata={**LATER_FIELD}
     )
 

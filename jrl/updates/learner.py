@@ -1,6 +1,5 @@
 """A network's parameters together with what training keeps beside them."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ Objective = Callable[[Any], tuple[Any, Metrics]]
 """`objective(params) -> (scalar, metrics)`."""
 TrainApply = Callable[..., tuple[Any, Any]]
 """Like an `apply`, in training mode: `train_apply(params, *inputs) -> (outputs, collections)`."""
+_STATISTICS = "batch_stats"
 
 
 class Learner(struct.PyTreeNode):
@@ -27,8 +27,9 @@ class Learner(struct.PyTreeNode):
     The optimizer itself is a pair of functions, which each update is given.
 
     Attributes:
-        collections: The keys of `params` that hold a network's state, such as `"batch_stats"`.
-            The optimizer never sees them, and the target follows them as it does the rest.
+        collections: The keys of `params` that hold a network's state, as `"batch_stats"`
+            always does. The optimizer never sees them, and the target follows them as it does the
+            rest.
     """
 
     params: Any
@@ -51,12 +52,9 @@ class Learner(struct.PyTreeNode):
         target_params = jax.tree.map(jnp.copy, params) if target else None
         names = [collections] if isinstance(collections, str) else collections
         held = tuple(sorted(name for name in names if name in params))
-        if isinstance(params, Mapping) and "batch_stats" in params.keys() - held:
-            warnings.warn(
-                'The optimizer will train "batch_stats" as if they were weights. Pass '
-                'collections=["batch_stats"], and learn through jrl.networks.for_learning.',
-                stacklevel=2,
-            )
+        if isinstance(params, Mapping) and _STATISTICS in params:
+            held = tuple(sorted({*held, _STATISTICS}))
+        _check_no_statistics(_without(params, held))
         return cls(params, target_params, _built(optimizer).init(_without(params, held)), held)
 
     def minimize(
@@ -116,6 +114,15 @@ def stateless(apply: Callable[..., Any]) -> TrainApply:
 def stacked(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
     """Return `optimizer` for params `[agents, ...]`, with a state and a clip for each agent."""
     return optax.GradientTransformation(*map(jax.vmap, _built(optimizer)))
+
+
+def _check_no_statistics(trained: Any) -> None:
+    for path, _ in jax.tree.leaves_with_path(trained):
+        if any(getattr(key, "key", None) == _STATISTICS for key in path):
+            raise ValueError(
+                f"The optimizer would train params{jax.tree_util.keystr(path)} as a weight. Put "
+                'all statistics at the top, as in {"params": ..., "batch_stats": ...}.'
+            )
 
 
 def _without(params: Any, names: tuple[str, ...]) -> Any:

@@ -152,13 +152,32 @@ def test_each_usual_way_to_write_the_flag_is_served(module, key):
         (nn.MultiHeadAttention(1, dropout_rate=0.1, deterministic=True), "off while"),
     ],
 )
-def test_a_layer_that_is_stuck_in_one_mode_earns_a_warning(layer, stuck, key):
+def test_a_layer_that_is_stuck_in_one_mode_is_refused(layer, stuck, key):
     module, x = nn.Sequential([layer]), jnp.ones((2, 2))
     with jax.numpy_rank_promotion("allow"):
         apply = for_acting(module) if "acts" in stuck else for_learning(module, key)
         variables = module.init(key, x)
-        with pytest.warns(UserWarning, match=stuck):
+        with pytest.raises(ValueError, match=stuck):
             apply(variables, x)
+
+
+def test_a_part_is_held_in_one_mode_by_a_constant_flag_and_not_by_a_forgotten_one(key):
+    class Part(nn.Module):
+        @nn.compact
+        def __call__(self, x, train=False):
+            return nn.Dropout(0.5, deterministic=not train)(x)
+
+    class Whole(nn.Module):
+        flag: tuple
+
+        @nn.compact
+        def __call__(self, x, train):
+            return Part()(x, *self.flag)
+
+    ones = jnp.ones(100)
+    assert (for_learning(Whole((False,)), key)({}, ones)[0] == 1).all()
+    with pytest.raises(ValueError, match="off while the network learns"):
+        for_learning(Whole(()), key)({}, ones)
 
 
 def test_a_carry_without_the_batch_first_is_refused(key):
@@ -187,17 +206,20 @@ def test_what_a_module_sows_is_no_state(key):
     assert set(state.learner.params) == {"params"}
 
 
-def test_the_pure_update_says_which_collection_was_not_declared(key):
+def test_statistics_are_never_trained_as_weights(key):
     obs, optimizer = jnp.eye(2), optax.sgd(0.1)
     variables = {"params": {}} | nn.BatchNorm(use_running_average=True).init(key, obs)
     modes = {"apply": for_acting(nn.BatchNorm()), "train_apply": for_learning(nn.BatchNorm(), key)}
     batch = jrl.Transition(obs, [0, 1], [1.0, 1.0], obs, [False, False])
 
-    def step(**options):
-        learner = Learner.create(variables, optimizer, **options)
+    def step():
+        learner = Learner.create(variables, optimizer)
         return dqn_update(learner, batch, **modes, optimizer=optimizer, gamma=0.9)[0]
 
-    assert_close(step(collections="batch_stats").params["batch_stats"]["mean"], 0.01 * 0.5)
-    warned = pytest.warns(UserWarning, match="as if they were weights")
-    with warned, pytest.raises(ValueError, match=r"collections=\['batch_stats'\]"):
-        step()
+    assert_close(step().params["batch_stats"]["mean"], 0.01 * 0.5)
+    with pytest.raises(ValueError, match=r"would train params\[0\]\['batch_stats'\]"):
+        Learner.create((variables, variables), optimizer)
+    with pytest.raises(ValueError, match=r"collections=\['cache'\]"):
+        Learner.create({"cache": 0.0}, optimizer).minimize(
+            lambda params: (params["cache"], {"collections": {"cache": 1.0}}), optimizer
+        )

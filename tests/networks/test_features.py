@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import jrl
+from jrl.algorithms.parts.agent_ids import spaces_with_id
 from jrl.networks import CNNEncoderConfig, build_encoder
 from jrl.networks.features import as_floats
 from jrl.spaces import Box, Discrete, Spec
+from jrl.testing import Choice
 from tests.helpers import assert_close, small, small_dqn, small_on_policy
 
 
@@ -60,10 +62,10 @@ def test_counts_in_uint8_teach_what_they_do_as_floats(algo, key):
         ((4, 10, 10), 4),
         ((12, 84, 84), 12),
         ((48, 48, 3), 3),
-        ((4, 5, 26), 26),
+        ((6, 7, 2), 2),
         ((12, 60, 80), 12),
         ((3, 8, 10), 3),
-        ((5, 9, 26), 26),
+        ((7, 7, 26), 26),
     ],
 )
 def test_a_pictures_channels_are_found(shape, channels, key):
@@ -72,13 +74,41 @@ def test_a_pictures_channels_are_found(shape, channels, key):
     assert params["params"]["conv_0"]["kernel"].shape[2] == channels
 
 
-def test_a_doubtful_picture_earns_a_warning_until_input_dims_settle_it(key):
-    space, config = Box(0, 1, (7, 10, 10)), CNNEncoderConfig(cnn_filter_specifiers=[[2, 3, 2]])
-    with pytest.warns(UserWarning, match=r"10 channels.*\(10, 10, 7\)"):
-        build_encoder(config, space)
-    encoder = build_encoder(config.replace(input_dims=[10, 10, 7]), space)
-    params = jax.eval_shape(encoder.init, key, jnp.zeros((1, 7, 10, 10)))
-    assert params["params"]["conv_0"]["kernel"].shape[2] == 7
+@pytest.mark.parametrize("shape", [(4, 6, 7), (7, 10, 10), (17, 9, 9), (12, 7, 6), (4, 9, 26)])
+def test_a_doubtful_picture_is_refused_until_input_dims_settle_it(shape, key):
+    space, config = Box(0, 1, shape), CNNEncoderConfig(cnn_filter_specifiers=[[2, 3, 2]])
+    for encoder in None, config:
+        with pytest.raises(ValueError, match=rf"{shape[0]} channels, first, or {shape[2]}, last"):
+            build_encoder(encoder, space)
+    for dims in shape, (*shape[1:], shape[0]):
+        encoder = build_encoder(config.replace(input_dims=dims), space)
+        params = jax.eval_shape(encoder.init, key, jnp.zeros((1, *shape)))
+        assert params["params"]["conv_0"]["kernel"].shape[2] == dims[2]
+
+
+@pytest.mark.parametrize(("is_first", "channels"), [(True, 4), (False, 7)])
+def test_an_env_declares_where_its_channels_are(is_first, channels, key):
+    class Board(Choice):
+        channels_first = is_first
+
+        def get_obs(self, state, params=None, key=None):
+            return jnp.zeros((4, 6, 7))
+
+        def observation_space(self, params):
+            return Box(0, 1, (4, 6, 7))
+
+    state = jax.eval_shape(lambda: jrl.DQN().init(key, jrl.make(Board()).spec, steps=10))
+    (kernel,) = (
+        x for k, x in jrl.tree.by_path(state.learner.params).items() if k.endswith("conv_0/kernel")
+    )
+    assert kernel.shape[2] == channels
+
+
+@pytest.mark.parametrize(("shape", "channels"), [((3, 8, 10), 8), ((6, 7, 2), 7)])
+def test_agents_ids_do_not_move_the_channels(shape, channels, key):
+    space = spaces_with_id(Box(0, 1, shape), 5)
+    params = jax.eval_shape(build_encoder(None, space).init, key, jnp.zeros((1, *space.shape)))
+    assert params["params"]["conv_0"]["kernel"].shape[2] == channels
 
 
 def test_channels_first_give_the_features_of_channels_last_unless_input_dims_say_otherwise(key):

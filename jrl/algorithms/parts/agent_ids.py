@@ -8,7 +8,7 @@ import numpy as np
 
 from jrl.spaces import Box
 from jrl.spaces.definitions import is_space, parts
-from jrl.spaces.readings import channels_first, holds_pixels
+from jrl.spaces.readings import channels_first, holds_pixels, is_doubtful, with_channels
 
 
 def spaces_with_id(spaces: Any, agents: int) -> Any:
@@ -18,7 +18,7 @@ def spaces_with_id(spaces: Any, agents: int) -> Any:
         return spaces, Box(0, 1, (agents,))
     shape = list(leaves[place].shape)
     shape[_axis(leaves[place])] += agents
-    leaves[place] = leaves[place].replace(shape=tuple(shape))
+    leaves[place] = _settled(leaves[place]).replace(shape=tuple(shape))
     return jax.tree.unflatten(structure, leaves)
 
 
@@ -44,3 +44,10 @@ def _first_box(spaces: Any) -> int | None:
 
 def _axis(space: Any) -> int:
     return -3 if channels_first(space) else -1
+
+
+def _settled(space: Box) -> Box:
+    """Keep a picture's order of channels, which its shape may not show once the ids are in it."""
+    if space._channels or is_doubtful(space):
+        return space
+    return with_channels(space, "first" if channels_first(space) else "last")
