@@ -1,32 +1,55 @@
 """Finding the tuned settings for a task."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 
-from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.algorithms import ALGORITHMS
 from jrl.algorithms.presets import one_agent, teams
-from jrl.algorithms.presets.entry import Preset
+from jrl.algorithms.presets.entry import Preset, Tuned
 from jrl.core.inputs import match_name
-from jrl.envs import make
+from jrl.envs import Env, make
+from jrl.envs.env import given_params, recipe_of
 from jrl.spaces import Discrete
 from jrl.spaces.definitions import is_space
 
 PRESETS = [*one_agent.PRESETS, *teams.PRESETS]
 
 
-def preset(algorithm: str, env: Any, **changes: Any) -> tuple[Algorithm[Any], int]:
+def preset(algorithm: str, env: Any, **changes: Any) -> Tuned:
     """Return `(algo, steps)`: tuned settings for a task, and the budget that they need.
 
-    `env` and `changes` are as for `jrl.make`, so `continuous_actions=False` picks the preset for
-    a particle env with discrete actions.
+    The pair's attribute `env` is the task, made with the preset's keywords. `env` and `changes` are
+    as for `jrl.make`, so `continuous_actions=False` picks the preset for a particle env with
+    discrete actions.
     """
     env = make(env, **changes)
     found = find_preset(algorithm, env)
     if found is None:
         listed = "; ".join(map(str, PRESETS))
         raise ValueError(f"There is no preset for {algorithm} on {env.name}. There are: {listed}.")
-    return found.build(), found.steps
+    tuned = Tuned((found.build(), found.steps))
+    tuned.env = make(env, **preset_keywords([algorithm], env))
+    return tuned
+
+
+def preset_keywords(algorithms: Iterable[str], env: Env) -> dict[str, Any]:
+    """Return the keywords of these algorithms' presets for `env`, less those that it was given.
+
+    They are for the task, and so for all algorithms that are compared on it.
+    """
+    if (recipe := recipe_of(env)) is None:
+        return {}
+    given, keywords = {*recipe[1], *given_params(env)}, dict[str, Any]()
+    for found in filter(None, (find_preset(name, env) for name in algorithms)):
+        for key, value in (found.keywords or {}).items():
+            if key not in given and keywords.setdefault(key, value) != value:
+                raise ValueError(
+                    f"The presets for {env.name} differ in its {key}: {keywords[key]} and {value}. "
+                    f'Choose one, as in jrl.make("{env.name}", {key}={value}).'
+                )
+    return keywords
 
 
 def find_preset(algorithm: str, env: Any) -> Preset | None:

@@ -9,8 +9,8 @@ from jrl.envs import Env, make
 class Preset(NamedTuple):
     """An algorithm's settings for one task. Its rates fall linearly unless it says otherwise.
 
-    `discrete` marks a particle env's other variant. `keywords` are those that the env was made
-    with to score the preset.
+    `discrete` marks a particle env's other variant. `keywords` are the env's, and hold wherever
+    the preset's name is used.
     """
 
     algorithm: str
@@ -32,3 +32,9 @@ class Preset(NamedTuple):
         return f"{self.algorithm} on {self.env}" + (
             " with discrete actions" if self.discrete else ""
         )
+
+
+class Tuned(tuple[Algorithm[Any], int]):
+    """The pair `(algo, steps)`, with the env that they were tuned on."""
+
+    env: Env
