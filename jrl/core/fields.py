@@ -61,16 +61,10 @@ def plain_type(hint: Any) -> Any:
     return hint if inner is hint else plain_type(inner)
 
 
-def role_of(name: str, hint: Any) -> Role | None:
+def role_of(hint: Any) -> Role | None:
     """Return the role that a field's annotation gives it."""
     marks = getattr(_without_none(hint), "__metadata__", ())
-    if marked := [mark for mark in marks if isinstance(mark, Role)]:
-        return marked[0]
-    # Release 0.1 had no marks, so its users' fields say it by their names.
-    kind = plain_type(hint)
-    if kind is float:
-        return Role.LEARNING_RATE if name.endswith("learning_rate") else None
-    return Role.ENCODER if name.endswith("encoder") and kind not in (bool, int, str) else None
+    return next((mark for mark in marks if isinstance(mark, Role)), None)
 
 
 def known(condition: Any) -> bool:

@@ -142,7 +142,7 @@ def _complete(
     field.type = base.type if base and hint is plain_type(base.type) else hint
     if base and not field.metadata:
         field.metadata = base.metadata
-    role = role_of(field.name, field.type) or field.metadata.get("role")
+    role = role_of(field.type) or field.metadata.get("role")
     field.metadata = MappingProxyType({**field.metadata, "role": role})
     if field.default is not dataclasses.MISSING:
         field.default = clean(field.default, field.type, field.name)

@@ -11,7 +11,7 @@ from jrl.distributions.functions import (
     squashed_gaussian,
     to_unit,
 )
-from jrl.distributions.objects import Distribution, distribution, output_size, score_action
+from jrl.distributions.objects import Distribution, distribution, output_size
 
 __all__ = [
     "Distribution",
@@ -24,7 +24,6 @@ __all__ = [
     "gumbel_softmax",
     "output_size",
     "sample_categorical",
-    "score_action",
     "squashed_gaussian",
     "to_unit",
 ]

@@ -11,7 +11,7 @@ from jax import Array
 
 from jrl.distributions import functions
 from jrl.masks import mask_logits, masked_argmax
-from jrl.spaces import Box, Discrete
+from jrl.spaces import Box
 from jrl.spaces.choices import as_flat, by_entry, from_index, masks_by_part, to_index
 from jrl.spaces.definitions import Choices, from_parts, map_spaces, parts, show, width
 from jrl.spaces.spec import keys_by_part
@@ -194,26 +194,6 @@ def sample_space(space: Any) -> Any:
     return map_spaces(
         lambda x: Box(-np.inf, np.inf, (x.width,)) if isinstance(x, Box) else x, space
     )
-
-
-def plain_space(outputs: Array, continuous: bool) -> Box | Discrete:
-    """Return the one `Box` or `Discrete` that has so many outputs."""
-    return Box(-1, 1, (outputs.shape[-1] // 2,)) if continuous else Discrete(outputs.shape[-1])
-
-
-def score_action(outputs: Array, action: Array, mask: Array | None = None) -> tuple[Array, Array]:
-    """Return the log probability of `action` and the policy's entropy, both `[...]`.
-
-    For indices `[...]`, `outputs` are logits. For actions `[..., width]`, they are a Gaussian's
-    means and then its log standard deviations. `distribution` takes any space.
-    """
-    space = plain_space(outputs, continuous=action.ndim >= outputs.ndim)
-    policy = (
-        Categorical(space, outputs, mask)
-        if isinstance(space, Discrete)
-        else distribution(space, outputs)
-    )
-    return policy.log_prob(action), policy.entropy()
 
 
 def _split(x: Array, widths: list[int]) -> list[Array]:

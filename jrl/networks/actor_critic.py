@@ -45,9 +45,7 @@ class CriticNetwork(OnEncoder):
 
         def head(features: Array) -> Array:
             body = self.body._with_input((features.shape[-1] + action.shape[-1],))
-            # A user's subclass of a config may build a module that takes no dropout.
-            dropout = {} if self.dropout is None else {"dropout": self.dropout}
-            features = body.build(name="body")(features, action, **dropout)
+            features = body.build(name="body")(features, action, dropout=self.dropout)
             values = Linear(self.quantiles or 1, name="head")(features)
             return values if self.quantiles else values[..., 0]
 

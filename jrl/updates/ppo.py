@@ -11,9 +11,10 @@ from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_shape
 from jrl.distributions import distribution
-from jrl.distributions.objects import plain_space, sample_space
+from jrl.distributions.objects import sample_space
 from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
+from jrl.spaces import Discrete
 from jrl.spaces.conforming import conform
 from jrl.transition import as_rows, weighted_mean
 from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, plus, stateless
@@ -47,7 +48,6 @@ def ppo_update(
     *,
     apply: Callable[[Any, Any], tuple[Array, Array | None]],
     optimizer: optax.GradientTransformation,
-    continuous: bool = False,
     clip_range: ArrayLike = 0.2,
     vf_coef: ArrayLike = 0.5,
     ent_coef: ArrayLike = 0.0,
@@ -65,15 +65,13 @@ def ppo_update(
         apply: `apply(params, obs) -> (logits [batch, actions], value [batch])`. An actor alone
             gives None for the value.
         optimizer: The transform that `learner` was created with.
-        continuous: In place of logits, `apply` gives means and then log standard deviations,
-            `[batch, 2 * width]`.
         clip_range: How far from 1 a probability ratio still earns a gradient.
         vf_coef, ent_coef: The weights of the value's loss and of the entropy.
         normalize_advantage: Give the batch's advantages mean 0 and deviation 1. The divisor has a
             floor of at most 0.3, which shrinks with small targets, so that noise stays small.
         weight: Each row's weight in the loss, `[batch]`.
         extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
-        space: Any action space, in place of `continuous`. `apply` then gives the outputs that
+        space: Any action space but one `Discrete` from 0. `apply` then gives the outputs that
             `jrl.distributions.distribution` takes, and `batch.action` holds its samples.
         train_apply: Used in place of `apply` under the gradient, as from
             `jrl.networks.for_learning`. It returns `(outputs, collections)`.
@@ -95,8 +93,8 @@ def ppo_update(
 
     def objective(params: Any) -> tuple[Array, Metrics]:
         (outputs, value), collections = (train_apply or stateless(apply))(params, obs)
-        actions = plain_space(outputs, continuous) if space is None else space
-        policy = distribution(actions, outputs, None if continuous else action_mask(obs))
+        actions = Discrete(outputs.shape[-1]) if space is None else space
+        policy = distribution(actions, outputs, action_mask(obs))
         log_prob = policy.log_prob(conform(batch.action, sample_space(actions), (rows,), "action"))
         log_ratio = log_prob - old_log_prob
         ratio = jnp.exp(log_ratio)

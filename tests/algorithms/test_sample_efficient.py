@@ -1,6 +1,5 @@
 """CrossQ, TQC and DroQ as whole algorithms."""
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -52,20 +51,6 @@ def test_crossqs_momentum_reaches_any_optimizer_that_has_one(key):
 def test_a_setting_that_could_not_work_is_refused(cls, settings, cause):
     with pytest.raises(ValueError, match=cause):
         cls(**settings)
-
-
-def test_a_users_critic_config_need_not_know_of_dropout(key):
-    class Body(nn.Module):
-        @nn.compact
-        def __call__(self, state, action):
-            return nn.Dense(3, name="own")(jnp.concatenate([state, action], axis=-1))
-
-    class Own(jrl.networks.MLPEncoderConfig):
-        def build(self, name=None):
-            return Body(name=name)
-
-    state = jax.eval_shape(lambda: small(jrl.DDPG, critic_encoder=Own()).init(key, SPEC, 100))
-    assert state.team.critic.params["params"]["body"]["own"]["kernel"].shape == (2, 3)
 
 
 @pytest.mark.long

@@ -155,7 +155,7 @@ class Named(jrl.DQN):
 def test_a_fields_role_comes_from_its_type():
     assert list(encoders_of(Named())) == ["encoder", "backbone"]
     built = Named(optimizer=optax.sgd(1.0))
-    assert (built.learning_rate, built.step_size, built.head_learning_rate) == (None, None, None)
+    assert (built.learning_rate, built.step_size, built.head_learning_rate) == (None, None, 0.1)
 
 
 @pytest.mark.parametrize("cls", ALGORITHMS.values())

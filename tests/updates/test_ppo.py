@@ -4,6 +4,7 @@ import optax
 import pytest
 from scipy.stats import norm
 
+from jrl.spaces import Box
 from jrl.updates import Learner, PPOBatch, ppo_update
 
 SGD = optax.sgd(1.0)
@@ -33,7 +34,7 @@ def test_the_clip_stops_only_steps_that_go_further_away(old, advantage, loss, st
 def test_a_gaussian_has_scipys_density_and_entropy_with_column_vectors_as_input():
     column = np.ones((2, 1))
     batch = PPOBatch(column, [0.3, 0.3], norm.logpdf(0.3, 1, 2) * column, column, column)
-    _, metrics = update(batch, outputs=(1.0, np.log(2)), continuous=True, ent_coef=0.1)
+    _, metrics = update(batch, outputs=(1.0, np.log(2)), space=Box(-1, 1, (1,)), ent_coef=0.1)
     assert metrics["loss"] == pytest.approx(-1 - 0.1 * norm.entropy(1, 2), rel=1e-5)
 
 

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.algorithms.base import compiled
-from jrl.algorithms.base.state import Decision, State, inner, normalizer_of, outer, spec_of
+from jrl.algorithms.base.state import Decision, State, inner, outer, spec_of
 from jrl.algorithms.parts import optimizers
 from jrl.algorithms.parts.optimizers import Optimizer, is_built
 from jrl.algorithms.parts.rollouts import as_rollout
@@ -236,7 +236,7 @@ class OffPolicy(Optimizing[S]):
 
     def observe(self, state: S, obs: Any) -> S:
         """Add fresh observations `[batch, ...]` to the moments of `normalize_observations`."""
-        if normalizer_of(state) is None:
+        if state.observations is None:
             return state
         return compiled.observe(state, conform_batch(obs, state.spec.observation, "obs"))
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base.state import Decision, State, inner, normalizer_of, outer
+from jrl.algorithms.base.state import Decision, State, inner, outer
 from jrl.algorithms.parts.normalizers import ObservationNormalizer
 from jrl.algorithms.parts.rollouts import as_rows
 from jrl.core.inputs import strong_types
@@ -42,12 +42,12 @@ def init(algo: Any, key: Array, spec: Spec, steps: Array, integers: bool) -> Any
 
 @functools.partial(_compiled, static_argnums=5)
 def act(algo: Any, key: Array, state: Any, obs: Any, carry: Any, explore: bool) -> Decision:
-    return algo.policy(key, inner(state), State.normalized(state, obs), carry, explore)
+    return algo.policy(key, inner(state), state.normalized(obs), carry, explore)
 
 
 @_compiled
 def update(algo: Any, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
-    if (normalizer := normalizer_of(state)) is not None:
+    if (normalizer := state.observations) is not None:
         state = state.replace(observations=normalizer.started(batch.obs))
     learned, metrics = algo.learn(key, inner(state), _standardized(state, batch))
     return outer(learned, state), metrics
@@ -57,7 +57,7 @@ def update(algo: Any, key: Array, state: Any, batch: Transition) -> tuple[Any, M
 def prepare(algo: Any, state: Any, rollout: Transition) -> tuple[Any, Transition]:
     # The rollout is standardised as the policy saw it, and only the next one by the new moments.
     prepared, seen = algo.with_targets(inner(state), _standardized(state, rollout))
-    if normalizer_of(state) is not None:
+    if state.observations is not None:
         state = observe(state, rollout.obs)
     return outer(prepared, state), as_rows(seen, algo.sequence_length if algo.recurrent else None)
 
@@ -68,5 +68,5 @@ def observe(state: Any, obs: Any) -> Any:
 
 
 def _standardized(state: State, batch: Transition) -> Transition:
-    obs, next_obs = (State.normalized(state, x) for x in (batch.obs, batch.next_obs))
+    obs, next_obs = (state.normalized(x) for x in (batch.obs, batch.next_obs))
     return batch.replace(obs=obs, next_obs=next_obs)

@@ -27,8 +27,7 @@ class State(struct.PyTreeNode):
 
     def normalized(self, obs: Any) -> Any:
         """Return the env's observations as the networks read them."""
-        normalizer = normalizer_of(self)
-        return obs if normalizer is None else normalizer(obs)
+        return obs if self.observations is None else self.observations(obs)
 
 
 class QState(State):
@@ -89,14 +88,9 @@ def read(state: State, obs: Any) -> Any:
     return state.normalized(conform_batch(obs, spec_of(state).observation, "obs"))
 
 
-def normalizer_of(state: State) -> ObservationNormalizer | None:
-    """Return the state's normaliser. A subclass may have a field of that name for its own ends."""
-    return state.observations if isinstance(state.observations, ObservationNormalizer) else None
-
-
 def inner(state: Any) -> Any:
     """Return the state as the hooks get it, as if the env gave standardised observations."""
-    if (normalizer := normalizer_of(state)) is None:
+    if (normalizer := state.observations) is None:
         return state
     spec = state.spec.replace(observation=normalizer.spaces(state.spec.observation))
     return state.replace(spec=spec, observations=None)
@@ -104,6 +98,6 @@ def inner(state: Any) -> Any:
 
 def outer(state: Any, before: State) -> Any:
     """Undo `inner(before)` on the state that a hook returned."""
-    if normalizer_of(before) is None:
+    if before.observations is None:
         return state
     return state.replace(spec=before.spec, observations=before.observations)
