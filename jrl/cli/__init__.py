@@ -7,12 +7,26 @@ from collections.abc import Callable, Sequence
 from jrl.algorithms import ALGORITHMS
 from jrl.algorithms.presets import PRESETS
 from jrl.cli.compare import compare
+from jrl.cli.flags import parse, split_names
 from jrl.cli.stored import evaluate, export, plot, render
 from jrl.cli.train import train
 from jrl.cli.tune import tune
 from jrl.core.caching import keep_compiled
 from jrl.core.inputs import match_name
 from jrl.envs import names, suites
+from jrl.experiments import accept_code
+
+
+def accept(args: list[str]) -> None:
+    """Let a directory go on after an edit to your code that changes no result."""
+    paths, rest = split_names(args)
+    parse(rest, {}, "jrl accept DIRECTORY", accept.__doc__ or "")
+    if len(paths) != 1:
+        raise ValueError(
+            "accept takes the directory of one sweep, comparison, search or checkpoint."
+        )
+    accept_code(paths[0])
+    print(f"The next call on {paths[0]} records its code afresh.")
 
 
 def list_names(args: list[str]) -> None:
@@ -42,6 +56,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "plot": plot,
     "render": render,
     "export": export,
+    "accept": accept,
     "list": list_names,
 }
 

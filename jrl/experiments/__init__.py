@@ -8,6 +8,7 @@ from jrl.experiments.reporting.rendering import Episode, render
 from jrl.experiments.reporting.results import Results, load_results
 from jrl.experiments.reporting.study import Study, load_study
 from jrl.experiments.reporting.tuned import Tuned
+from jrl.experiments.stores.accepting import accept_code
 from jrl.experiments.sweeping import sweep
 from jrl.experiments.tuning import tune
 
@@ -18,6 +19,7 @@ __all__ = [
     "Results",
     "Study",
     "Tuned",
+    "accept_code",
     "compare",
     "evolve",
     "load_results",

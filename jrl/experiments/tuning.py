@@ -11,15 +11,17 @@ from jrl.experiments.comparing import compare
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
 from jrl.experiments.planning.criterion import Criterion
+from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.search import Sampler
 from jrl.experiments.planning.space import Choices, largest, read_space
 from jrl.experiments.reporting import progress as progresses
 from jrl.experiments.reporting.tuned import Tuned
 from jrl.experiments.searching import Search
+from jrl.experiments.stores.fingerprints import jax_settings
 from jrl.experiments.stores.named import named
-from jrl.experiments.stores.searches import Journal
+from jrl.experiments.stores.searches import Journal, sampler_terms
 from jrl.experiments.sweeping import sweep
-from jrl.storage.plain import plain
+from jrl.storage.plain import holds_own, plain
 from jrl.training.checks import check_algorithm
 from jrl.training.evaluation import as_episodes
 from jrl.training.run import EVAL_EPISODES
@@ -52,8 +54,9 @@ def tune(
     """Search `space` with Optuna, and train the winner again on seeds that had no say.
 
     A trial's score is the mean over its seeds of the final `metric`. With a `directory`, the same
-    call carries on after a kill, and a call with more `trials` goes on from the last. The
-    arguments not listed here are those of `sweep` and `compare`.
+    call carries on after a kill, and a call with more `trials` goes on from the last. After
+    Ctrl-C or an error it carries on even without one. The arguments not listed here are those of
+    `sweep` and `compare`.
 
     Args:
         algo: The algorithm, with the settings that are not searched. A name means the preset
@@ -100,26 +103,24 @@ def tune(
         as_episodes(eval_episodes, "eval_episodes"),
         as_switch(stop_early, "stop_early"),
     )
-    for task in envs:
-        search.design(task, [largest(read)])
-    chooser, journal = (
-        Sampler(sampler, sampler_seed, read, batch),
-        Journal(folder, algo, envs, _terms(search)),
-    )
+    designs = {task: _with_all_code(search, task) for task in envs}
+    chooser = Sampler(sampler, sampler_seed, read, batch)
+    terms = _terms(search) | sampler_terms(sampler, as_int(sampler_seed, "sampler_seed"))
+    journal = Journal(folder, algo, designs, terms | {"batch": batch} | jax_settings())
     title, total = f"Tuning {type(algo).__name__}", trials * len(seeds) * sum(search.steps.values())
-    with progresses.meter(title, runs, 0, total, audience.shown) as meter:
-        search.run(trials, batch, chooser, journal, audience, meter)
-
-    winner = search.algorithm(search.trials[best := search.best()])
     options: dict[str, Any] = {"seeds": fresh, "eval_episodes": eval_episodes, "progress": progress}
     options |= {"callback": callback, "tensorboard": tensorboard, "wandb": wandb}
-    options["directory"], first = journal.place(f"trial-{best}"), next(iter(envs))
-    results: Any
-    if len(envs) == 1:
-        results = sweep(winner[first], envs[first], steps=search.steps[first], **options)
-    else:
-        options |= {"steps": search.steps, "metric": metrics, "references": references}
-        results = compare({type(algo).__name__: winner}, envs, **options)
+    with journal.kept():
+        with progresses.meter(title, runs, 0, total, audience.shown) as meter:
+            search.run(trials, batch, chooser, journal, audience, meter)
+        winner = search.algorithm(search.trials[best := search.best()])
+        options["directory"], first = journal.place(f"trial-{best}"), next(iter(envs))
+        results: Any
+        if len(envs) == 1:
+            results = sweep(winner[first], envs[first], steps=search.steps[first], **options)
+        else:
+            options |= {"steps": search.steps, "metric": metrics, "references": references}
+            results = compare({type(algo).__name__: winner}, envs, **options)
     merits = [search.merit(x, -1) if x.scores else float("nan") for x in search.trials]
     return Tuned(winner[first], results, best, search.trials, merits, read, search.criteria)
 
@@ -131,6 +132,17 @@ def _fresh(given: Any, used: list[int]) -> list[int]:
     for seed in sorted(set(fresh) & set(used)):
         raise ValueError(f"Seed {seed} is in both seeds and fresh_seeds, so it would not be fresh.")
     return fresh
+
+
+def _with_all_code(search: Search, task: str) -> Design:
+    """Return a design with a trial for each choice that is an object of the user's."""
+    usual = largest(search.space)
+    choices = (
+        (k, x) for k, each in search.space.items() if isinstance(each, Choices) for x in each.ends
+    )
+    return search.design(
+        task, [usual, *(usual | {k: x} for k, x in choices if holds_own(plain(x)))]
+    )
 
 
 def _terms(search: Search) -> dict[str, Any]:

@@ -14,10 +14,12 @@ from jrl.storage import archive
 from jrl.storage.arrays import from_arrays, to_arrays
 from jrl.storage.description import describe, versions
 from jrl.storage.migrations import upgraded, with_format_1_readings
-from jrl.storage.rebuilding import rebuild
+from jrl.storage.plain import holds_own
+from jrl.storage.rebuilding import IF_MEANT, rebuild
 from jrl.training import Run, stages
-from jrl.training.checks import check_parts, check_same_bounds, check_same_inputs
+from jrl.training.checks import check_parts, check_same_inputs
 from jrl.training.plan import Ledger, round_size
+from jrl.training.probing import ROWS, first_unlike, outputs_of
 from jrl.training.run import as_trained, bare_policy, ledger_of
 
 
@@ -39,9 +41,7 @@ def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
     policy_only = as_switch(policy_only, "policy_only") or run.collector is None
     parts = strong_types({"state": bare_policy(run.state)} if policy_only else parts)
     stack, impl = run.key.shape, str(jax.random.key_impl(run.key))
-    algo, env = run.algo, run.env
-    if stack:
-        algo, env = jax.tree.map(lambda x: x[(0,) * len(stack)], (algo, env))
+    algo, env = _first((run.algo, run.env), stack)
     # What could not be loaded must not replace a checkpoint that can.
     check_same_inputs(sizes_of(run.state.spec), kinds_of(run.state.spec.observation), env.spec)
     env = as_trained(env, run.state)
@@ -57,6 +57,8 @@ def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
         **describe(algo, env),
         "versions": versions(),
     }
+    if holds_own([manifest["algo"], manifest["settings"] | {"optimizer": None}]):
+        manifest["outputs"] = outputs_of(algo, _first(parts["state"], stack))
     archive.write(folder, manifest, to_arrays(parts))
 
 
@@ -91,11 +93,30 @@ def load(path: str | Path, **own: Any) -> Run:
     parts = jax.device_put(from_arrays(template, arrays) | {"history": history})
     if "env" in parts:
         parts["env"] = jax.tree.unflatten(jax.tree.structure(env), jax.tree.leaves(parts["env"]))
-    else:
-        check_same_bounds(parts["state"].spec, env.spec)
+    if manifest.get("outputs"):
+        _check_outputs(folder, manifest, algo, parts)
     ledger = Ledger(**manifest.get("ledger", {"round_size": round_size(algo)}))
     parts = {"algo": algo, "env": env, "collector": None} | parts
     return Run(**parts, steps=manifest["steps"], _ledger=ledger)
+
+
+def _check_outputs(
+    folder: Path, manifest: dict[str, Any], algo: Algorithm[Any], parts: dict[str, Any]
+) -> None:
+    """Refuse a user's code under which the weights compute something else than when saved."""
+    now = outputs_of(algo, _first(parts["state"], manifest["stack"]))
+    # Another device rounds otherwise, which also decides a few ties between actions.
+    tolerance = 0.01 if algo.compute_dtype == "float32" else 0.1
+    if found := first_unlike(manifest["outputs"], now, tolerance, ROWS // 8):
+        raise ValueError(
+            f"With the code that was given, the weights in {folder} give other {found} than when "
+            f"they were saved. Pass the code as it was. {IF_MEANT}"
+        )
+
+
+def _first(tree: Any, stack: Sequence[int]) -> Any:
+    """Return the first of the runs that `vmap` has stacked."""
+    return jax.tree.map(lambda x: x[(0,) * len(stack)], tree) if stack else tree
 
 
 def _template(

@@ -9,7 +9,14 @@ from jrl.core.settings import given_fields
 from jrl.envs import Env
 from jrl.envs.env import recipe_of, wrappers_of
 from jrl.spaces.readings import kinds_of, readings_of, sizes_of
-from jrl.storage.plain import OWN, first_difference, plain, plain_fields, plain_params
+from jrl.storage.plain import (
+    OWN,
+    first_difference,
+    plain,
+    plain_fields,
+    plain_params,
+    without_digests,
+)
 
 Description = dict[str, Any]
 
@@ -33,9 +40,19 @@ def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) ->
     }
 
 
-def difference(stored: Description, algo: Algorithm[Any], env: Env) -> str | None:
-    """Return the first setting in which `algo` or `env` differs from what is `stored`."""
-    return first_difference(by_flag(stored), by_flag(describe(algo, env, stored)))
+def difference(
+    stored: Description, algo: Algorithm[Any], env: Env, digests: bool = True
+) -> str | None:
+    """Return the first setting in which `algo` or `env` differs from what is `stored`.
+
+    Without `digests`, what a user's objects hold beside their fields is left to the caller.
+    """
+
+    def compared(description: Description) -> dict[str, Any]:
+        parts = () if digests else ("env", "wrappers", "settings")
+        return by_flag(description | {k: without_digests(description[k]) for k in parts})
+
+    return first_difference(compared(stored), compared(describe(algo, env, stored)))
 
 
 def by_flag(description: Description) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""What format 1 means in today's terms, so that its runs act as they did."""
+"""What earlier releases stored, in today's terms, so that its runs act as they did."""
 
 import dataclasses
+import importlib.metadata
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -9,11 +10,13 @@ import jax
 import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.core.identity import code_digest, digest
 from jrl.envs import Env
 from jrl.envs.adapters.from_gymnax import has_finite_horizon
+from jrl.envs.env import edition_of, is_on_host, recipe_of
 from jrl.spaces import Box, Discrete, MultiBinary, Spec
 from jrl.spaces.definitions import Space, is_space, map_spaces
-from jrl.spaces.readings import channels_first, holds_pixels, readings_of, sizes_of
+from jrl.spaces.readings import channels_first, holds_pixels, sizes_of
 from jrl.storage.description import Description
 from jrl.wrappers import Wrapper
 
@@ -87,15 +90,29 @@ def with_format_1_spaces(env: Env, stored: Description) -> Env:
     return misread
 
 
+def edit_since_0_2(stored: dict[str, Any], envs: list[Env]) -> str | None:
+    """Return how `envs` differ from the hashes in a sweep's record from release 0.2.
+
+    Its hashes of a user's encoder or algorithm took in that release's own training, and are void.
+    """
+    name, now = envs[0].name, {}
+    if is_on_host(envs[0]):
+        if recipe_of(envs[0]) is None:
+            now[f"the function that makes {name}"] = code_digest(envs[-1].source.factory.func)
+    elif stored["versions"].get("jax") == importlib.metadata.version("jax"):
+        now[f"the environment {name}"] = digest([x for x in map(edition_of, envs) if x])
+    return next(
+        (f"{k} has other code" for k in now if stored["code"].get(k, now[k]) != now[k]), None
+    )
+
+
 def corrections(algo: Algorithm[Any], env: Env) -> Iterator[str]:
-    """Yield what release 0.1 did with these settings and fresh runs do otherwise."""
-    if readings_of(with_format_1_readings(algo, env).spec) == 1:
-        yield "misread these observations, and all its runs go on doing so"
+    """Yield what release 0.1 did with these settings, and no later one can do again."""
     if has_finite_horizon(env.source):
-        yield f"bootstrapped past the last step of {env.name}, which new work does not"
+        yield f"bootstrapped past the last step of {env.name}"
     if getattr(algo, "normalize_rewards", False):
-        yield "clipped normalised rewards, which new work does not"
+        yield "clipped normalised rewards"
     if getattr(algo, "normalize_advantage", False):
-        yield "magnified advantages that were only noise, which new work does not"
+        yield "magnified advantages that were only noise"
     if getattr(algo, "prioritized_replay", False) and hasattr(algo, "actor_encoder"):
-        yield "left importance weights out of the actors' loss, which new work does not"
+        yield "left importance weights out of the actors' loss"

@@ -1,10 +1,10 @@
 """Host arrays to and from Orbax's files. Importing this takes a moment, so it is done on demand."""
 
 import asyncio
-import contextlib
+import re
+import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +16,42 @@ from etils import epath
 
 # Orbax numbers its operations with global counters.
 _LOCK = threading.Lock()
+_INDEX = "manifest.ocdbt"
+# Orbax reads a path as a pattern or a URL, so files under any other go through a copy.
+_PLAIN_PATH = re.compile(r"[\w/ .,=+@-]+")
 
 
 def write(folder: Path, arrays: dict[str, np.ndarray]) -> None:
-    with _LOCK, _scratch() as scratch:
-        (link := scratch / "arrays").symlink_to(folder)
-        _handler().save(epath.Path(link), args=ocp.args.PyTreeSave(arrays))
+    def save(to: Path) -> None:
+        with _LOCK:
+            _handler().save(epath.Path(to), args=ocp.args.PyTreeSave(arrays))
+
+    if _PLAIN_PATH.fullmatch(str(folder := folder.resolve())):
+        return save(folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        save(Path(scratch))
+        _copy(Path(scratch), folder)
 
 
 def read(folder: Path) -> dict[str, np.ndarray]:
-    # Under a path with a bracket, release 0.1 left the index in its process's folder.
-    entries = {path.name: path for path in [*folder.glob("ocdbt.process_*/*"), *folder.iterdir()]}
-    with _LOCK, _scratch() as scratch:
-        for name, path in entries.items():
-            (scratch / name).symlink_to(path)
-        return _handler().restore(epath.Path(scratch))
+    def restore(source: Path) -> Any:
+        with _LOCK:
+            return _handler().restore(epath.Path(source))
+
+    if _PLAIN_PATH.fullmatch(str(folder := folder.resolve())) and (folder / _INDEX).exists():
+        return restore(folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        # Under a path with a bracket, release 0.1 left the index in its process's folder.
+        for source in [folder] if (folder / _INDEX).exists() else [*folder.glob("ocdbt.*"), folder]:
+            _copy(source, Path(scratch))
+        return restore(Path(scratch))
 
 
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
-    """Yield a folder for links. Orbax reads a path as a pattern or a URL, so it sees no user's."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
+def _copy(source: Path, target: Path) -> None:
+    """Copy the contents only: `copytree` would make the copy of a read-only folder read-only."""
+    for file in (path for path in source.rglob("*") if path.is_file()):
+        (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
 def _handler() -> Any:

@@ -123,6 +123,19 @@ def holds_own(described: Any) -> bool:
     return f'"{OWN}":' in json.dumps(described)
 
 
+def without_digests(described: Any, names: bool = True) -> Any:
+    """Return `described` with only the fields of a user's objects, and maybe their `names`."""
+    if isinstance(described, list):
+        return [without_digests(item, names) for item in described]
+    if not isinstance(described, dict):
+        return described
+    kept = {k: without_digests(x, names) for k, x in described.items()}
+    if OWN in kept:
+        kept.pop("digest", None)
+        kept[OWN] = kept[OWN] if names else "any"
+    return kept
+
+
 def first_difference(stored: Any, given: Any, path: str = "") -> str | None:
     """Return the first field in which two descriptions differ, with both values."""
     if isinstance(stored, dict) and isinstance(given, dict) and _kind(stored) == _kind(given):

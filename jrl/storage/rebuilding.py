@@ -9,7 +9,7 @@ from jrl.core.inputs import match_name, unknown_name
 from jrl.core.settings import given_fields, restore
 from jrl.envs import Env, make
 from jrl.envs.env import rewrapped, wrappers_of
-from jrl.storage.description import Description, by_flag, describe
+from jrl.storage.description import Description, by_flag, describe, versions
 from jrl.storage.migrations import with_format_1_spaces
 from jrl.storage.plain import (
     OWN,
@@ -19,8 +19,11 @@ from jrl.storage.plain import (
     revive,
     revive_params,
     revive_wrapper,
+    without_digests,
 )
 from jrl.training.checks import check_same_inputs
+
+IF_MEANT = "If the change is meant, say so once with jrl.experiments.accept_code on its folder."
 
 
 class MissingCodeError(ValueError):
@@ -39,14 +42,17 @@ def rebuild(
 ) -> tuple[Algorithm[Any], Env]:
     """Undo `describe`. `own` gives the user's objects by name: `algo`, `env` or a field.
 
-    It warns where those differ from what is stored, but for the settings that a sweep `varied`.
+    An algorithm or a field that is not as it was stored is refused. Another env is taken as it is
+    given, with a warning, but for the settings that a sweep `varied`.
     """
     needed = _needed(stored, own)
     algo, env = _algorithm(stored, own, needed), _env(stored, own)
     given, env = env, with_format_1_spaces(_with_wrappers(env, stored["wrappers"]), stored)
     check_same_inputs(stored["spaces"], stored["observes"], env.spec)
-    for found in _differences(stored, own, needed, algo, given, varied):
-        warnings.warn(f"The run was saved with another {found}.", stacklevel=3)
+    here = describe(algo, given, stored)
+    _check_own_parts(stored, here)
+    for note in _notes(stored, here, own, given, varied):
+        warnings.warn(f"The run was saved with another {note}.", stacklevel=3)
     return algo, env.replace(params=revive_params(env.params, stored["env_params"]))
 
 
@@ -103,22 +109,34 @@ def _with_wrappers(env: Env, stored: list[Any]) -> Env:
     return rewrapped(env, [own.pop(0) if holds_own(x) else revive_wrapper(x) for x in stored])
 
 
-def _differences(
-    stored: Description,
-    own: dict[str, Any],
-    needed: list[str],
-    algo: Algorithm[Any],
-    env: Env,
-    varied: Collection[str],
+def _check_own_parts(stored: Description, here: Description) -> None:
+    """Refuse an algorithm, encoder or optimizer that is not the one that was stored."""
+    if stored.get("accepted"):
+        return
+    # A digest takes in the insides of the libraries' functions, such as an initializer's.
+    then, now = stored.get("versions", {}), versions()
+    has_digests = all(then.get(name) == now[name] for name in ("jax", "flax", "optax"))
+    parts = [x["settings"] | {"algo": x["algo"]} for x in (stored, here)]
+    for name in (name for name in parts[0] if name == "algo" or holds_own(parts[0][name])):
+        pair = [each.get(name, "left out") for each in parts]
+        # Stored outputs tell better than a name, since a class may have been renamed.
+        is_probed = "outputs" in stored and name != "optimizer"
+        if is_probed or not has_digests:
+            pair = [without_digests(each, names=not is_probed) for each in pair]
+        if found := first_difference(pair[0], pair[1], name):
+            raise ValueError(
+                f"The run was saved with another {name}: {found}. Pass it as it was. {IF_MEANT}"
+            )
+
+
+def _notes(
+    stored: Description, here: Description, own: dict[str, Any], env: Env, varied: Collection[str]
 ) -> Iterator[str]:
-    """Yield where the user's objects differ. A renamed class does, so none is an error."""
-    here = describe(algo, env, stored)
-    there_by_flag, here_by_flag = (by_flag(x) | {"algo": x["algo"]} for x in (stored, here))
-    for name in dict.fromkeys(
-        [*needed, *own.keys() & {"algo", "env"}, *["wrappers"] * bool(here["wrappers"])]
-    ):
+    """Yield where the given env differs, and which given settings are not taken."""
+    there_by_flag, here_by_flag = by_flag(stored), by_flag(here)
+    for name in ["env"] * ("env" in own) + ["wrappers"] * bool(here["wrappers"]):
         if found := first_difference(there_by_flag[name], here_by_flag[name], name):
-            yield f"{name}: {found}"
+            yield f"{name}: {found}. Its policy is as it was saved, and now plays the env given"
     # A class or a bare env only supplies code. An instance or an `Env` has settings to lose.
     names = [f"env_{name}" for name in stored["env_arguments"] | here["env_arguments"]]
     if isinstance(own.get("env"), Env | tuple):
@@ -130,9 +148,11 @@ def _differences(
     if isinstance(given := own.get("algo"), Algorithm):
         here_by_flag |= describe(given, env, stored)["settings"]
         names += [
-            name for name in given_fields(given) if name in here_by_flag and name not in needed
+            name
+            for name in given_fields(given)
+            if name in here_by_flag and not holds_own(there_by_flag.get(name))
         ]
     for name in (name for name in names if name not in varied):
         there, now = (each.get(name, "left out") for each in (there_by_flag, here_by_flag))
         if found := first_difference(there, now, name):
-            yield f"setting: {found}"
+            yield f"setting: {found}. Its settings and env params come back as they were saved"

@@ -1,6 +1,7 @@
 """JSON files that carry their format's version and a checksum of their content."""
 
 import json
+import tempfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,21 @@ class DamagedError(ValueError):
 
 
 def write(path: Path, content: dict[str, Any]) -> None:
-    """Replace the file at `path` in one step."""
+    """Replace the file at `path` in one step, unless it says just this already."""
     content = json.loads(json.dumps(content | {"format": FORMAT}))
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(content | {"checksum": _checksum(content)}, indent=1), "utf-8")
+    text = json.dumps(content | {"checksum": _checksum(content)}, indent=1).encode()
+    if not path.is_file() or path.read_bytes() != text:
+        with replacing(path) as draft:
+            draft.write_bytes(text)
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether a file can be made in `folder`, which its mode alone does not tell."""
+    try:
+        with tempfile.TemporaryFile(dir=folder):
+            return True
+    except OSError:
+        return False
 
 
 def read(path: Path) -> dict[str, Any]:

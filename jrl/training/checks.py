@@ -1,6 +1,5 @@
 """What is refused before a run starts, continues or is saved."""
 
-import warnings
 from typing import Any
 
 import jax
@@ -68,23 +67,23 @@ def _check_total(needs: dict[str, int], runs: int = 1) -> None:
         )
 
 
-def check_same_spaces(trained: Spec, spec: Spec) -> None:
-    """Refuse an env that a policy for `trained` cannot play, and warn of one that it misjudges."""
+def check_same_spaces(trained: Spec, spec: Spec, bounds: bool = True) -> None:
+    """Refuse an env that a policy for `trained` cannot play, or whose `bounds` it misjudges."""
     check_same_inputs(sizes_of(trained), kinds_of(trained.observation), spec)
-    check_same_bounds(trained, spec)
+    if bounds:
+        _check_same_bounds(trained, spec)
 
 
-def check_same_bounds(trained: Spec, spec: Spec) -> None:
-    """Warn if the actions of `spec` have other bounds than those that a policy scales to."""
+def _check_same_bounds(trained: Spec, spec: Spec) -> None:
     for old, new in zip(parts(trained.action), parts(spec.action), strict=True):
         bounds = jax.tree.leaves(old), jax.tree.leaves(new)
         if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(bounds)):
             continue
         if not all(map(np.allclose, *bounds)):
-            warnings.warn(
-                f"The run chooses actions in {old}, but {spec.name} takes {new}. They are clipped "
-                "to that, not scaled.",
-                stacklevel=4,
+            raise ValueError(
+                f"The run chooses actions in {old}, but {spec.name} takes {new}, and jrl cannot "
+                "know whether to scale or to clip them. Give the env a jrl.wrappers.Wrapper that "
+                "declares the run's bounds and does one of the two."
             )
 
 
@@ -94,11 +93,11 @@ def check_same_inputs(sizes: str, kinds: list[str] | None, spec: Spec) -> None:
         raise ValueError(f"The run was trained on {sizes}, but {spec.name} has {sizes_of(spec)}.")
     harmless = {("floats", "integers"), ("uint8", "integers"), ("uint8", "pixels")}
     for old, new in zip(kinds or (), kinds_of(spec.observation), strict=False):
-        mismatch = f"The run was trained on observing {old}, but {spec.name} gives {new}."
-        if (old, new) == ("integers", "floats"):
-            warnings.warn(f"{mismatch} Fractions are cut off.", stacklevel=4)
-        elif old != new and (old, new) not in harmless:
-            raise ValueError(mismatch)
+        if old != new and (old, new) not in harmless:
+            raise ValueError(
+                f"The run was trained on observing {old}, but {spec.name} gives {new}. Declare its "
+                "observations as they were, or convert them with jrl.wrappers.map_observation."
+            )
 
 
 def check_parts(held: dict[str, Any], needed: dict[str, Any]) -> None:

@@ -9,8 +9,10 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jrl.algorithms import Decision
+from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_switch, match_name, strong_types
 from jrl.envs import Env, make
+from jrl.envs.env import is_on_host, wrappers_of
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import one_agent
@@ -41,12 +43,12 @@ def seat(players: Player | Mapping[str, Player], env: Any, sample: bool) -> tupl
         raise ValueError("No player is a run, so pass the environment as env=.")
     env = runs[0].env if env is None else make(env)
     if not isinstance(players, Mapping):
-        return _seat(players, env.spec, sample), strong_types(env)
+        return _seat(players, env, sample), strong_types(env)
     if not env.spec.team or set(players) != set(env.spec.groups):
         raise ValueError(
             f"players has {list(players)}, but {env.name} has the groups {env.spec.groups}."
         )
-    seats = {group: _seat(each, env.spec, sample) for group, each in players.items()}
+    seats = {group: _seat(each, env, sample) for group, each in players.items()}
     return seats, strong_types(env)
 
 
@@ -75,9 +77,11 @@ def policy_of_seats(seats: Any, spec: Spec) -> Policy:
     return policy
 
 
-def _seat(player: Any, spec: Spec, sample: bool) -> Any:
+def _seat(player: Any, env: Env, sample: bool) -> Any:
     if isinstance(player, Run):
-        check_same_spaces(player.state.spec, spec)
+        # Other params leave the units alone: a weaker motor gives what it can of an action.
+        own, played = ((x.name, Static(wrappers_of(x))) for x in (player.env, env))
+        check_same_spaces(player.state.spec, env.spec, bounds=own != played or is_on_host(env))
         return Trained(strong_types(player.algo), player.state, sample)
     if isinstance(player, str):
         match_name(player, ["random"], "player")

@@ -11,12 +11,12 @@ from jax import Array
 from jrl.algorithms import Algorithm, OffPolicy
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
-from jrl.spaces.readings import kinds_of, read_alike, sizes_of
-from jrl.training.checks import check_same_inputs
+from jrl.spaces.readings import read_alike
+from jrl.training.checks import check_same_spaces
 from jrl.training.collector import Collector
 from jrl.training.loop import Loop
 from jrl.training.plan import Ledger, Position, round_size
-from jrl.training.transfer import Weights, check_weights, weights_of
+from jrl.training.transfer import Weights, check_same_policy, check_weights, weights_of
 from jrl.updates import Learner
 
 EVALUATIONS = 20
@@ -75,9 +75,10 @@ def transferred(run: Run, algo: Algorithm[Any], env: Env) -> tuple[Env, Weights]
     if not isinstance(run, Run):
         raise ValueError(f"start_from must be a Run, such as jrl.load(path), not {run!r}.")
     check_single(run)
-    check_same_inputs(sizes_of(run.state.spec), kinds_of(run.state.spec.observation), env.spec)
+    check_same_spaces(run.state.spec, env.spec)
     env, weights = as_trained(env, run.state), strong_types(weights_of(run.state))
     check_weights(weights, algo, env)
+    check_same_policy(weights, run.algo, algo, env.spec)
     return env, weights
 
 

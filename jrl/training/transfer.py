@@ -4,10 +4,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
+from jrl.spaces import Spec
+from jrl.training.probing import first_unlike, outputs_of
 from jrl.tree import by_path
 
 Weights = dict[str, Any]
@@ -43,6 +46,30 @@ def check_weights(weights: Weights, algo: Algorithm[Any], env: Env) -> None:
             )
 
 
+def check_same_policy(
+    weights: Weights, old: Algorithm[Any], new: Algorithm[Any], spec: Spec
+) -> None:
+    """Refuse settings under which weights of the right shapes would compute something else."""
+    # Under `jit` or `vmap`, stand-ins serve for the numbers that are not known yet.
+    with jax.core.eval_context():
+        old, new = _with_known_floats(old, new), _with_known_floats(new, old)
+        if type(old) is type(new) and _content(old) == _content(new):
+            return
+        spec = jax.tree.map_with_path(_known_bound, spec)
+        weights = {path: x for path, x in weights.items() if not _is_traced(x)}
+        if old.compute_dtype != new.compute_dtype:
+            old = old.replace(compute_dtype=new.compute_dtype)
+        state = _started(strong_types(old), spec, weights)
+        moved = _started(strong_types(new), spec, weights_of(state))
+        found = first_unlike(outputs_of(old, state), outputs_of(new, moved))
+    if found is not None:
+        raise ValueError(
+            f"start_from was trained as {old!r}, and its weights give other {found} in {new!r}. "
+            "Keep the settings that shape the networks, such as the encoders' activations, as "
+            "run.algo.replace(...) does."
+        )
+
+
 def with_weights(state: Any, weights: Weights) -> Any:
     """Return a fresh `state` with `weights`, and with targets that are equal to them."""
     leaves = [
@@ -50,6 +77,34 @@ def with_weights(state: Any, weights: Weights) -> Any:
         for path, x in by_path(state).items()
     ]
     return jax.tree.unflatten(jax.tree.structure(state), leaves)
+
+
+@jax.jit
+def _started(algo: Algorithm[Any], spec: Spec, weights: Weights) -> Any:
+    return with_weights(algo.init(jax.random.key(0), spec, 1), weights)
+
+
+def _with_known_floats(algo: Algorithm[Any], like: Algorithm[Any]) -> Any:
+    def known(path: Any, value: Any) -> Any:
+        name = path[0].name
+        options = value, getattr(like, name, None), getattr(type(algo), name, None), 0.5
+        return next(x for x in options if x is not None and not _is_traced(x))
+
+    return jax.tree.map_with_path(known, algo)
+
+
+def _known_bound(path: Any, bound: Any) -> Any:
+    sign = -1 if path[-1].name == "low" else 1
+    return np.full(bound.shape, sign).astype(bound.dtype) if _is_traced(bound) else bound
+
+
+def _content(algo: Algorithm[Any]) -> Any:
+    leaves, structure = jax.tree.flatten(algo)
+    return structure, np.array(leaves, np.float32).tolist()
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
 
 
 def _is_fresh(path: str) -> bool:

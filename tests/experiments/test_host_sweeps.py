@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import time
-import warnings
 
 import gymnasium
 import jax
@@ -114,15 +113,13 @@ def test_a_script_on_standard_input_is_killed_leaves_no_process_and_resumes(tmp_
     assert len(steps) < 80
 
 
-def test_an_edit_to_the_function_that_makes_the_env_earns_a_warning(tmp_path):
+def test_an_edit_to_the_function_that_makes_the_env_is_refused(tmp_path):
     def run(env):
         return sweep(
             env=env, seeds=1, steps=100, evaluations=1, eval_episodes=1, directory=tmp_path
         )
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*other code")
-        run(lambda: gymnasium.make("CartPole-v1", max_episode_steps=20))
-        run(lambda: gymnasium.make("CartPole-v1", max_episode_steps=20))
-    with pytest.warns(UserWarning, match="other code of the function that makes"):
+    run(lambda: gymnasium.make("CartPole-v1", max_episode_steps=20))
+    run(lambda: gymnasium.make("CartPole-v1", max_episode_steps=20))
+    with pytest.raises(ValueError, match="results of other code"):
         run(lambda: gymnasium.make("CartPole-v1", max_episode_steps=5))

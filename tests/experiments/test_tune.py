@@ -112,7 +112,8 @@ def test_an_interrupted_search_ends_as_an_unbroken_one_and_takes_more_trials(tmp
     seen.clear()
     assert tune(**options, trials=12).trials.equals(tune(trials=12).trials)
     assert set(seen) - {None} == {8, 9, 10, 11}
-    assert tune(**options, trials=12, sampler_seed=5).trials.equals(tune(trials=12).trials)
+    with pytest.raises(ValueError, match="sampler_seed is 0 there and 5 here"):
+        tune(**options, trials=12, sampler_seed=5)
     assert not list(tmp_path.glob("batch*"))
     with pytest.raises(ValueError, match=r"space\.rate\.high is 0\.1 there and 0\.2 here"):
         tune(**options, space={"rate": RATE["rate"] | {"high": 0.2}})

@@ -94,10 +94,9 @@ def test_a_users_own_objects_are_asked_for_by_name(tmp_path):
     with pytest.raises(ValueError, match=r"Pass optimizer=\.\.\., encoder=\.\.\., env=\.\.\."):
         jrl.load(tmp_path)
     assert_same(jrl.load(tmp_path, **own, env=Endless()), run)
-    with (
-        pytest.warns(UserWarning, match="your own encoder has other attributes"),
-        pytest.raises(ValueError, match=r"as float32\[3\], but these settings need float32\[5\]"),
-    ):
+    with pytest.raises(ValueError, match="another optimizer"):
+        jrl.load(tmp_path, **own | {"optimizer": optax.adam(0.2)}, env=Endless())
+    with pytest.raises(ValueError, match="features is 3 there and 5 here"):
         jrl.load(tmp_path, **own | {"encoder": nn.Dense(5)}, env=Endless())
 
 

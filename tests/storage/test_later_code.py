@@ -11,7 +11,7 @@ from gymnax.wrappers import LogWrapper
 
 import jrl
 from jrl.experiments.planning.design import Design
-from jrl.experiments.stores.record import code_of
+from jrl.experiments.stores.fingerprints import fingerprint, first_edit
 from jrl.networks import MLPEncoderConfig
 from jrl.storage.description import describe, difference
 from jrl.storage.rebuilding import rebuild
@@ -130,16 +130,18 @@ def squashing(gain):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.long
-def test_adding_seeds_warns_of_edited_code_and_only_of_that(tmp_path, monkeypatch):
+def test_adding_seeds_is_refused_for_edited_code_and_only_for_that(tmp_path, monkeypatch):
     def add_a_seed(gain):
         sweep(squashing(gain), Paid(), seeds=2, directory=tmp_path)
 
     sweep(squashing(1), Paid(), seeds=1, directory=tmp_path)
-    with pytest.raises(UserWarning, match="other code of the encoder Squashing"):
+    with pytest.raises(ValueError, match="other code: the encoder reads another value of gain"):
         add_a_seed(gain=2)
     with monkeypatch.context() as patch:
         patch.setitem(globals(), "wage", lambda: 2.0)
-        with pytest.raises(UserWarning, match="other code of the environment Paid"):
+        with pytest.raises(
+            ValueError, match="other code: the environment Paid gives other rewards"
+        ):
             add_a_seed(gain=1)
     add_a_seed(gain=1)
 
@@ -150,7 +152,6 @@ def test_adding_seeds_warns_of_edited_code_and_only_of_that(tmp_path, monkeypatc
         ({"env": jrl.make(Endless(), reward=0.8)}, "env_reward is 7.0 there and 0.8 here"),
         ({"env": Paid()}, "another env"),
         ({"env": Endless(), "algo": small_dqn(gamma=0.5)}, "gamma is 0.9 there and 0.5 here"),
-        ({"env": Endless(), "algo": jrl.Rainbow}, "algo is 'DQN' there and 'Rainbow' here"),
     ],
 )
 def test_loading_says_what_it_does_not_take_from_the_given_objects(own, message):
@@ -160,14 +161,19 @@ def test_loading_says_what_it_does_not_take_from_the_given_objects(own, message)
     assert (algo.gamma, env.params.reward) == (0.9, 7)
 
 
+def test_loading_refuses_another_algorithm():
+    stored = describe(small_dqn(), jrl.make("CartPole-v1"))
+    with pytest.raises(ValueError, match="algo is 'DQN' there and 'Rainbow' here"):
+        rebuild(stored, {"algo": jrl.Rainbow})
+
+
 def test_an_edit_counts_behind_a_gymnax_wrapper_and_at_any_grid_point(monkeypatch, request):
-    def code():
-        design = Design.create(small_dqn(), "Paid-v0", {"env_paid": [False, True]}, 1, 100, 1, 1)
-        return code_of(design)
+    def design():
+        return Design.create(small_dqn(), "Paid-v0", {"env_paid": [False, True]}, 1, 100, 1, 1)
 
     gymnax.register("Paid-v0", lambda paid=False: LogWrapper(Paid() if paid else Endless()))
     request.addfinalizer(lambda: gymnax.registered_envs.remove("Paid-v0"))
-    before = code()
-    assert code() == before
+    before = fingerprint(design())
+    assert first_edit(before, design()) is None
     monkeypatch.setitem(globals(), "wage", lambda: 2.0)
-    assert code() != before
+    assert first_edit(before, design())

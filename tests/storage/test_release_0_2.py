@@ -20,6 +20,8 @@ def load(path, name):
     if name == "smax-object":
         pytest.importorskip("jaxmarl")
         return jrl.load(path, env=release.smax_object())
+    if name == "host-team":
+        return jrl.load(path, env=jrl.make(OWN[name], cooperative=True))
     return jrl.load(path, **({"env": OWN[name]} if name in OWN else {}))
 
 

@@ -47,9 +47,14 @@ class Narrow(Mimic):
         return spaces.Dict({"wide": spaces.Box(19, 21, (1,)), "buttons": spaces.Discrete(2)})
 
 
-def test_an_env_with_narrower_bounds_is_named_and_gets_no_action_outside_them(run, key):
-    with pytest.warns(UserWarning, match=r"in Box\(10, 30.*takes Box\(19, 21"):
-        returns = jrl.cross_play({"wide": run, "buttons": run}, env=Narrow(), key=key)
+def test_another_env_with_other_bounds_is_refused(run, key):
+    with pytest.raises(ValueError, match=r"in Box\(10, 30.*takes Box\(19, 21"):
+        jrl.cross_play({"wide": run, "buttons": run}, env=Narrow(), key=key)
+
+
+def test_the_same_env_with_narrower_bounds_gets_no_action_outside_them(run, key):
+    run = run.replace(env=jrl.make(Narrow()))
+    returns = jrl.cross_play({"wide": run, "buttons": run}, key=key)
     assert set(returns["wide"].tolist()) == {2 * 19, 2 * 21}
 
 
@@ -58,7 +63,7 @@ def test_observations_that_would_be_truncated_or_left_unscaled_are_named():
         return jrl.Spec(Box(0, high, (2,), np.dtype(dtype)), Discrete(2))
 
     check_same_spaces(spec(1, np.float32), spec(1, np.uint8))
-    with pytest.warns(UserWarning, match=r"observing integers, but .* gives floats"):
+    with pytest.raises(ValueError, match=r"observing integers, but .* gives floats"):
         check_same_spaces(spec(1, np.uint8), spec(1, np.float32))
     with pytest.raises(ValueError, match=r"observing floats, but .* gives pixels"):
         check_same_spaces(spec(1, np.float32), spec(255, np.uint8))

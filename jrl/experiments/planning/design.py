@@ -33,7 +33,7 @@ class Job(NamedTuple):
     id: RunId
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Design:
     """A checked sweep. A point is made when it is needed, so that a large grid starts at once.
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import jax
 from jrl.core import hosts
 from jrl.core.signals import Stopped
 from jrl.experiments.planning.design import Design
-from jrl.experiments.stores import record
+from jrl.experiments.stores import fingerprints, record
 from jrl.experiments.stores.disk import DiskStore, checkpoints_in, discard
 from jrl.experiments.stores.record import Record
 from jrl.storage import records
@@ -30,11 +29,32 @@ GRACE_SECONDS = 20
 def check(directory: Path, design: Design) -> None:
     """Refuse a directory that holds other work, before anything is written to it."""
     _stored(directory, design)
+    # In a comparison, the other algorithms must have met the same task.
+    if ((study := directory.parent.parent) / STUDY).is_file():
+        for other in sorted(x / directory.name for x in study.iterdir() if x != directory.parent):
+            if has_runs(other) and records.is_whole(other / SETTINGS, "points", "seeds"):
+                stored = record.upgrade(records.read(other / SETTINGS))
+                if found := record.edit(stored, design, only_env=True):
+                    raise other_code(study, found)
+
+
+def other_code(directory: Path, edit: str) -> ValueError:
+    """Return the refusal of edited code."""
+    if ((study := directory.parent.parent) / STUDY).is_file():
+        directory = study
+    return ValueError(
+        f"{directory} holds results of other code: {edit}. Choose another directory. If the edit "
+        f"changes no result, say so once with jrl.experiments.accept_code({str(directory)!r}), or "
+        "with the command jrl accept."
+    )
 
 
 @contextlib.contextmanager
 def claim(directory: Path, design: Design) -> Iterator[DiskStore]:
     """Lock `directory` for `design`, and yield the progress that it holds."""
+    if has_runs(directory) and not records.is_writable(directory):
+        yield _open_to_read(directory, design)
+        return
     (directory / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
     lock = _lock(directory, jax.process_index())
     try:
@@ -59,7 +79,9 @@ def read(directory: Path) -> tuple[Record, DiskStore]:
         check_holds_no_more(directory)
         raise FileNotFoundError(f"{directory} holds no sweep: it has no {SETTINGS} of jrl's.")
     stored = record.upgrade(records.read(directory / SETTINGS))
-    return stored, DiskStore(directory / CHECKPOINTS, stored["readings"])
+    stored["points"] = [x | {"versions": stored["versions"]} for x in stored["points"]]
+    trained = stored["start_from"] is not None
+    return stored, DiskStore(directory / CHECKPOINTS, stored["readings"], trained)
 
 
 def check_holds_no_more(directory: Path) -> None:
@@ -96,17 +118,32 @@ def has_runs(directory: Path) -> bool:
     return bool(checkpoints_in(directory / CHECKPOINTS))
 
 
+def _open_to_read(directory: Path, design: Design) -> DiskStore:
+    _stored(directory, design)
+    store = read(directory)[1]
+    if not _is_finished(store, design):
+        raise PermissionError(
+            f"{directory} is read-only, and this call has runs left to train. Copy it to where you "
+            "may write, or open it as it is with jrl.load_results."
+        )
+    return store
+
+
+def _is_finished(store: DiskStore, design: Design) -> bool:
+    return all(store.get(run).finished for run in design.runs())
+
+
 def _open(directory: Path, design: Design) -> DiskStore:
     stored = _stored(directory, design)
-    store = DiskStore(directory / CHECKPOINTS, stored["readings"] if stored else design.readings)
+    readings = stored["readings"] if stored else design.readings
+    store = DiskStore(directory / CHECKPOINTS, readings, design.weights is not None)
     if stored is None:
         wanted = record.create(design)
     else:
         wanted = stored | {"seeds": list(dict.fromkeys([*stored["seeds"], *design.outline.seeds]))}
-        if not all(store.get(run).finished for run in design.runs()):
+        if not _is_finished(store, design):
             wanted |= _check_more_work(directory, stored, design, store)
-        else:
-            _warn(directory, _edits(stored, record.host_code_of(design)))
+        wanted["fingerprint"] = fingerprints.renewed(stored["fingerprint"] or {}, design)
     hosts.meet()
     if jax.process_index() == 0:
         store.tidy()
@@ -130,35 +167,27 @@ def _stored(directory: Path, design: Design) -> Record | None:
     stored = record.upgrade(records.read(path))
     if difference := record.conflict(stored, design):
         raise _other_settings(directory, difference)
+    if edit := record.edit(stored, design):
+        raise other_code(directory, edit)
     return stored
 
 
 def _check_more_work(directory: Path, stored: Record, design: Design, store: DiskStore) -> Record:
     """Keep new runs from being mixed unseen with unlike ones. Return what the record lacked."""
-    settings, code = record.jax_settings(), record.code_of(design)
+    settings = fingerprints.jax_settings()
     if difference := first_difference(settings | stored["jax"], stored["jax"] | settings):
         raise _other_settings(directory, difference)
     if not stored["jax"]:
         # Format 1 did not note jax_enable_x64, but its arrays show it.
         for job in design.jobs(list(store.progress)[:1]):
             store.arrays(job)
-    notes = _edits(stored, code)
     if stored["readings"] == 1 and not stored["start_from"]:
-        found = (note for variant in design.variants for note in corrections(*variant))
-        notes += [f"was begun by jrl 0.1, which {note}" for note in dict.fromkeys(found)]
-    _warn(directory, notes)
-    return {"jax": settings | stored["jax"], "code": code | stored["code"]}
-
-
-def _edits(stored: Record, code: dict[str, str]) -> list[str]:
-    edited = [name for name in code if stored["code"].get(name, code[name]) != code[name]]
-    return [f"was begun with other code of {name}, or of a library under it" for name in edited[:1]]
-
-
-def _warn(directory: Path, notes: list[str]) -> None:
-    for note in notes:
-        message = f"{directory} {note}. For results of one kind, choose another directory."
-        warnings.warn(message, stacklevel=2)
+        for note in (note for variant in design.variants for note in corrections(*variant)):
+            raise ValueError(
+                f"{directory} was begun by jrl 0.1, which {note}. New work would learn otherwise, "
+                "so choose another directory for it. jrl.load_results still opens this one."
+            )
+    return {"jax": settings | stored["jax"]}
 
 
 def _foreign(path: Path) -> ValueError:

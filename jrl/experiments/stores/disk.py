@@ -35,8 +35,8 @@ class DiskStore(Store):
 
     durable = True
 
-    def __init__(self, folder: Path, readings: int) -> None:
-        super().__init__(readings)
+    def __init__(self, folder: Path, readings: int, trained: bool = False) -> None:
+        super().__init__(readings, trained)
         self.folder = folder
         self.damaged: list[Path] = []
         self._manifests: dict[Path, dict[str, Any]] = {}
@@ -47,7 +47,7 @@ class DiskStore(Store):
         self._scan()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DiskStore, (self.folder, self.readings)
+        return DiskStore, (self.folder, self.readings, self.trained)
 
     def put(self, run: RunId, progress: Progress) -> None:
         with self._lock:
@@ -56,6 +56,8 @@ class DiskStore(Store):
     def flush(self) -> None:
         with self._lock:
             unwritten, self._unwritten = self._unwritten, {}
+        if not unwritten:
+            return
         alike: dict[Any, dict[RunId, Arrays]] = defaultdict(dict)
         for run, progress in unwritten.items():
             assert progress.arrays is not None

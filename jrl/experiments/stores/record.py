@@ -1,61 +1,39 @@
 """A sweep's `sweep.json`: all that its results depend on."""
 
 import dataclasses
-import importlib.metadata
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
-from jrl.core.compile_keys import signature
-from jrl.core.identity import code_digest, digest, program_digest
-from jrl.core.inputs import strong_types
-from jrl.envs.env import edition_of, is_on_host, recipe_of, traceable
+from jrl.core.identity import digest
 from jrl.experiments.planning.design import Design
-from jrl.experiments.planning.grid import Point
 from jrl.experiments.planning.outline import Outline
+from jrl.experiments.stores.fingerprints import fingerprint, first_edit, jax_settings
 from jrl.storage.description import describe, difference, versions
-from jrl.storage.migrations import upgraded
-from jrl.storage.plain import first_difference, holds_own
-from jrl.training import stages
-from jrl.training.loop import Rounds
+from jrl.storage.migrations import edit_since_0_2, upgraded
+from jrl.storage.plain import first_difference
 
 Record = dict[str, Any]
-
-_JAX_SETTINGS = (
-    "jax_enable_x64",
-    "jax_default_prng_impl",
-    "jax_threefry_partitionable",
-    "jax_random_seed_offset",
-)
 
 
 def create(design: Design) -> Record:
     """Return the record of a new sweep. Its `"points"` are the first of each variant."""
     points = [describe(*variant) for variant in design.variants]
     known = {"points": points, "readings": design.readings, "versions": versions()}
-    return _shape(design) | known | {"jax": jax_settings(), "code": code_of(design)}
+    return _shape(design) | known | {"jax": jax_settings(), "fingerprint": fingerprint(design)}
 
 
 def upgrade(stored: Record) -> Record:
     """Return a record of any format with the keys of the present one."""
     later: Record = {"floats": {}, "readings": 1, "jax": {}, "code": {}, "start_from": None}
-    later |= {"trials": {}, "keep_best": None}
+    later |= {"trials": {}, "keep_best": None, "fingerprint": None}
     return later | stored | {"points": list(map(upgraded, stored["points"]))}
 
 
 def outline_of(stored: Record) -> Outline:
     return Outline(**{field.name: stored[field.name] for field in dataclasses.fields(Outline)})
-
-
-def jax_settings() -> dict[str, Any]:
-    """Return those of JAX's settings that change what a seed learns."""
-    # A CPU multiplies float32 in one way only.
-    rounding = ("jax_default_matmul_precision",) * (jax.default_backend() != "cpu")
-    return {name: getattr(jax.config, name) for name in (*_JAX_SETTINGS, *rounding)}
 
 
 def conflict(stored: Record, design: Design) -> str | None:
@@ -71,7 +49,7 @@ def conflict(stored: Record, design: Design) -> str | None:
             yield f"grid is {stored['grid']} there and {shape['grid']} here"
         _, firsts = np.unique(there.variant(np.arange(there.size)), return_index=True)
         for description, point in zip(stored["points"], firsts.tolist(), strict=True):
-            yield difference(description, *design.point(point))
+            yield difference(description, *design.point(point), stored["fingerprint"] is None)
         # Only a value under a label of the user's can have changed unseen.
         for name, values in there.floats.items():
             yield first_difference(values, design.outline.floats.get(name), name)
@@ -80,40 +58,11 @@ def conflict(stored: Record, design: Design) -> str | None:
     return next(filter(None, differences()), None)
 
 
-def code_of(design: Design) -> dict[str, str]:
-    """Return a hash of each piece of code that is not jrl's, under a name for messages."""
-    code: dict[str, list[str]] = defaultdict(list)
-    programs: dict[Any, str] = {}
-    for variant in design.variants:
-        described, env = describe(*variant), variant.env
-        if edition := edition_of(env):
-            code[f"the environment {env.name}"].append(edition)
-        elif type(env.source).__module__.startswith("gymnax."):
-            code["gymnax"] = [importlib.metadata.version("gymnax")]
-        parts = {"algorithm": described["algo"]} | described["settings"]
-        own = {name: value for name, value in parts.items() if holds_own(value)}
-        names = [f"{k} {x['$own']}" if "$own" in x else k for k, x in own.items()]
-        if own:
-            if (program := signature(strong_types(variant))) not in programs:
-                programs[program] = _training_digest(variant)
-            code[f"the {' or '.join(names)}"].append(programs[program])
-    return {name: digest(hashes) for name, hashes in code.items()} | host_code_of(design)
-
-
-def host_code_of(design: Design) -> dict[str, str]:
-    """Return the part of `code_of` for users' host envs, which no compiled program shows."""
-    envs = (x.env for x in design.variants if is_on_host(x.env) and recipe_of(x.env) is None)
-    return {f"the function that makes {x.name}": code_digest(x.source.factory.func) for x in envs}
-
-
-def _training_digest(point: Point) -> str:
-    def run(algo: Any, env: Any, key: Any, rounds: Rounds) -> Any:
-        env = traceable(env)
-        loop = stages.advance(algo, env, key, stages.start(algo, env, key, np.float32(1)), rounds)
-        return stages.record(algo, env, key, loop, rounds.last, 1)
-
-    rounds = Rounds(*np.zeros(3, np.int32))
-    return program_digest(run, *strong_types(point), jax.eval_shape(jax.random.key, 0), rounds)
+def edit(stored: Record, design: Design, only_env: bool = False) -> str | None:
+    """Return how the design's code differs from that behind the stored results."""
+    if stored["fingerprint"] is None:
+        return edit_since_0_2(stored, [variant.env for variant in design.variants])
+    return first_edit(stored["fingerprint"], design, only_env)
 
 
 def _shape(design: Design) -> Record:

@@ -49,12 +49,13 @@ class Store:
 
     Attributes:
         readings: The format under whose readings of observations the runs are trained.
+        trained: The runs began with a trained policy, which plays `learning_starts` itself.
     """
 
     durable = False
 
-    def __init__(self, readings: int = 2) -> None:
-        self.readings = readings
+    def __init__(self, readings: int = 2, trained: bool = False) -> None:
+        self.readings, self.trained = readings, trained
         self.progress: dict[RunId, Progress] = {}
 
     def get(self, run: RunId) -> Progress:
@@ -82,7 +83,7 @@ class Store:
         """Return the job as a `Run`, on the default device."""
         loop = self.arrays(job).loop
         steps, _, history, *_ = self.progress[job.id]
-        return _as_run(job, loop, steps, history, evaluated_at[: length(history)])
+        return _as_run(job, loop, steps, history, evaluated_at[: length(history)], self.trained)
 
     def best_run(self, job: Job, evaluated_at: list[int], criterion: Criterion) -> Run:
         """Return the job as a bare policy, as it was at its first best evaluation."""
@@ -93,7 +94,9 @@ class Store:
         count = int(np.argmax(criterion.merit(history))) + 1
         history = {name: values[:count] for name, values in history.items()}
         loop = loop.replace(state=best, collector=None, replay=None)
-        return _as_run(job, loop, evaluated_at[count - 1], history, evaluated_at[:count])
+        return _as_run(
+            job, loop, evaluated_at[count - 1], history, evaluated_at[:count], self.trained
+        )
 
     def _fetch(self, job: Job) -> Kept:
         raise ValueError(
@@ -102,9 +105,12 @@ class Store:
         )
 
 
-def _as_run(job: Job, loop: Loop, steps: int, history: History, evaluated_at: list[int]) -> Run:
+def _as_run(
+    job: Job, loop: Loop, steps: int, history: History, evaluated_at: list[int], trained: bool
+) -> Run:
     arrays = {k: np.array(x, bool if k == "diverged" else np.float32) for k, x in history.items()}
-    key, position = jax.random.key(job.id[1]), Position(steps, steps // round_size(job.algo), steps)
+    key = jax.random.key(job.id[1])
+    position = Position(steps, steps // round_size(job.algo), steps, trained)
     return as_run(
         job.algo, job.env, key, jax.device_put(loop), jax.device_put(arrays), evaluated_at, position
     )
