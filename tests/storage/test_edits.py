@@ -17,7 +17,7 @@ from jrl.cli import main
 from jrl.experiments.planning.design import Design
 from jrl.experiments.stores.fingerprints import fingerprint, first_edit
 from tests.experiments.scripted import QUIET, Dial, Scripted
-from tests.helpers import ROOT, small_dqn
+from tests.helpers import ROOT, small_dqn, small_on_policy
 from tests.storage import own_code, own_hosts, write_release, write_release_0_2
 
 SCRIPT = """
@@ -136,6 +136,14 @@ def test_an_edit_to_a_registered_python_env_shows(monkeypatch):
     stored = fingerprint(registered(script()))
     assert first_edit(stored, registered(script(*SAME))) is None
     assert "BONUS" in first_edit(stored, registered(script(("1.0, 3.0", "1.0, 4.0"))))
+
+
+def test_an_env_without_action_bounds_is_played_with_finite_actions():
+    def clipped():
+        return gymnasium.wrappers.ClipAction(gymnasium.make("Pendulum-v1"))
+
+    (played,) = fingerprint(design(clipped, small_on_policy()))["env"]["behaviour"]
+    assert [reward < 0 for reward in played["rewards"]] == [True] * 24
 
 
 def test_a_jax_env_is_known_by_its_program_and_after_an_upgrade_by_its_code():

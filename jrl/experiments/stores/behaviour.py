@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.envs.env import rewrapped
-from jrl.spaces import Spec
+from jrl.spaces import Box, Spec
+from jrl.spaces.definitions import UNBOUNDED, Space, map_spaces
 from jrl.training.host.exchange import Exchange, open_here
 
 Behaviour = dict[str, list[float]]
@@ -26,7 +28,6 @@ TOLERANCE = 1e-3
 HOST_SECONDS = 1.0
 
 _CHANNELS = "observations", "rewards", "terminations", "truncations"
-_random_action = jax.jit(Spec.random_action)
 
 
 def program_of(env: Env) -> str:
@@ -65,10 +66,24 @@ def seeded() -> Iterator[None]:
 
 
 @jax.jit
+def _random_action(spec: Spec, key: jax.Array, obs: Any) -> Any:
+    """A box with no bounds, as Gymnasium's `ClipAction` declares, has no uniform draw."""
+
+    def bounded(space: Space) -> Space:
+        if not isinstance(space, Box):
+            return space
+        low = jnp.where(space.low > -UNBOUNDED, space.low, jnp.minimum(space.high, 1) - 2)
+        high = jnp.where(space.high < UNBOUNDED, space.high, low + 2)
+        return space.replace(low=low, high=high)
+
+    return spec.replace(action=map_spaces(bounded, spec.action)).random_action(key, obs)
+
+
+@jax.jit
 def _play(env: Env) -> Any:
     def advance(now: Any, key: jax.Array) -> Any:
         (obs, state), keys = now, jax.random.split(key, 1 + ENVS)
-        action = env.spec.random_action(keys[0], obs)
+        action = _random_action(env.spec, keys[0], obs)
         step, info = jax.vmap(env.step_with_info)(keys[1:], state, action)
         # With `info`, the program shows the code behind tracked metrics and shaped rewards too.
         seen = step.next_obs, step.reward, step.terminated, step.truncated, info
