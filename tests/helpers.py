@@ -12,6 +12,7 @@ from gymnax.environments import spaces
 import jrl
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig, ResidualEncoderConfig
 from jrl.testing import Choice, Endless
+from jrl.training.host.exchange import Exchange, open_here
 
 ROOT = Path(__file__).parent.parent
 TINY = MLPEncoderConfig(hidden_layer_dims=[16])
@@ -118,3 +119,8 @@ class Regularised(nn.Module):
             calls.value += 1
         x = nn.BatchNorm(use_running_average=not train, momentum=0.0, name="norm")(x)
         return nn.Dropout(self.rate, deterministic=not train)(nn.relu(nn.Dense(16)(x)))
+
+
+def pool_of(env, count):
+    """Return open copies of a Python env."""
+    return Exchange(jrl.make(env), count, open_here).pool

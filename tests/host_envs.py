@@ -1,10 +1,13 @@
 """Gymnasium and PettingZoo envs with known answers. This imports no JAX, as workers load it."""
 
 import os
+import subprocess
+import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
+import psutil
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
@@ -107,3 +110,32 @@ class Leaving(ParallelEnv):
 
     def _obs(self, agents):
         return {x: np.full(self.observation_space(x).shape, self.time, np.float32) for x in agents}
+
+
+class Stuck(Counter):
+    """At its 60th step it notes that, and never returns. It has a process of its own."""
+
+    def __init__(self, log):
+        super().__init__(log)
+        self.helper = subprocess.Popen(["sleep", "600"])
+
+    def step(self, action):
+        if self.steps == 60:
+            self._note("stuck")
+            time.sleep(600)
+        return super().step(action)
+
+    def close(self):
+        self.helper.kill()
+        self.helper.wait()
+
+
+class Heavy(Counter):
+    """It holds 5 MB, which only the garbage collector frees, and reports its process's size."""
+
+    def __init__(self):
+        super().__init__()
+        self.ballast, self.itself = np.ones(5_000_000, np.uint8), self
+
+    def step(self, action):
+        return *super().step(action)[:4], {"megabytes": psutil.Process().memory_info().rss / 1e6}

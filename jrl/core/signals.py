@@ -1,6 +1,7 @@
 """Ctrl-C and SIGTERM. This imports nothing heavy, so that the command can listen from its start."""
 
 import contextlib
+import contextvars
 import os
 import signal
 import sys
@@ -30,31 +31,67 @@ def quit_at_once(number: int, frame: Any) -> None:
     os._exit(128 + number)
 
 
+class _Hold:
+    """The signals that have come, and whether the next may raise `Stopped` at once."""
+
+    def __init__(self) -> None:
+        self.received, self.is_open = list[int](), False
+
+    def check(self) -> None:
+        if self.received:
+            raise Stopped(self.received[0]) from None
+
+
+_hold: contextvars.ContextVar[_Hold] = contextvars.ContextVar("hold")
+
+
 @contextlib.contextmanager
 def held_back() -> Iterator[Callable[[], None]]:
     """Hold back Ctrl-C and SIGTERM, and yield a function that raises `Stopped` once one has come.
 
     A second Ctrl-C is not held back, and neither is a signal that the user has a handler for.
     """
-    received: list[int] = []
-    handlers = _fatal_handlers()
+    hold, handlers = _Hold(), _fatal_handlers()
 
     def note(number: int, frame: Any) -> None:
-        received.append(number)
+        hold.received.append(number)
         if number == signal.SIGINT:
             signal.signal(number, handlers[number])
+        if hold.is_open:
+            hold.check()
 
-    def check() -> None:
-        if received:
-            raise Stopped(received[0]) from None
-
+    token = _hold.set(hold)
     for number in handlers:
         signal.signal(number, note)
     try:
-        yield check
+        yield hold.check
     finally:
         _install(handlers)
-    check()
+        _hold.reset(token)
+    hold.check()
+
+
+@contextlib.contextmanager
+def delivered_after() -> Iterator[None]:
+    """Let a signal that was held back take effect, once all within this has been left in order."""
+    try:
+        yield
+        return
+    except Stopped as stop:
+        stopped = stop
+    stopped.deliver()
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Within this, a signal that is held back raises `Stopped`. For code that may never return."""
+    hold = _hold.get(None) or _Hold()
+    try:
+        hold.is_open = True
+        hold.check()
+        yield
+    finally:
+        hold.is_open = False
 
 
 def reclaim() -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_bool
 from jrl.envs.declared import convert, name_of_env
+from jrl.envs.mailbox import HostSource
 from jrl.envs.teams import alive_spaces, team_spec
 from jrl.masks import action_mask
 from jrl.spaces import Spec, zeros
@@ -55,7 +56,7 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
         view = one_agent(spec.observation["agents"][group])
         _check_mask(view, one_agent(spec.action[group]), name)
     _check_mask(spec.observation, spec.action, name)
-    return spec
+    return spec.replace(standardized=isinstance(env, HostSource) and env.terms.standardized)
 
 
 def as_env_action(action: Any) -> Any:

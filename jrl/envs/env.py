@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, Self
 
@@ -193,11 +192,6 @@ def _with_layer(env: Env, wrapper: Any) -> Env:
 
 def _reporting(env: Env, missing: list[str]) -> Env:
     """Return a host env whose `info` has these keys, which its first step lacked."""
-    warnings.warn(
-        f"The first step of {env.name} had no {', '.join(missing)} in its info, only "
-        f"{list(env.source.like.info)}. A key counts as 0 in each step that lacks it.",
-        stacklevel=4,
-    )
     return dataclasses.replace(env, _source=Static(with_info(env.source, missing), edition_of(env)))
 
 

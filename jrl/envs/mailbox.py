@@ -16,6 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jrl.hosted.terms import LIFE_LOST, SCORE, Outcome, Terms
+
 
 class Mailbox(NamedTuple):
     """The source's state. Between steps it is empty.
@@ -39,6 +41,7 @@ class HostSource:
         like: One step's outcome, as zeros.
         keywords: What `make` takes for it, with the present values.
         numbers: The attributes of the env that `wrappers.randomize` may draw.
+        terms: How its copies are run.
     """
 
     default_params = None
@@ -48,13 +51,20 @@ class HostSource:
         self,
         factory: Callable[..., Any],
         name: str,
-        found: dict[str, Any],
+        found: Any,
         keywords: dict[str, Any],
     ) -> None:
         self.factory, self.name, self.keywords = factory, name, keywords
-        self.like, self.numbers, self._spaces = found["like"], found["numbers"], found["spaces"]
-        if found["groups"]:
-            self.groups, self.cooperative = found["groups"], keywords["cooperative"]
+        self.like, self.numbers, self._spaces = found.like, found.numbers, found.spaces
+        self.terms: Terms = found.terms
+        if found.groups:
+            self.groups, self.cooperative = found.groups, keywords["cooperative"]
+
+    @property
+    def blank(self) -> Outcome:
+        """`like`, with what jrl itself adds to `info`."""
+        added = {SCORE: self.like.reward, LIFE_LOST: self.like.terminated}
+        return self.like._replace(info=self.like.info | (added if self.terms.scored else {}))
 
     def observation_space(self, params: Any) -> Any:
         return self._spaces[0]
@@ -73,7 +83,7 @@ class HostSource:
         return jax.tree.map(jnp.asarray, self.like.obs if params is None else params), Mailbox()
 
     def step(self, key: Array, state: Mailbox, action: Any, params: Any) -> Any:
-        outcome = jax.tree.map(jnp.asarray, self.like)
+        outcome = jax.tree.map(jnp.asarray, self.blank)
         if state.outcomes is not None:
             turn = jnp.minimum(state.calls, len(state.outcomes) - 1)
             outcome = jax.tree.map(lambda *each: jax.lax.select_n(turn, *each), *state.outcomes)
@@ -102,7 +112,7 @@ def mailbox_of(state: Any) -> Mailbox:
 
 
 def with_info(source: HostSource, names: Any) -> HostSource:
-    """Return a source that reports these keys of `info` too, as 0 in a step that lacks them."""
+    """Return a source that reports these keys of `info` too."""
     source = copy.copy(source)
     more = dict.fromkeys(names, np.zeros((), np.float32))
     source.like = source.like._replace(info=more | source.like.info)

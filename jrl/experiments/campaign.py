@@ -137,14 +137,10 @@ def conduct(parts: list[Part], audience: Audience, work: Callable[[Campaign], T]
     for part in parts:
         if part.directory is not None:
             directories.check(part.directory, part.design)
-    try:
-        with _opened(parts) as stores, contextlib.ExitStack() as stack:
-            for logger in audience.loggers:
-                stack.callback(logger.close)
-            return work(Campaign(parts, stores, audience))
-    except signals.Stopped as stop:
-        stopped = stop
-    stopped.deliver()
+    with signals.delivered_after(), _opened(parts) as stores, contextlib.ExitStack() as stack:
+        for logger in audience.loggers:
+            stack.callback(logger.close)
+        return work(Campaign(parts, stores, audience))
 
 
 def warn_about(parts: list[Part], results: list[Results], of_diverged: str) -> None:

@@ -1,8 +1,9 @@
 """Population-based training (Jaderberg et al., 2017), as one pure function."""
 
 import functools
+import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,16 +11,19 @@ import numpy as np
 from jax import Array
 
 from jrl.algorithms import Algorithm
+from jrl.core import signals
 from jrl.core.inputs import as_int, as_key, strong_types
+from jrl.core.programs import is_traced, shelved
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.space import Range, read_space
 from jrl.experiments.reporting.population import Lineage, Population
-from jrl.training import Run, stages
+from jrl.training import Run, course, stages
 from jrl.training.checks import check_fit, check_memory
+from jrl.training.course import Compiled, Stages, finished
 from jrl.training.evaluation import as_episodes
-from jrl.training.loop import Rounds
+from jrl.training.loop import Loop, Rounds
 from jrl.training.plan import Plan
 from jrl.training.run import EVAL_EPISODES, as_run
 
@@ -27,6 +31,21 @@ from jrl.training.run import EVAL_EPISODES, as_run
 SHARE = 0.25
 # How far a copied setting moves, up or down, as a share of its range.
 MUTATION = 0.1
+
+# Each member has an algorithm and a key of its own, and all have one env.
+_EACH = 0, None, 0
+
+
+def _begin(inputs: Any, state: Any, rounds: Any, *, episodes: int) -> Any:
+    begin = functools.partial(course.begin, episodes=episodes)
+    return jax.vmap(begin, (_EACH, 0, None))(inputs, state, rounds)
+
+
+_STAGES = Stages(
+    shelved(jax.vmap(course.advance, (_EACH, 0, None)), donate_argnums=1),
+    shelved(_begin),
+    shelved(jax.vmap(course.play, (_EACH, 0, None, 0))),
+)
 
 
 def evolve(
@@ -46,7 +65,8 @@ def evolve(
     After each generation but the last, the worst quarter and all who diverged are replaced, each by
     a copy of one of the best quarter. The copy has all that its parent learned and its replay,
     keeps its own key, and moves each setting a tenth of its range up or down. Like `train`, this is
-    one compiled program that goes through `jit` and `vmap`.
+    pure, and goes through `jit` and `vmap`. After Ctrl-C, the exception's attribute `population`
+    holds the generations that had ended, or None.
 
     Args:
         algo: The algorithm, with the settings that are not searched.
@@ -77,25 +97,55 @@ def evolve(
         tuple((k, x.log) for k, x in ranges.items()),
     )
     ends = {name: np.array(each.ends, np.float32) for name, each in ranges.items()}
+    breeding = _Breeding(logs, size, episodes, criterion)
+    inputs = *strong_types((algo, env)), key, ends
+    outcome = functools.partial(_population, algo, env, plan, breeding)
+    if not is_traced(inputs):
+        return _drive(inputs, np.float32(steps), plan, breeding, outcome)
     counts = np.float32(steps), np.int32(plan.warm), np.array((0, *plan.stops), np.int32)
-    inputs = *strong_types((algo, env)), key, ends, *counts
-    keys, loops, parents, settings, points = _evolve(*inputs, logs, size, episodes, criterion)
+    return outcome(*_evolve(inputs, *counts, breeding=breeding))
+
+
+class _Breeding(NamedTuple):
+    """What is static. `logs` says of each setting whether its range is logarithmic."""
+
+    logs: tuple[tuple[str, bool], ...]
+    size: int
+    episodes: int
+    criterion: Criterion
+
+
+class _Members(NamedTuple):
+    """All `[size, ...]`. A place is a row of shares of the ranges, from 0 to 1."""
+
+    keys: Array
+    loops: Loop
+    places: Array
+    merit: Array
+
+
+def _population(
+    algo: Algorithm[Any], env: Env, plan: Plan, breeding: _Breeding, members: _Members, past: Any
+) -> Population:
+    """`past` has the parents, the settings and the points of each generation."""
+    (parents, settings, points), metric = past, breeding.criterion.metric
+    generations, ancestors = jnp.arange(len(parents)), _ancestors(parents)
+    steps, position = plan.steps[: len(parents)], plan.after(plan.stops[len(parents) - 1])
 
     def member(key: Array, loop: Any, ancestors: Array) -> Run:
-        history, schedule = jax.tree.map(lambda x: x[range_, ancestors], (points, settings))
+        history, schedule = jax.tree.map(lambda x: x[generations, ancestors], (points, settings))
         own = algo.replace(**{name: values[-1] for name, values in schedule.items()})
-        return as_run(own, env, key, loop, history, plan.steps, plan.after(plan.stops[-1]))
+        return as_run(own, env, key, loop, history, steps, position)
 
-    range_, ancestors = jnp.arange(generations), _ancestors(parents)
-    runs, winner = jax.vmap(member)(keys, loops, ancestors.T), criterion.merit(points)[-1].argmax()
-    best = jax.tree.map(lambda x: x[winner], runs)
-    if not isinstance(winner, jax.core.Tracer):
-        best = best.replace(
-            algo=algo.replace(**{k: float(getattr(best.algo, k)) for k in ranges}), env=env
-        )
-    lineage = Lineage(best.history["step"], parents, settings, points[criterion.metric])
-    schedule = jax.tree.map(lambda x: x[range_, ancestors[:, winner]], settings)
-    return Population(best, runs, lineage, schedule, ancestors[:, winner], criterion.metric, logs)
+    runs = jax.vmap(member)(members.keys, members.loops, ancestors.T)
+    best = jax.tree.map(lambda x: x[members.merit.argmax()], runs)
+    if not is_traced(members):
+        floats = {name: float(getattr(best.algo, name)) for name in settings}
+        best = best.replace(algo=algo.replace(**floats), env=env)
+    line = ancestors[:, members.merit.argmax()]
+    lineage = Lineage(best.history["step"], parents, settings, points[metric])
+    schedule = jax.tree.map(lambda x: x[generations, line], settings)
+    return Population(best, runs, lineage, schedule, line, metric, breeding.logs)
 
 
 def select(key: Array, merit: Array) -> Array:
@@ -108,56 +158,82 @@ def select(key: Array, merit: Array) -> Array:
     return jnp.where(is_weak & (merit[drawn] > merit), drawn, jnp.arange(size))
 
 
-@functools.partial(jax.jit, static_argnames=("logs", "size", "episodes", "criterion"))
-def _evolve(
-    algo: Algorithm[Any],
-    env: Env,
-    key: Array,
-    ends: dict[str, Array],
-    steps: Array,
-    warm: Array,
-    stops: Array,
-    logs: tuple[tuple[str, bool], ...],
-    size: int,
-    episodes: int,
-    criterion: Criterion,
-) -> Any:
-    """A member's place in the space is a row of shares of the ranges, from 0 to 1."""
+def _drive(inputs: Any, steps: Any, plan: Plan, breeding: _Breeding, outcome: Any) -> Population:
+    """Do what `_evolve` does from the host, which hears Ctrl-C."""
+    program = _STAGES._replace(begin=functools.partial(_STAGES.begin, episodes=breeding.episodes))
+    members, keys = _found(inputs, steps, breeding=breeding, generations=len(plan.stops))
+    past: list[Any] = []
 
-    def settings_at(place: Array) -> dict[str, Array]:
-        def value(share: Array, log: bool, low: Array, high: Array) -> Array:
-            between = low * (high / low) ** share if log else low + (high - low) * share
-            return jnp.clip(between, low, high)
+    def so_far() -> Population:
+        return outcome(members, jax.tree.map(lambda *x: jnp.asarray(np.stack(x)), *past))
 
-        return {k: value(place[..., i], log, *ends[k]) for i, (k, log) in enumerate(logs)}
+    try:
+        with signals.delivered_after(), signals.held_back() as check:
+            for key, (first, last) in zip(keys, itertools.pairwise((0, *plan.stops)), strict=True):
+                young, algos, parents, settings = _breed(inputs, key, members, breeding=breeding)
+                lives = Compiled(program, (algos, inputs[1], young.keys), young.loops, plan, first)
+                finished(lives.train(last), check)
+                points = finished(lives.evaluate(), check)
+                members = young._replace(loops=lives.loop, merit=breeding.criterion.merit(points))
+                past.append((parents, settings, points))
+    except KeyboardInterrupt as error:
+        error.population = so_far() if past else None  # type: ignore[attr-defined]
+        error.add_note("The generations that had ended are this exception's `population`.")
+        raise
+    return so_far()
 
-    def start(key: Array, place: Array) -> Any:
-        return stages.start(algo.replace(**settings_at(place)), env, key, steps)
 
-    def live(key: Array, place: Array, loop: Any, first: Array, last: Array) -> Any:
-        own = algo.replace(**settings_at(place))
-        loop = stages.advance(own, env, key, loop, Rounds(first, warm, last))
-        tally, point = stages.record(own, env, key, loop, last, episodes)
-        return loop.replace(tally=tally), point
+@shelved
+def _evolve(inputs: Any, steps: Array, warm: Array, stops: Array, *, breeding: _Breeding) -> Any:
+    def generation(members: _Members, row: Any) -> Any:
+        def live(algo: Algorithm[Any], key: Array, loop: Loop) -> Any:
+            rounds = Rounds(row[1], warm, row[2])
+            return stages.stretch(algo, inputs[1], key, loop, rounds, breeding.episodes)
 
-    def generation(before: Any, inputs: Any) -> Any:
-        (loops, places, merit), (key, first, last) = before, inputs
-        choice, move = jax.random.split(key)
-        parents = select(choice, merit)
-        loops, places = jax.tree.map(lambda x: x[parents], (loops, places))
-        moved = places + MUTATION * jax.random.rademacher(move, places.shape, jnp.float32)
-        places = jnp.where((parents != jnp.arange(size))[:, None], _reflected(moved), places)
-        loops, points = jax.vmap(live, (0, 0, 0, None, None))(keys, places, loops, first, last)
-        return (loops, places, criterion.merit(points)), (parents, settings_at(places), points)
+        young, algos, parents, settings = _breed(inputs, row[0], members, breeding=breeding)
+        loops, points = jax.vmap(live)(algos, young.keys, young.loops)
+        members = young._replace(loops=loops, merit=breeding.criterion.merit(points))
+        return members, (parents, settings, points)
+
+    members, keys = _found(inputs, steps, breeding=breeding, generations=len(stops) - 1)
+    return jax.lax.scan(generation, members, (keys, stops[:-1], stops[1:]))
+
+
+@shelved
+def _found(inputs: Any, steps: Array, *, breeding: _Breeding, generations: int) -> Any:
+    """Return the first members, and a key for each generation."""
+    (algo, env, key, ends), size = inputs, breeding.size
+
+    def start(key: Array, place: Array) -> Loop:
+        return stages.start(algo.replace(**_settings_at(place, ends, breeding)), env, key, steps)
 
     members, draw, later = jax.random.split(key, 3)
     keys = jax.random.split(members, size)
-    places = jax.random.uniform(draw, (size, len(logs)), jnp.float32)
+    places = jax.random.uniform(draw, (size, len(ends)), jnp.float32)
     # All are equal at first, so none is replaced.
-    begun = jax.vmap(start)(keys, places), places, jnp.zeros(size, jnp.float32)
-    inputs = jax.random.split(later, len(stops) - 1), stops[:-1], stops[1:]
-    (loops, _, _), (parents, settings, points) = jax.lax.scan(generation, begun, inputs)
-    return keys, loops, parents, settings, points
+    first = _Members(keys, jax.vmap(start)(keys, places), places, jnp.zeros(size, jnp.float32))
+    return first, jax.random.split(later, generations)
+
+
+@shelved
+def _breed(inputs: Any, key: Array, members: _Members, *, breeding: _Breeding) -> Any:
+    """Return the next generation, with its algorithms, parents and settings."""
+    (algo, _, _, ends), (choice, move) = inputs, jax.random.split(key)
+    parents = select(choice, members.merit)
+    loops, places = jax.tree.map(lambda x: x[parents], (members.loops, members.places))
+    moved = places + MUTATION * jax.random.rademacher(move, places.shape, jnp.float32)
+    places = jnp.where((parents != jnp.arange(breeding.size))[:, None], _reflected(moved), places)
+    settings = _settings_at(places, ends, breeding)
+    algos = jax.vmap(lambda own: strong_types(algo.replace(**own)))(settings)
+    return members._replace(loops=loops, places=places), algos, parents, settings
+
+
+def _settings_at(place: Array, ends: dict[str, Array], breeding: _Breeding) -> dict[str, Array]:
+    def value(share: Array, log: bool, low: Array, high: Array) -> Array:
+        between = low * (high / low) ** share if log else low + (high - low) * share
+        return jnp.clip(between, low, high)
+
+    return {k: value(place[..., i], log, *ends[k]) for i, (k, log) in enumerate(breeding.logs)}
 
 
 def _reflected(share: Array) -> Array:

@@ -1,39 +1,53 @@
 """A PettingZoo parallel env as a team."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from jrl.hosted.chance import Chance
 from jrl.hosted.grouping import groups_of
-from jrl.hosted.units import Masks, Outcome, Unit, as_action, blank, is_number, kept, row_of
+from jrl.hosted.layers import layers_of, score_tap
+from jrl.hosted.terms import SCORE, Outcome, Terms
+from jrl.hosted.units import Unit, checked
+from jrl.hosted.values import as_action, blank, fitted, is_number, row_of, stacked
+from jrl.hosted.views import View
+
+# RLlib's key for a flag that holds for every agent.
+_ALL = "__all__"
 
 
 class Parallel(Unit):
     """Agents named alike that have the same spaces form a group. One that is not there is dead."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, terms: Terms) -> None:
         super().__init__(env)
         self.members = groups_of(
             env.possible_agents, lambda x: (env.observation_space(x), env.action_space(x))
         )
         self.groups = {group: len(agents) for group, agents in self.members.items()}
-        self.action_space = spaces.Dict(
-            {g: env.action_space(x[0]) for g, x in self.members.items()}
-        )
-
-    def reset(self, seeds: list[int]) -> list[Any]:
-        obs, infos = self.env.reset(seed=seeds[0])
-        self.masked = {
-            group: Masks(self.env.observation_space(agents[0]), infos.get(agents[0], {}))
-            for group, agents in self.members.items()
+        firsts = {group: agents[0] for group, agents in self.members.items()}
+        self.action_space = spaces.Dict({g: env.action_space(x) for g, x in firsts.items()})
+        self.views = {
+            group: View(env.observation_space(agent), env.action_space(agent), terms, group)
+            for group, agent in firsts.items()
         }
-        parts = {"agents": spaces.Dict({group: x.space for group, x in self.masked.items()})}
-        self.has_state = getattr(self.env, "state_space", None) is not None
-        state = {"state": self.env.state_space} if self.has_state else {}
+        parts = {"agents": spaces.Dict({group: x.space for group, x in self.views.items()})}
+        self._state_space = getattr(env, "state_space", None)
+        state = {} if self._state_space is None else {"state": self._state_space}
         self.observation_space = spaces.Dict(parts | state)
-        return [self._observe(obs, infos, self.env.agents)]
+        layers = layers_of(env)
+        sampled = map(env.observation_space, env.possible_agents)
+        self.chance = Chance(0, [*layers, *self.cores, *sampled], terms.reseeded)
+        self._tap, self._agents = score_tap(layers, terms), set(env.possible_agents)
+
+    def reset(self, seed: int | None) -> list[Any]:
+        seed = self.chance.episode(seed)
+        with self.chance:
+            obs, self._infos = checked(self.env.reset(seed=seed), 2, "reset")
+            return [self._observe(obs, self.env.agents)]
 
     def receive(self) -> list[Outcome]:
         present = list(self.env.agents)
@@ -43,42 +57,56 @@ class Parallel(Unit):
             for index, agent in enumerate(agents)
             if agent in present
         }
-        obs, rewards, terminations, truncations, infos = self.env.step(actions)
-        cut = [x for x in present if truncations.get(x) and not terminations.get(x)]
-        going = [x for x in self.env.agents if not (terminations.get(x) or truncations.get(x))]
-        reward = {g: [rewards.get(x, 0.0) for x in agents] for g, agents in self.members.items()}
-        first = final = self._observe(obs, infos, going or cut)
-        info = _mean(infos)
-        if not going:
-            final = kept(final)
-            obs, infos = self.env.reset()
-            first = self._observe(obs, infos, self.env.agents)
-        return [Outcome(first, reward, not (going or cut), bool(cut) and not going, final, info)]
+        with self.chance:
+            obs, rewards, *flags, self._infos = checked(self.env.step(actions), 5, "step")
+            ended, cut_off = map(self._flagged, flags, ("terminations", "truncations"))
+            cut = [x for x in present if x in cut_off - ended]
+            going = [x for x in self.env.agents if x not in ended | cut_off]
+            final = self._observe(obs, going or cut)
+        info = _mean(self._infos) | ({SCORE: self._paid(*self._tap.drain())} if self._tap else {})
+        first = final if going else self.reset(None)[0]
+        ends = not (going or cut), bool(cut) and not going
+        return [Outcome(first, self._paid(rewards), *ends, final, info)]
 
-    def _observe(self, obs: Any, infos: Any, alive: list[Any]) -> Any:
-        def views(group: str) -> Any:
-            masked = self.masked[group]
-            each = [
-                masked(obs[x], infos.get(x, {})) if x in obs else blank(masked.space)
-                for x in self.members[group]
-            ]
-            return _stack(masked.space, each)
+    def _observe(self, obs: Any, alive: list[Any]) -> Any:
+        self._check_keys(obs, "observations")
+        self._check_keys(dict.fromkeys(alive), "agents")
+        for agent in (agent for agent in alive if agent not in obs and agent in self.env.agents):
+            raise ValueError(f"The env has {agent!r} among its agents, but no observation for it.")
 
+        def seen(view: View, agent: Any) -> Any:
+            if agent not in obs:
+                return blank(view.space)
+            return view(obs[agent], self._infos.get(agent) or {}, f"observation[{agent!r}]")
+
+        members, space = self.members.items(), self._state_space
         return {
-            "agents": {group: views(group) for group in self.members},
-            "alive": {g: np.array([x in alive for x in xs]) for g, xs in self.members.items()},
-        } | ({"state": self.env.state()} if self.has_state else {})
+            "agents": {g: stacked([seen(self.views[g], x) for x in xs]) for g, xs in members},
+            "alive": {g: np.array([x in alive for x in xs]) for g, xs in members},
+        } | ({} if space is None else {"state": fitted(space, self.env.state(), "state")})
+
+    def _paid(self, *steps: Any) -> dict[str, Any]:
+        for rewards in steps:
+            self._check_keys(rewards, "rewards")
+        return {
+            group: np.hstack([sum(rewards.get(x, 0.0) for rewards in steps) for x in agents])
+            for group, agents in self.members.items()
+        }
+
+    def _flagged(self, flags: Any, name: str) -> set[Any]:
+        self._check_keys(flags, name, _ALL)
+        return self._agents if flags.get(_ALL) else {agent for agent in flags if flags[agent]}
+
+    def _check_keys(self, values: Any, name: str, *others: str) -> None:
+        if not isinstance(values, Mapping) or not values.keys() <= self._agents.union(others):
+            found = f"the keys {list(values)}" if isinstance(values, Mapping) else repr(values)
+            raise ValueError(
+                f"The env's {name} must be by agent, under the keys "
+                f"{list(self.env.possible_agents)}, and not {found}."
+            )
 
 
-def _stack(space: Any, values: list[Any]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _stack(inner, [x[key] for x in values]) for key, inner in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_stack(inner, [x[i] for x in values]) for i, inner in enumerate(space))
-    return np.stack([np.reshape(x, space.shape) for x in values])
-
-
-def _mean(infos: dict[Any, Any]) -> dict[str, float]:
+def _mean(infos: dict[Any, Any]) -> dict[str, Any]:
     """Return the mean of each number over the agents that report it."""
     found = defaultdict(list)
     for info in (info for info in infos.values() if isinstance(info, dict)):

@@ -1,66 +1,49 @@
 """Many host envs, whose steps go in and come out as stacked arrays."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
 
+from jrl.hosted.chance import Chance
 from jrl.hosted.parallel import Parallel
+from jrl.hosted.reporting import Gaps
 from jrl.hosted.single import Single
-from jrl.hosted.units import Outcome, Unit, each_leaf, row_of
+from jrl.hosted.terms import SCORE, Order, Outcome, Terms
+from jrl.hosted.units import Unit
+from jrl.hosted.values import as_array, each_leaf, row_of
 from jrl.hosted.vector import Vector
 
-
-class Order(NamedTuple):
-    """What makes a pool.
-
-    Attributes:
-        factory: Returns one env of any kind.
-        like: One env's `Outcome`, as zeros in the shapes and dtypes that are wanted.
-        alone: Each env must be able to sit out a step.
-        ranges: The env's attributes to draw for each episode.
-    """
-
-    factory: Callable[[], Any]
-    like: Outcome
-    envs: int
-    alone: bool
-    ranges: dict[str, tuple[float, float]]
+# The ids of the envs in this process's open pools.
+_in_use: set[int] = set()
 
 
-def unit_of(env: Any, alone: bool = False, ranges: Any = None) -> Unit:
+def unit_of(env: Any, terms: Terms, alone: bool = False, ranges: Any = None) -> Unit:
     """Return the unit for what a factory made."""
     if isinstance(env, Unit):
         return env
     if isinstance(env, gymnasium.vector.VectorEnv):
-        return Vector(env, alone)
+        return Vector(env, terms, alone)
     if isinstance(env, gymnasium.Env):
-        return Single(env, ranges or {})
+        return Single(env, terms, ranges or {})
     if hasattr(env, "agent_iter"):
         env.close()
         raise ValueError("The PettingZoo env takes turns. Use its parallel_env() instead.")
-    return Parallel(env)
+    return Parallel(env, terms)
 
 
 class Pool:
     """At least `order.envs` envs. Any more that a vector env brings take the last one's actions."""
 
     def __init__(self, order: Order) -> None:
-        self.order, self.units, self._closing = (
-            order,
-            list[tuple[Unit, range]](),
-            contextlib.ExitStack(),
-        )
+        self.order, self.units = order, list[tuple[Unit, range]]()
+        self._closing = contextlib.ExitStack()
         self._blank = each_leaf(lambda x: np.repeat(x[None], order.envs, axis=0), order.like)
         try:
             count = 0
             while count < order.envs:
-                unit = unit_of(order.factory(), order.alone, order.ranges)
-                if any(unit.env is other.env for other, _ in self.units):
-                    raise ValueError("The function must make a new env at each call.")
-                self._closing.callback(unit.close)
+                unit = self._make(count)
                 self.units.append((unit, range(count, count := count + unit.size)))
         except BaseException:
             self.close()
@@ -69,8 +52,9 @@ class Pool:
     def reset(self, seeds: list[int]) -> Any:
         """Begin an episode in each env, and return the observations `[envs, ...]`."""
         stacked = each_leaf(np.ndarray.copy, self._blank[0])
+        self._gaps = [Gaps(self.order.tracked or {}) for _ in range(self.order.envs)]
         for unit, rows in self.units:
-            for row, obs in zip(self._wanted(rows), unit.reset([seeds[rows[0]]]), strict=False):
+            for row, obs in zip(self._wanted(rows), unit.reset(seeds[rows[0]]), strict=False):
                 _fill(stacked, row, obs, "observation")
         return stacked
 
@@ -84,8 +68,10 @@ class Pool:
             for row, outcome in zip(self._wanted(rows), unit.receive(), strict=False):
                 for name, into, value in zip(_PARTS, stacked, outcome, strict=False):
                     _fill(into, row, value, name)
-                for name, into in stacked.info.items():
-                    _fill(into, row, outcome.info.get(name, 0), f"info[{name!r}]")
+                info = self._gaps[row].fill(outcome.info, outcome.terminated or outcome.truncated)
+                info = {SCORE: outcome.reward} | info
+                for name in stacked.info.keys() & info.keys():
+                    _fill(stacked.info[name], row, info[name], f"info[{name!r}]")
         return stacked
 
     def picture(self) -> Any:
@@ -93,7 +79,20 @@ class Pool:
         return self.units[0][0].picture()
 
     def close(self) -> None:
+        self.units = []
         self._closing.close()
+
+    def _make(self, number: int) -> Unit:
+        order = self.order
+        with Chance([order.seed, number]):
+            unit = unit_of(order.factory(), order.terms, order.alone, order.ranges)
+        ids = {id(core) for core in unit.cores}
+        if len(ids) < len(unit.cores) or ids & _in_use:
+            raise ValueError("The function must make a new env at each call, and not wrap one.")
+        _in_use.update(ids)
+        self._closing.callback(_in_use.difference_update, ids)
+        self._closing.callback(unit.close)
+        return unit
 
     def _wanted(self, rows: range) -> range:
         return range(rows.start, min(rows.stop, self.order.envs))
@@ -105,8 +104,6 @@ _PARTS = "observation", "reward", "terminated", "truncated", "observation"
 def _fill(stacked: Any, row: int, value: Any, name: str) -> None:
     if isinstance(stacked, dict | tuple):
         for key in stacked if isinstance(stacked, dict) else range(len(stacked)):
-            _fill(stacked[key], row, value[key], name)
-    elif (given := np.asarray(value)).size == stacked[0].size:
-        stacked[row] = given.reshape(stacked.shape[1:])
+            _fill(stacked[key], row, value[key], f"{name}[{key!r}]")
     else:
-        raise ValueError(f"The env's {name} has shape {given.shape}, and not {stacked.shape[1:]}.")
+        stacked[row] = as_array(value, stacked.shape[1:], stacked.dtype, name)

@@ -1,23 +1,13 @@
 """What all kinds of host env have in common."""
 
-import copy
-import numbers
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from gymnasium import spaces
+from jrl.hosted.chance import Chance
+from jrl.hosted.terms import LIFE_LOST, Outcome
+from jrl.hosted.views import View
 
-
-class Outcome(NamedTuple):
-    """One env's step. Where the episode ended, `obs` begins the next and `next_obs` is the last."""
-
-    obs: Any
-    reward: Any
-    terminated: Any
-    truncated: Any
-    next_obs: Any
-    info: dict[str, Any]
+# Under this key, a reset's `info` says that the task's episode went on beneath the wrappers.
+GOES_ON = "episode_goes_on"
 
 
 class Unit:
@@ -26,18 +16,24 @@ class Unit:
     Attributes:
         observation_space, action_space: Gymnasium's, for one env. A team's are by group.
         groups: A team's groups and their sizes.
+        scored: It reports a `SCORE` with no wrapper to ask for one.
+        views: What each group sees. One agent's group is `""`.
+        cores: The objects beneath all wrappers, which no other unit may have.
     """
 
     size = 1
+    scored = False
     groups: dict[str, int] | None = None
     observation_space: Any
     action_space: Any
+    views: dict[str, View]
+    chance: Chance
 
     def __init__(self, env: Any) -> None:
-        self.env = env
+        self.env, self.cores = env, [getattr(env, "unwrapped", env)]
 
-    def reset(self, seeds: list[int]) -> list[Any]:
-        """Begin an episode in each env."""
+    def reset(self, seed: int | None) -> list[Any]:
+        """Begin an episode in each env, with fresh randomness unless `seed` is None."""
         raise NotImplementedError
 
     def send(self, actions: list[Any]) -> None:
@@ -60,69 +56,16 @@ class Unit:
         self.env.close()
 
 
-def as_action(space: Any, value: Any) -> Any:
-    """Return an action in the very type that `space` contains."""
-    if isinstance(space, spaces.Dict):
-        return {key: as_action(inner, value[key]) for key, inner in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(as_action, space, value))
-    return int(value) if isinstance(space, spaces.Discrete) else np.array(value, space.dtype)
+def restarted(last: Outcome, obs: Any, info: dict[str, Any]) -> Outcome:
+    """Return the step that ended an episode, with the `obs` and `info` of the reset after it."""
+    if info.get(GOES_ON) and last.terminated and not last.truncated:
+        return last._replace(obs=obs, terminated=False, info=last.info | {LIFE_LOST: True})
+    return last._replace(obs=obs)
 
 
-def blank(space: Any) -> Any:
-    """Return zeros, or first choices, in the dtypes that JAX has by default."""
-    if isinstance(space, spaces.Dict):
-        return {key: blank(inner) for key, inner in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(blank, space))
-    if space.shape is None:
-        raise ValueError(f"The env has a {type(space).__name__} space, which has no fixed shape.")
-    narrow = {"float64": np.float32, "int64": np.int32, "uint64": np.uint32}
-    return np.full(
-        space.shape, getattr(space, "start", 0), narrow.get(space.dtype.name, space.dtype)
-    )
-
-
-def each_leaf(function: Any, tree: Any) -> Any:
-    """Apply `function` to the arrays in dicts and tuples."""
-    if isinstance(tree, dict):
-        return {key: each_leaf(function, x) for key, x in tree.items()}
-    if isinstance(tree, tuple):
-        return tuple(each_leaf(function, x) for x in tree)
-    return function(tree)
-
-
-def row_of(tree: Any, index: int) -> Any:
-    """Return one row of each array."""
-    return each_leaf(lambda x: x[index], tree)
-
-
-def kept(obs: Any) -> Any:
-    """Return a copy that a reset cannot overwrite."""
-    return copy.deepcopy(obs)
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | np.bool_) or (
-        isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "biuf"
-    )
-
-
-class Masks:
-    """Moves an `"action_mask"` from `info` into the observation, for envs that report it there."""
-
-    def __init__(self, space: Any, info: Mapping[str, Any]) -> None:
-        has_one = isinstance(space, spaces.Dict) and "action_mask" in space.spaces
-        self.moves, self.space = "action_mask" in info and not has_one, space
-        if self.moves:
-            self.anything = np.ones(np.hstack(info["action_mask"]).shape, np.int8)
-            mask = spaces.MultiBinary(len(self.anything))
-            self.space = spaces.Dict({"observation": space, "action_mask": mask})
-
-    def __call__(self, obs: Any, info: Mapping[str, Any]) -> Any:
-        if not self.moves:
-            return obs
-        return {
-            "observation": obs,
-            "action_mask": np.hstack(info.get("action_mask", self.anything)),
-        }
+def checked(result: Any, length: int, method: str) -> Any:
+    """Return the `result` of an env's method, once it is known to be in Gymnasium's form."""
+    if not isinstance(result, tuple) or len(result) != length:
+        form = "obs, info" if length == 2 else "obs, reward, terminated, truncated, info"
+        raise ValueError(f"The env's {method} must return ({form}), as in Gymnasium 1.")
+    return result

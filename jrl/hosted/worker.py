@@ -5,28 +5,35 @@ and from scripts with no main guard, and it closes its envs and ends when its pa
 """
 
 import contextlib
+import gc
+import itertools
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
 
-from jrl.hosted.pool import Order, Pool
+from jrl.hosted.pool import Pool
+from jrl.hosted.terms import Order
 
 _CLOSING_SECONDS = 10
+# How long a worker whose parent has died may take to close its envs.
+_ORPHAN_SECONDS = 2
 
 
 class Worker:
-    """A process that holds pools. One thread at a time may use it."""
+    """A process that holds pools. One thread at a time may use it, and any may `kill` it."""
 
     def __init__(self) -> None:
         self._connection, theirs = multiprocessing.Pipe()
-        program = f"import {__name__} as worker; worker.serve({theirs.fileno()})"
+        program = f"import {__name__} as worker; worker.serve({theirs.fileno()}, {os.getpid()})"
         with theirs:
             # In a session of its own, Ctrl-C reaches only the parent, which then saves its work.
             self._process = subprocess.Popen(
@@ -67,9 +74,13 @@ class Worker:
         self._connection.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_CLOSING_SECONDS)
+        self.kill()
+        self._process.wait()
+
+    def kill(self) -> None:
+        """End those processes at once. A call that is under way then fails."""
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
 
 
 class RemotePool:
@@ -89,26 +100,44 @@ class RemotePool:
             self._worker.call(self._number, "close")
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, parent: int) -> None:
     """Answer the parent's calls until it hangs up."""
-    pools: list[Pool] = []
-    with Connection(descriptor) as connection, contextlib.ExitStack() as closing:
+    threading.Thread(target=_end_after, args=[parent], daemon=True).start()
+    pools, numbers = dict[int, Pool](), itertools.count()
+
+    def call(number: int | None, method: str, arguments: Any) -> Any:
+        if number is None:
+            pools[number := next(numbers)] = Pool(cloudpickle.loads(*arguments))
+            return number
+        if method != "close":
+            return getattr(pools[number], method)(*arguments)
+        pools.pop(number).close()
+        gc.collect()  # Envs and their wrappers often refer to one another.
+        return None
+
+    with Connection(descriptor) as connection, contextlib.suppress(EOFError, ConnectionError):
         os.set_inheritable(descriptor, False)
         os.register_at_fork(after_in_child=connection.close)
-        closing.enter_context(contextlib.suppress(EOFError, ConnectionError))
         while True:
-            number, method, arguments = connection.recv()
+            request = connection.recv()
             try:
-                if number is None:
-                    pools.append(Pool(cloudpickle.loads(*arguments)))
-                    closing.callback(pools[-1].close)
-                result = (
-                    len(pools) - 1 if number is None else getattr(pools[number], method)(*arguments)
-                )
-                answer: tuple[Any, Any] = result, None
+                answer: tuple[Any, Any] = call(*request), None
             except Exception as error:
                 answer = None, _pickled(error)
             connection.send(answer)
+    for pool in pools.values():
+        pool.close()
+    if os.getppid() != parent:  # No one else is left to end what the envs started.
+        sys.stdout.flush()
+        os.killpg(0, signal.SIGKILL)
+
+
+def _end_after(parent: int) -> None:
+    """End this process and those that its envs started if `parent` dies, even with an env stuck."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    time.sleep(_ORPHAN_SECONDS)
+    os.killpg(0, signal.SIGKILL)
 
 
 def _pickled(error: Exception) -> bytes:

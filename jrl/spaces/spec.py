@@ -8,6 +8,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jrl.core.identity import LATER_FIELD
 from jrl.masks import action_mask, masked_argmax
 from jrl.spaces.choices import by_entry, from_index, masks_by_part
 from jrl.spaces.definitions import Box, Space, from_parts, is_whole, one_agent, parts
@@ -23,6 +24,7 @@ class Spec(struct.PyTreeNode):
         team: Each group's name and number of agents, in order. Empty for a one-agent env. A
             group's spaces have the agents as their first axis.
         cooperative: Whether a team's agents all want the sum of their rewards to rise.
+        standardized: Whether the env asks for `normalize_observations`, as by a wrapper of its own.
     """
 
     observation: Any
@@ -30,6 +32,7 @@ class Spec(struct.PyTreeNode):
     name: str = struct.field(pytree_node=False, default="the environment")
     team: tuple[tuple[str, int], ...] = struct.field(pytree_node=False, default=())
     cooperative: bool = struct.field(pytree_node=False, default=False)
+    standardized: bool = struct.field(pytree_node=False, default=False, metadata={**LATER_FIELD})
 
     @property
     def groups(self) -> dict[str, int]:

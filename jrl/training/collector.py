@@ -11,7 +11,8 @@ from jax import Array
 
 from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
-from jrl.envs.env import SHAPED, TRACKED, Info, is_on_host
+from jrl.envs.env import SHAPED, TRACKED, Info
+from jrl.hosted.terms import LIFE_LOST, SCORE
 from jrl.networks.memory import zero_where
 from jrl.spaces import zeros
 from jrl.spaces.conforming import clip, conform
@@ -66,13 +67,12 @@ class Collector(struct.PyTreeNode):
         taken = clip(action, env.spec.action)
         step, info = jax.vmap(env.step_with_info)(self._keys(key)[1:], self.env_state, taken)
         reward, terminated = step.reward, step.terminated
-        if is_on_host(env) and hasattr(env.source, "for_learning"):
-            reward, terminated = env.source.for_learning(reward, terminated, info)
+        terminated = terminated | info[LIFE_LOST] if LIFE_LOST in info else terminated
         reward = reward if shaping is None else _shaped(reward, info, shaping, env)
         transition = Transition(
             self.obs, action, reward, step.next_obs, terminated, step.truncated, extras
         )
-        returns = jax.tree.map(jnp.add, self.episode_return, step.reward)
+        returns = jax.tree.map(jnp.add, self.episode_return, info.get(SCORE, step.reward))
         length = self.episode_length + 1
         carry, counts = zero_where(transition.done, carry), zero_where(step.done, (returns, length))
         collector = type(self)(step.state, step.obs, carry, *counts)
@@ -80,7 +80,7 @@ class Collector(struct.PyTreeNode):
 
     @property
     def ended(self) -> Array:
-        """Whether the last step ended each episode. A lost life in Atari does not."""
+        """Whether the last step ended each episode. A lost life does not."""
         return self.episode_length == 0
 
     def no_metrics(self, key: Array, env: Env, policy: Policy) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Training one run from its start, or on from where it is."""
 
-import contextlib
 import functools
-from typing import Any
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,19 +10,21 @@ import numpy as np
 from jax import Array
 
 from jrl.algorithms import Algorithm
+from jrl.core import signals
 from jrl.core.inputs import as_int, as_key, strong_types
+from jrl.core.programs import is_traced, shelved
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host
-from jrl.training import stages
+from jrl.training import course, stages
 from jrl.training.checks import (
     check_fit,
     check_memory,
     check_parts,
     check_same_spaces,
 )
+from jrl.training.course import Compiled, Course, Stages, finished
 from jrl.training.evaluation import as_episodes
 from jrl.training.host.exchange import check_not_traced, open_here
-from jrl.training.host.playing import finished
 from jrl.training.host.session import Session
 from jrl.training.loop import Loop, Rounds
 from jrl.training.plan import Plan, Position
@@ -38,6 +40,10 @@ from jrl.training.run import (
 )
 from jrl.training.transfer import Weights
 
+_STAGES = Stages(
+    shelved(course.advance, donate_argnums=1), shelved(course.begin), shelved(course.play)
+)
+
 
 def train(
     algo: Algorithm[Any],
@@ -50,11 +56,12 @@ def train(
     total_steps: int | None = None,
     start_from: Run | None = None,
 ) -> Run:
-    """Train one agent in one compiled program, with no trip to the host.
+    """Train one agent.
 
-    It goes through `jit` and `vmap`, over `key`, the float fields of `algo` and `env.params`. An
-    env that steps on the host is the exception: it is stepped in this process, between compiled
-    calls. If it raises, the error's attribute `run` holds the work so far.
+    It is pure, and goes through `jit` and `vmap` as one program, over `key`, the float fields of
+    `algo` and `env.params`. An env that steps on the host is the exception: it is stepped in this
+    process, between compiled calls. After Ctrl-C or an error of the env, the exception's attribute
+    `run` holds the work so far.
 
     Args:
         algo: An algorithm, such as `jrl.DQN()`.
@@ -75,11 +82,9 @@ def train(
     episodes = as_episodes(eval_episodes, "eval_episodes")
     check_memory(algo, env, episodes)
     trained, weights = (env, None) if start_from is None else transferred(start_from, algo, env)
-    if is_on_host(env):
-        return _train_on_host(algo, env, key, {}, total, plan, episodes, weights, {})
-    inputs: Any = *strong_types((algo, trained)), key, {}, *_counts(total, plan)
-    loop, history = _train(*inputs, episodes, plan.begin.trained, weights)
-    return as_run(algo, env, key, loop, history, plan.steps, plan.after(plan.stops[-1]))
+    return _run(
+        _Task(algo, env, key, plan, episodes, {}), (trained, {}, np.float32(total), weights)
+    )
 
 
 def resume(
@@ -103,18 +108,63 @@ def resume(
     check_memory(algo, env, episodes)
     kept = {"state": run.state, "collector": run.collector}
     kept |= {} if run.replay is None else {"replay": run.replay}
-    if is_on_host(env):
-        return _train_on_host(algo, env, run.key, kept, steps, plan, episodes, None, run.history)
-    refill = plan.begin.trained and plan.warm > plan.begin.rounds
-    inputs = *strong_types((algo, env)), run.key, kept, *_counts(steps, plan)
-    loop, history = _train(*inputs, episodes, refill)
-    later = as_run(algo, env, run.key, loop, history, plan.steps, plan.after(plan.stops[-1]))
-    return later.replace(history=_joined(run.history, later.history))
+    origin = as_trained(env, run.state), kept, np.float32(steps), None
+    return _run(_Task(algo, env, run.key, plan, episodes, run.history), origin)
 
 
-def _counts(steps: int, plan: Plan) -> tuple[Any, Any, Any]:
-    stops = np.array((plan.begin.rounds, *plan.stops), np.int32)
-    return np.float32(steps), np.int32(plan.warm), stops
+class _Task(NamedTuple):
+    """The rounds to do, after a `history`."""
+
+    algo: Algorithm[Any]
+    env: Env
+    key: Array
+    plan: Plan
+    episodes: int
+    history: dict[str, Array]
+
+    def as_run(self, loop: Loop, rounds: int, later: dict[str, Array]) -> Run:
+        evaluated_at = self.plan.steps[: len(later.get("diverged", ()))]
+        run = as_run(*self[:3], loop, later, evaluated_at, self.plan.after(rounds))
+        return run.replace(history=_joined(self.history, run.history) if later else self.history)
+
+
+def _run(task: _Task, origin: tuple[Env, dict[str, Any], Any, Weights | None]) -> Run:
+    """`origin` has the env as the networks read it, and the other arguments of `_first_loop`."""
+    plan, inputs = task.plan, (*strong_types((task.algo, origin[0])), task.key)
+    if is_on_host(task.env):
+        check_not_traced(task.env, inputs, origin)
+    elif is_traced(inputs, origin):
+        counts = np.int32(plan.warm), np.array((plan.begin.rounds, *plan.stops), np.int32)
+        static = {"episodes": task.episodes, "refill": plan.refills}
+        loop, history = _train(inputs, origin[1:], *counts, **static)
+        return task.as_run(loop, plan.stops[-1], history)
+    where = _first_loop(inputs, *origin[1:]), plan, plan.begin.rounds
+    if is_on_host(task.env):
+        return _drive(task, Session(inputs, *where, task.episodes, open_here))
+    program = _STAGES._replace(begin=functools.partial(_STAGES.begin, episodes=task.episodes))
+    return _drive(task, Compiled(program, inputs, *where))
+
+
+def _drive(task: _Task, under_way: Course) -> Run:
+    points: list[dict[str, Any]] = []
+
+    def so_far() -> Run:
+        later = jax.tree.map(lambda *x: np.stack(x), *points) if points else {}
+        return task.as_run(under_way.loop, under_way.rounds, jax.device_put(later))
+
+    try:
+        with signals.delivered_after(), signals.held_back() as check, closing(under_way):
+            for stop in task.plan.stops:
+                finished(under_way.train(stop), check)
+                points.append(jax.device_get(finished(under_way.evaluate(), check)))
+    except (Exception, KeyboardInterrupt) as error:
+        error.run = so_far()  # type: ignore[union-attr]
+        error.add_note(
+            "The work so far is this exception's attribute `run`, for jrl.resume. At a prompt or "
+            "in a notebook, that is sys.last_value.run."
+        )
+        raise
+    return so_far()
 
 
 def _joined(earlier: dict[str, Array], later: dict[str, Array]) -> dict[str, Array]:
@@ -129,70 +179,20 @@ def _joined(earlier: dict[str, Array], later: dict[str, Array]) -> dict[str, Arr
     return joined | {"diverged": jnp.cumsum(joined["diverged"]) > 0}
 
 
-@functools.partial(jax.jit, static_argnames=("episodes", "refill"))
+@shelved
 def _train(
-    algo: Algorithm[Any],
-    env: Env,
-    key: Array,
-    kept: dict[str, Any],
-    steps: Array,
-    warm: Array,
-    stops: Array,
-    episodes: int,
-    refill: bool,
-    weights: Weights | None = None,
+    inputs: Any, origin: Any, warm: Array, stops: Array, *, episodes: int, refill: bool
 ) -> tuple[Loop, dict[str, Array]]:
     def stretch(loop: Loop, bounds: tuple[Array, Array]) -> tuple[Loop, dict[str, Array]]:
-        first, last = bounds
-        loop = stages.advance(algo, env, key, loop, Rounds(first, warm, last, refill))
-        tally, point = stages.record(algo, env, key, loop, last, episodes)
-        return loop.replace(tally=tally), point
+        rounds = Rounds(bounds[0], warm, bounds[1], refill)
+        return stages.stretch(*inputs, loop, rounds, episodes)  # type: ignore[call-arg]
 
-    loop = _first_loop(algo, env, key, kept, steps, weights)
-    loop, history = jax.lax.scan(stretch, loop, (stops[:-1], stops[1:]))
-    return loop, history | {"diverged": jnp.cumsum(history["diverged"]) > 0}
+    return jax.lax.scan(stretch, _first_loop(inputs, *origin), (stops[:-1], stops[1:]))
 
 
-def _first_loop(
-    algo: Algorithm[Any], env: Env, key: Array, kept: dict[str, Any], steps: Any, weights: Any
-) -> Loop:
-    fresh = stages.start(algo, as_trained(env, kept["state"]) if kept else env, key, steps, weights)
+@shelved
+def _first_loop(inputs: Any, kept: dict[str, Any], steps: Any, weights: Weights | None) -> Loop:
+    fresh = stages.start(*inputs, steps, weights)  # type: ignore[call-arg]
     check_parts(kept, vars(fresh))
-    return fresh.replace(**kept)
-
-
-def _train_on_host(
-    algo: Algorithm[Any],
-    env: Env,
-    key: Array,
-    kept: dict[str, Any],
-    steps: int,
-    plan: Plan,
-    episodes: int,
-    weights: Weights | None,
-    history: dict[str, Array],
-) -> Run:
-    check_not_traced(env, algo, key, kept, weights)
-    loop = jax.jit(_first_loop)(*strong_types((algo, env)), key, kept, np.float32(steps), weights)
-    # A copy, since the session overwrites its arrays, and some are those of the caller's run.
-    loop = jax.tree.map(jnp.copy, loop) if kept else loop
-    points: list[dict[str, Array]] = []
-    session = Session(algo, env, key, loop, plan, plan.begin.rounds, episodes, open_here)
-
-    def so_far() -> Run:
-        later = jax.tree.map(lambda *x: jnp.stack(x), *points) if points else {}
-        evaluated_at, position = plan.steps[: len(points)], plan.after(session.rounds)
-        run = as_run(algo, env, key, session.loop, later, evaluated_at, position)
-        return run.replace(history=_joined(history, run.history) if points else history)
-
-    with contextlib.closing(session):
-        try:
-            for stop in plan.stops:
-                while session.rounds < stop:
-                    session.train_round()
-                points.append(finished(session.evaluate()))
-        except Exception as error:
-            error.run = so_far()  # type: ignore[attr-defined]
-            error.add_note("The work so far is this error's attribute `run`, for jrl.resume.")
-            raise
-    return so_far()
+    # A copy, since training overwrites its arrays, and some are those of the caller.
+    return jax.tree.map(jnp.copy, fresh.replace(**kept))

@@ -94,6 +94,11 @@ class Plan:
         return Position(steps + taken, rounds, stored + taken, trained)
 
     @property
+    def refills(self) -> bool:
+        """Whether a trained policy, and not chance, plays rounds that only fill replay."""
+        return self.begin.trained and self.warm > self.begin.rounds
+
+    @property
     def steps(self) -> list[int]:
         """The number of transitions done at each evaluation."""
         return [self.after(stop).steps for stop in self.stops]

@@ -1,14 +1,13 @@
 """Score trained runs, alone or against one another."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from jrl.core.inputs import as_key, as_switch
+from jrl.core.programs import is_traced, shelved
 from jrl.envs import Env
 from jrl.envs.env import is_on_host
 from jrl.training.checks import check_room
@@ -72,8 +71,8 @@ def _metrics(seats: Any, env: Env, key: Array, episodes: int) -> dict[str, Any]:
         check_not_traced(env, inputs)
         return metrics_of(policy_of_seats, *inputs, count)
     check_room(env.spec, {"episodes": count})
-    played = _begin(*inputs, count)
-    traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((inputs, played)))
+    played = _begin(*inputs, count=count)
+    traced = is_traced(inputs)
     for until in [NO_LIMIT] if traced else range(STRETCH, NO_LIMIT, STRETCH):
         played, over = _play(*inputs, played, np.int32(until))
         if traced or over:
@@ -81,12 +80,12 @@ def _metrics(seats: Any, env: Env, key: Array, episodes: int) -> dict[str, Any]:
     return played.metrics
 
 
-@functools.partial(jax.jit, static_argnames="count")
-def _begin(seats: Any, env: Env, key: Array, count: int) -> Episodes:
+@shelved
+def _begin(seats: Any, env: Env, key: Array, *, count: int) -> Episodes:
     return Episodes.begin(key, env, policy_of_seats(seats, env.spec), count)
 
 
-@jax.jit
+@shelved
 def _play(seats: Any, env: Env, key: Array, played: Episodes, until: Array) -> Any:
     played = played.play(key, env, policy_of_seats(seats, env.spec), until)
     return played, played.over(env)

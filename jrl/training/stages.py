@@ -1,8 +1,8 @@
 """The pure stages of a run: start it, advance it, and record a point of its history.
 
-`train` joins them into one program. `sweep` calls them from the host, so that it can show
-progress and stop. All randomness comes from the run's key and the round's number, so the way in
-which a run is cut into calls cannot change what it learns.
+Under `jit` or `vmap` they are joined into one program. Otherwise the host calls them, so that it
+can stop. All randomness comes from the run's key and the round's number, so the way in which a run
+is cut into calls cannot change what it learns.
 """
 
 from typing import Any
@@ -51,6 +51,15 @@ def record(
     key, policy = evaluation_key(key, rounds), policy_of(algo, loop.state, explore=False)
     played = Episodes.begin(key, env, policy, episodes).play(key, env, policy)
     return summarize(loop, played.metrics)
+
+
+def stretch(
+    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, rounds: Rounds, episodes: int
+) -> tuple[Loop, dict[str, Array]]:
+    """Return the loop after `rounds`, and the point of the history that they end with."""
+    loop = advance(algo, env, key, loop, rounds)
+    tally, point = record(algo, env, key, loop, rounds.last, episodes)
+    return loop.replace(tally=tally), point
 
 
 def training_key(key: Array) -> Array:

@@ -1,5 +1,6 @@
 """Wrappers that change what an agent sees. An action mask passes through them as it is."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jrl.core.inputs import as_int
 from jrl.envs import Env, Step
 from jrl.envs.env import Info
 from jrl.masks import action_mask, without_mask
@@ -20,11 +22,14 @@ from jrl.spaces.definitions import (
     is_space,
     map_spaces,
     one_agent,
+    parts,
     starts,
     with_agents,
 )
 from jrl.spaces.readings import holds_pixels
 from jrl.wrappers.base import Wrapper, WrapperState, as_function, select
+
+MOST_STACKED = 10_000_000
 
 
 def stack_frames(env: Any, frames: int) -> Env:
@@ -44,6 +49,9 @@ class StackFrames(Wrapper):
     frames: Size
 
     def spec(self, env: Env) -> Spec:
+        values = self.frames * sum(math.prod(space.shape) for space in parts(env.spec.observation))
+        as_int(values, f"The number of values in {self.frames:,} frames", limit=MOST_STACKED)
+
         def widen(space: Space, lead: int) -> Space:
             *rest, last = space.shape if len(space.shape) > lead else (*space.shape, 1)
             wide = space.replace(shape=(*rest, last * self.frames))

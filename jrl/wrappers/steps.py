@@ -1,5 +1,6 @@
 """Wrappers that change what a step does, pays or ends."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
@@ -7,10 +8,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core.inputs import as_int
 from jrl.envs import Env, Step
-from jrl.envs.env import SHAPED, Info
+from jrl.envs.env import SHAPED, Info, is_on_host, wrappers_of
+from jrl.hosted.terms import LIFE_LOST, SCORE
 from jrl.settings import Size
+from jrl.spaces import Spec
 from jrl.wrappers.base import Wrapper, as_function, select
+
+MOST_REPEATS = 10_000
+# The program of a step on the host has a slot for the outcome of each repeat.
+MOST_HOST_REPEATS = 100
 
 
 def repeat_action(env: Any, times: int) -> Env:
@@ -32,15 +40,25 @@ def map_reward(env: Any, function: Callable[[Array], Any]) -> Env:
     return MapReward(function=function)(env)
 
 
+def repeats_of(env: Env) -> int:
+    """Return the most steps that the env inside takes in one of `env`."""
+    return math.prod(x.times for x in wrappers_of(env) if isinstance(x, RepeatAction))
+
+
 class RepeatAction(Wrapper):
     times: Size
+
+    def spec(self, env: Env) -> Spec:
+        limit = MOST_HOST_REPEATS if is_on_host(env) else MOST_REPEATS
+        as_int(self.times * repeats_of(env), f"The number of repeats on {env.name}", limit=limit)
+        return env.spec
 
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
         def again(before: tuple[Step, Info], key: Array) -> tuple[Any, None]:
             step, info = env.step_with_info(key, before[0].state, action)
             step = step._replace(reward=jax.tree.map(jnp.add, before[0].reward, step.reward))
-            if SHAPED in info:
-                info = info | {SHAPED: jax.tree.map(jnp.add, before[1][SHAPED], info[SHAPED])}
+            summed = info.keys() & {SHAPED, SCORE, LIFE_LOST}
+            info = info | {k: jax.tree.map(jnp.add, before[1][k], info[k]) for k in summed}
             return select(before[0].done, before, (step, info)), None
 
         keys = jax.random.split(key, self.times)
@@ -63,4 +81,5 @@ class MapReward(Wrapper):
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
         step, info = env.step_with_info(key, state, action)
         function = jax.vmap(self.function) if env.spec.team else self.function
-        return step._replace(reward=jax.tree.map(function, step.reward)), info
+        scores = {SCORE: jax.tree.map(function, info[SCORE])} if SCORE in info else {}
+        return step._replace(reward=jax.tree.map(function, step.reward)), info | scores

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.core.inputs import match_name, unknown_name
+from jrl.core.inputs import as_float, match_name, unknown_name
 from jrl.envs import Env, Step, make
 from jrl.envs.env import TRACKED, Info, rewrapped, wrappers_of
 from jrl.spaces import Spec, zeros
@@ -16,11 +16,12 @@ from jrl.wrappers.base import Wrapper, WrapperState, is_built_in, select
 _WAYS = "last", "sum", "mean", "max"
 
 
-def track(env: Any, /, **keys: str) -> Env:
+def track(env: Any, /, **keys: str | tuple[str, float]) -> Env:
     """Bring keys of the env's `info` into the history, as `train_KEY` and `eval_KEY`.
 
     Each key says how an episode's steps become one number: `"last"`, `"sum"`, `"mean"` or `"max"`.
-    The history then has the mean over episodes.
+    The history then has the mean over episodes. On a Python env, a pair such as `("last", 0)` also
+    gives the value of a step that lacks the key.
     """
     env = make(env)
     wrappers = wrappers_of(env)
@@ -30,12 +31,24 @@ def track(env: Any, /, **keys: str) -> Env:
     return rewrapped(env, (*wrappers[:place], Track(keys=keys), *wrappers[place:]))
 
 
-def _as_ways(value: Mapping[str, Any], field: str) -> dict[str, str]:
+def _as_ways(value: Mapping[str, Any], field: str) -> dict[str, Any]:
     if not value:
         raise ValueError('track takes keys of info, as in track(env, success="last").')
     for name in (name for name in value if name == "length" or name.partition("_")[0] == "return"):
         raise ValueError(f"The history has its own eval_{name}. Give that key another name.")
-    return {name: match_name(value[name], _WAYS, f"way to track {name}") for name in sorted(value)}
+    return {name: _as_way(value[name], name) for name in sorted(value)}
+
+
+def _as_way(given: Any, name: str) -> Any:
+    if isinstance(given, tuple | list) and len(given) == 2:
+        return _as_way(given[0], name), as_float(given[1], f"The value of a step without {name}")
+    return match_name(given, _WAYS, f"way to track {name}")
+
+
+def tracked_on_the_host(env: Env) -> dict[str, Any]:
+    """Return the ways of the tracked keys that a Python env itself reports."""
+    tracks = (each for each in wrappers_of(env) if isinstance(each, Track))
+    return {k: x for each in tracks for k, x in each.keys.items() if k in env.source.like.info}
 
 
 class Track(Wrapper):
@@ -68,7 +81,9 @@ class Track(Wrapper):
                 "mean": old + (new - old) / steps,
                 "max": jnp.maximum(old, new),
             }
-            so_far[name] = jnp.where(steps == 1, new, later.get(way, new))
+            so_far[name] = jnp.where(
+                steps == 1, new, later.get(way if isinstance(way, str) else way[0], new)
+            )
         memory = select(step.done, self._blank(), (steps, so_far))
         step = step._replace(state=WrapperState(step.state, memory))
         return step, info | {TRACKED: info.get(TRACKED, {}) | so_far}

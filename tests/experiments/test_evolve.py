@@ -51,7 +51,7 @@ def test_those_who_diverged_are_all_replaced_and_other_floats_compile_nothing(ke
     evolve(key)
     with count_compilations() as compiled:
         population = evolve(key, Scripted(limit=0.035), space={"rate": {"low": 0.01, "high": 0.1}})
-    assert "jit(_evolve)" not in compiled
+    assert not {"jit(advance)", "jit(_breed)"} & set(compiled)
     tree = jax.device_get(population.lineage)
     assert np.isnan(tree.scores[0]).sum() > 2
     assert np.isfinite(tree.scores[0, tree.parents[1]]).all()

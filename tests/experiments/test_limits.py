@@ -28,7 +28,7 @@ def test_train_and_sweep_refuse_what_cannot_fit(options, message, key, tmp_path)
             jrl.train(**options, key=key)
         with pytest.raises(ValueError, match=message):
             sweep(**options, directory=tmp_path)
-    assert not {"jit(_train)", "jit(start)"} & set(compiled)
+    assert not {"jit(_first_loop)", "jit(start)"} & set(compiled)
     assert not list(tmp_path.iterdir())
 
 

@@ -7,9 +7,17 @@ import pytest
 import jrl
 from jrl import wrappers
 from jrl.algorithms import ALGORITHMS, OffPolicy
-from jrl.hosted.pool import Order, Pool
-from tests.helpers import MEMORY, assert_same, small, small_dqn, small_on_policy, small_team
+from tests.helpers import (
+    MEMORY,
+    assert_same,
+    pool_of,
+    small,
+    small_dqn,
+    small_on_policy,
+    small_team,
+)
 from tests.host_envs import Counter, Leaving, Parts
+from tests.storage.own_hosts import Walk, normalized_walk
 
 SHORT = {"steps": 400, "evaluations": 2, "eval_episodes": 3}
 
@@ -61,7 +69,7 @@ def test_no_reset_mode_of_a_vector_env_leads_from_a_last_observation_to_a_first(
 def test_so_it_is_with_a_native_vector_env_and_with_processes(mode):
     options = {"vectorization_mode": "async", "vector_kwargs": {"autoreset_mode": mode}}
     env = jrl.make(lambda: gymnasium.make_vec("CartPole-v1", 2, **options if mode else {}))
-    pool = Pool(Order(env.source.factory, env.source.like, 2, False, {}))
+    pool = pool_of(env, 2)
     obs, ends = pool.reset([0, 1]), 0
     for _ in range(30):
         step = pool.step(np.ones(2, int), np.ones(2, bool))
@@ -79,7 +87,7 @@ TAXI = max(name for name in gymnasium.registry if name.startswith("Taxi-"))
 @pytest.mark.parametrize("name", ["Pendulum-v1", TAXI, "Blackjack-v1"])
 def test_the_same_seed_and_actions_give_gymnasiums_steps(name):
     env, theirs = jrl.make(f"gymnasium/{name}", max_episode_steps=4), gymnasium.make(name, 4)
-    pool = Pool(Order(env.source.factory, env.source.like, 1, False, {}))
+    pool = pool_of(env, 1)
 
     def assert_equal(ours, obs, info):
         obs = {"observation": obs, "action_mask": info["action_mask"]} if "Taxi" in name else obs
@@ -98,6 +106,7 @@ def test_the_same_seed_and_actions_give_gymnasiums_steps(name):
         )
         assert_equal(step.next_obs, obs, info)
         assert_equal(step.obs, *(theirs.reset() if terminated or truncated else (obs, info)))
+    pool.close()
 
 
 @pytest.mark.long
@@ -128,8 +137,7 @@ class Contrary(wrappers.Wrapper):
 
 
 def test_wrappers_work_on_the_host(key):
-    with pytest.warns(UserWarning, match="had no is_success"):
-        env = wrappers.track(Counter, pressed="sum", is_success="last")
+    env = wrappers.track(Counter, pressed="sum", is_success=("last", 0))
     env = wrappers.stack_frames(wrappers.repeat_action(Contrary()(env), 2), 2)
     env = wrappers.map_reward(wrappers.randomize(env, pay=(2.0, 3.0)), jnp.negative)
     run = jrl.train(small_dqn(), env, key=key, **SHORT)
@@ -253,3 +261,56 @@ def test_every_algorithm_learns_on_the_host_with_memory(cls, key):
         algo.replace(gamma=0.5), env, key=key, steps=steps, evaluations=1, eval_episodes=2
     )
     assert run.history["eval_return"][-1] == best
+
+
+def cleanrl(name="Pendulum-v1"):
+    """The wrappers of CleanRL's PPO for continuous control."""
+    gym = gymnasium.wrappers
+    env = gym.RecordEpisodeStatistics(gym.FlattenObservation(gymnasium.make(name)))
+    env = gym.NormalizeObservation(gym.ClipAction(env))
+    env = gym.TransformObservation(env, lambda obs: np.clip(obs, -10, 10), env.observation_space)
+    env = gym.NormalizeReward(env, gamma=0.99)
+    return gym.TransformReward(env, lambda reward: np.clip(reward, -10, 10))
+
+
+def played_by_the_export(run, env, episodes, folder):
+    jrl.export(folder / "policy.jax", run)
+    policy = jax.jit(jax.export.deserialize((folder / "policy.jax").read_bytes()).call)
+    env = gymnasium.wrappers.RecordEpisodeStatistics(env, episodes)
+    for seed in range(episodes):
+        obs, done = env.reset(seed=seed)[0], [False]
+        while not any(done):
+            action = np.asarray(policy(obs[None]))[0]
+            assert env.action_space.contains(action)
+            obs, _, *done, _ = env.step(action)
+    return np.mean(env.return_queue)
+
+
+def test_a_policy_under_normalising_wrappers_scores_the_tasks_return_everywhere(key, tmp_path):
+    run = jrl.train(small_dqn(), normalized_walk, key=key, **SHORT | {"steps": 2_400})
+    assert run.history["eval_return"][-1] == 5
+    assert run.history["train_return"][-1] == pytest.approx(5, abs=0.5)
+    assert set(np.unique(stored(run).reward)) - {0, 1}
+    jrl.save(tmp_path / "run", run)
+    loaded = jrl.load(tmp_path / "run", env=normalized_walk)
+    assert jrl.evaluate(loaded, key=key, episodes=3).tolist() == [5] * 3
+    assert played_by_the_export(loaded, Walk(), 3, tmp_path) == 5
+
+
+@pytest.mark.long
+def test_cleanrls_wrappers_train_ppo_on_pendulum_with_its_true_return(key, tmp_path):
+    algo, steps = jrl.preset("ppo", "Pendulum-v1")
+    algo = algo.replace(normalize_observations=False, normalize_rewards=False)
+    run = jrl.train(algo, cleanrl, key=key, steps=steps, evaluations=2, eval_episodes=200)
+    jrl.save(tmp_path / "run", run)
+    loaded = jrl.load(tmp_path / "run", env=cleanrl)
+    evaluated, again = (jrl.evaluate(x, key=key, episodes=200) for x in (run, loaded))
+    bare = jrl.evaluate(run, key=key, episodes=200, env="gymnasium/Pendulum-v1")
+    exported = played_by_the_export(loaded, gymnasium.make("Pendulum-v1"), 200, tmp_path)
+    print(run.history["eval_return"][-1], evaluated.mean(), again.mean(), bare.mean(), exported)
+    assert evaluated.tolist() == again.tolist() == bare.tolist()
+    assert evaluated.mean() > -300
+    # Three standard errors of a difference between two sets of episodes.
+    error = 3 * evaluated.std() / 10
+    assert abs(run.history["eval_return"][-1] - evaluated.mean()) < error
+    assert abs(exported - evaluated.mean()) < error

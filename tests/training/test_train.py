@@ -30,7 +30,7 @@ def test_another_key_and_other_floats_compile_nothing():
     with count_compilations() as second:
         changed = settings(gamma=1, tau=np.float64(0.5), learning_rate=rate)
         train(changed, jrl.make("CartPole-v1", gravity=2), key=other_key, steps=800)
-    assert "jit(_train)" in first
+    assert "jit(advance)" in first
     assert second == []
 
 
@@ -104,7 +104,7 @@ def test_no_loss_is_reported_before_learning_starts():
 def test_bad_input_is_refused_before_training_compiles(options, message):
     with count_compilations() as compiled, pytest.raises(ValueError, match=message):
         train(**options)
-    assert "jit(_train)" not in compiled
+    assert "jit(_first_loop)" not in compiled
 
 
 @pytest.mark.long

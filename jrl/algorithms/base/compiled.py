@@ -34,7 +34,7 @@ def _compiled(method: Callable[..., T], **options: Any) -> Callable[..., T]:
 
 @functools.partial(_compiled, static_argnums=4)
 def init(algo: Any, key: Array, spec: Spec, steps: Array, integers: bool) -> Any:
-    wanted = algo.normalize_observations
+    wanted = algo.normalize_observations or spec.standardized
     normalizer = ObservationNormalizer.create(spec, integers) if wanted else None
     bare = State(spec, Clock.create(steps), observations=normalizer)
     return strong_types(outer(algo.initial_state(key, inner(bare).spec, bare.clock), bare))

@@ -7,14 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from jrl.core.inputs import as_bool, as_int, match_name, unknown_name
 from jrl.envs.mailbox import HostSource
 from jrl.envs.params import convert_like
-from jrl.hosted.pool import unit_of
-from jrl.hosted.units import Outcome, blank, each_leaf, is_number
-from jrl.masks import action_mask
+from jrl.hosted.inspecting import inspected
 
 
 class Registered(HostSource):
@@ -55,7 +52,7 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[HostSource, dict[str,
     # With the spec and not its name, a worker can make an env that was registered in a notebook.
     factory = functools.partial(gymnasium.make, spec, **taken)
     with _named_extras():
-        found = inspected(factory())
+        found = inspected(factory, factory())
     return Registered(factory, f"gymnasium/{spec.id}", found, known | taken), taken
 
 
@@ -64,57 +61,11 @@ def from_function(factory: Callable[[], Any], env: Any, cooperative: Any) -> Hos
     inner = getattr(env, "unwrapped", env)
     spec_id, label = getattr(getattr(env, "spec", None), "id", None), getattr(inner, "metadata", {})
     name = f"gymnasium/{spec_id}" if spec_id else label.get("name", type(inner).__name__)
-    found = inspected(env)
-    if cooperative is not None and not found["groups"]:
+    found = inspected(factory, env)
+    if cooperative is not None and not found.groups:
         raise ValueError(f"cooperative is for teams, but {name} has one agent.")
     keywords = {"cooperative": as_bool(cooperative or False, "cooperative")}
-    return HostSource(factory, name, found, keywords if found["groups"] else {})
-
-
-def inspected(env: Any) -> dict[str, Any]:
-    """Return what one reset and one step show of a host env, and close it."""
-    with contextlib.closing(unit_of(env)) as unit:
-        (obs,), flag = unit.reset([0])[:1], np.zeros((), bool)
-        seen, action, zero = (
-            blank(unit.observation_space),
-            blank(unit.action_space),
-            np.zeros((), np.float32),
-        )
-        reward: Any = zero
-        if sizes := unit.groups:
-            seen["agents"], action = _for_each(seen["agents"], sizes), _for_each(action, sizes)
-            seen["alive"], reward = (
-                _for_each(dict.fromkeys(sizes, x), sizes) for x in (flag, zero)
-            )
-        unit.send([_allowed(action, obs, unit.action_space, sizes)] * unit.size)
-        info = {
-            name: zero
-            for name, x in unit.receive()[0].info.items()
-            if is_number(x) and isinstance(name, str)
-        }
-        return {
-            "like": Outcome(seen, reward, flag, flag, seen, info),
-            "spaces": (unit.observation_space, unit.action_space),
-            "groups": sizes,
-            "numbers": sorted(unit.settings()),
-        }
-
-
-def _for_each(by_group: dict[str, Any], sizes: dict[str, int]) -> dict[str, Any]:
-    return {
-        g: each_leaf(lambda x, n=n: np.repeat(x[None], n, axis=0), by_group[g])
-        for g, n in sizes.items()
-    }
-
-
-def _allowed(action: Any, obs: Any, space: Any, groups: Any) -> Any:
-    """Return `action` within its bounds, and for a `Discrete` the first that the mask allows."""
-    if groups:
-        return {g: _allowed(action[g], obs["agents"][g], space[g], None) for g in groups}
-    if isinstance(space, gymnasium.spaces.Box):
-        return np.clip(action, space.low, space.high)
-    is_masked = isinstance(space, gymnasium.spaces.Discrete) and action_mask(obs) is not None
-    return action + np.argmax(action_mask(obs), axis=-1) if is_masked else action
+    return HostSource(factory, name, found, keywords if found.groups else {})
 
 
 @contextlib.contextmanager

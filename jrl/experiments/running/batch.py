@@ -3,6 +3,7 @@
 import bisect
 import copy
 import time
+from collections.abc import Generator
 from typing import Any
 
 import jax
@@ -14,12 +15,9 @@ from jrl.experiments.planning.outline import RunId
 from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.stacking import place, split
 from jrl.experiments.stores.store import Kept, Progress, Store, append, length
-from jrl.training.evaluation import Episodes
-from jrl.training.loop import Loop, Rounds
+from jrl.training.course import MOMENT_SECONDS, Compiled, Course
+from jrl.training.loop import Loop
 from jrl.training.run import bare_policy
-
-# Short enough for a lively progress bar and a prompt Ctrl-C, long enough to hide the dispatch.
-CHUNK_SECONDS = 0.25
 
 
 def inputs_of(jobs: list[Job], lane: Lane, store: Store) -> Any:
@@ -40,20 +38,27 @@ class Batch:
         self, runs: list[RunId], lane: Lane, program: Any, design: Design, store: Store
     ) -> None:
         jobs, plan = design.jobs(runs), design.plan(runs[0][0])
-        self.jobs, self.lane, self.program, self.plan = jobs, lane, program, plan
-        self.inputs = inputs_of(jobs, lane, store)
-        self.rounds = store.get(jobs[0].id).steps // plan.round_size
+        self.jobs, self.lane, self.plan = jobs, lane, plan
+        inputs, rounds = inputs_of(jobs, lane, store), store.get(runs[0]).steps // plan.round_size
         before, self._best = [store.get(job.id) for job in jobs], [None] * len(jobs)
-        if self.rounds:
+        if rounds:
             loops, self._best = map(list, zip(*map(store.arrays, jobs), strict=True))
-            self.loop: Loop = place(loops, lane)
+            loop = place(loops, lane)
         else:
-            self.loop = program.start(self.inputs, np.float32(design.outline.steps), design.weights)
+            loop = program.start(inputs, np.float32(design.outline.steps), design.weights)
+        self._course = self._open(program, inputs, loop, rounds, design)
         self.histories = [copy.deepcopy(each.history) for each in before]
         self._starts, self._criterion = [each.start for each in before], design.keep_best
-        self._owes_a_start = design.scores_start and not self.rounds
-        self._chunk = 1
-        self._played: Episodes | None = None
+        self._owes_a_start = design.scores_start and not rounds
+        self._evaluation: Generator[None, None, Any] | None = None
+
+    @property
+    def loop(self) -> Loop:
+        return self._course.loop
+
+    @property
+    def rounds(self) -> int:
+        return self._course.rounds
 
     @property
     def points(self) -> int:
@@ -87,33 +92,31 @@ class Batch:
 
     def close(self) -> None:
         """Free what the batch holds beside its arrays."""
+        self._course.close()
+
+    def _open(self, program: Any, inputs: Any, loop: Loop, rounds: int, design: Design) -> Course:
+        return Compiled(program, inputs, loop, self.plan, rounds)
 
     @property
     def _owes_a_point(self) -> bool:
         return self.points < bisect.bisect(self.plan.stops, self.rounds)
 
     def _train(self) -> int:
-        first, warm = self.rounds, self.plan.warm
-        stop = self.plan.stops[bisect.bisect(self.plan.stops, first)]
-        last = min(first + self._chunk, stop, warm if first < warm else stop)
-        counts = np.int32(first), np.int32(min(warm, last)), np.int32(last)
-        rounds, began = Rounds(*counts, refill=self.plan.begin.trained), time.perf_counter()
-        self.loop = jax.block_until_ready(self.program.advance(self.inputs, self.loop, rounds))
-        rate = (last - first) / (time.perf_counter() - began)
-        # Rounds that learn are far slower than those that fill replay, so the estimate restarts.
-        self._chunk = 1 if last == warm else max(1, int(rate * CHUNK_SECONDS))
-        self.rounds = last
-        return (last - first) * self.plan.round_size * len(self.jobs)
+        first = self.rounds
+        next(self._course.train(self.plan.stops[bisect.bisect(self.plan.stops, first)]))
+        return (self.rounds - first) * self.plan.round_size * len(self.jobs)
 
     def _evaluate(self) -> list[dict[str, Any]]:
-        """Play a stretch of the evaluation, and return the points if that ends it."""
-        loop, rounds = self.loop.replace(collector=None, replay=None), np.int32(self.rounds)
-        played = self._played or self.program.begin(self.inputs, loop.state, rounds)
-        self._played, over, tally, point = self.program.play(self.inputs, loop, rounds, played)
-        if not np.asarray(over).all():
-            return []
-        self.loop, self._played = self.loop.replace(tally=tally), None
-        return self._rows(point)
+        """Play a moment of the evaluation, and return the points if that ends it."""
+        self._evaluation = self._evaluation or self._course.evaluate()
+        until = time.monotonic() + MOMENT_SECONDS
+        try:
+            while time.monotonic() < until:
+                next(self._evaluation)
+        except StopIteration as end:
+            self._evaluation = None
+            return self._rows(end.value)
+        return []
 
     def _rows(self, point: dict[str, Any]) -> list[dict[str, Any]]:
         columns = {name: np.atleast_1d(x).tolist() for name, x in jax.device_get(point).items()}

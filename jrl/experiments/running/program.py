@@ -10,18 +10,15 @@ import jax
 import numpy as np
 
 from jrl.core.compile_keys import signature
+from jrl.core.programs import KEPT
 from jrl.experiments.running.placement import Lane, cores
-from jrl.training import stages
-from jrl.training.collector import policy_of
-from jrl.training.evaluation import STRETCH, Episodes
+from jrl.training import course, stages
 from jrl.training.loop import Loop, Rounds
 from jrl.training.transfer import Weights
 
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
 # The lower level compiles up to three times as fast, and what it makes of small loops is no slower.
 _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_backend_optimization_level": 1}
-# A program holds a thousand memory maps or two, and Linux aborts a process that has 65,530.
-_KEPT = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +39,7 @@ class Program:
         inputs: Mapping[Lane, Any],
         episodes: int,
         weights: Weights | None,
+        refill: bool,
         meanwhile: Callable[[], None],
     ) -> dict[Lane, Self]:
         """Trace on this thread, where the caller's JAX settings hold, and compile on others.
@@ -59,7 +57,7 @@ class Program:
             for lane, (start, advance, begin, play) in jitted.items():
                 # The longest to compile go first, while the others are still being traced.
                 loop = start.eval_shape(inputs[lane], np.float32(0), weights)
-                rounds = Rounds(count, count, count, weights is not None)
+                rounds = Rounds(count, count, count, refill)
                 submit(lane, "advance", advance, loop, rounds)
                 played = begin.eval_shape(inputs[lane], loop.state, count)
                 submit(lane, "play", play, loop.replace(collector=None, replay=None), count, played)
@@ -84,7 +82,7 @@ class Program:
         return advance.argument_size_in_bytes + scratch
 
 
-@functools.lru_cache(_KEPT)
+@functools.lru_cache(KEPT)
 def _recent(lanes: tuple[Lane, ...], episodes: int, signature: Hashable) -> dict[Lane, Any]:
     """Return functions of their own for each signature, since compiled code lives as they do."""
     return {lane: _jitted(lane, episodes) for lane in lanes}
@@ -92,24 +90,7 @@ def _recent(lanes: tuple[Lane, ...], episodes: int, signature: Hashable) -> dict
 
 def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
     def start(inputs: Any, steps: Any, weights: Weights | None) -> Loop:
-        algo, env, seed = inputs
-        return stages.start(algo, env, jax.random.key(seed), steps, weights)
-
-    def advance(inputs: Any, loop: Loop, rounds: Rounds) -> Loop:
-        algo, env, seed = inputs
-        return stages.advance(algo, env, jax.random.key(seed), loop, rounds)
-
-    def begin(inputs: Any, state: Any, rounds: Any) -> Episodes:
-        algo, env, seed = inputs
-        key = stages.evaluation_key(jax.random.key(seed), rounds)
-        return Episodes.begin(key, env, policy_of(algo, state, explore=False), episodes)
-
-    def play(inputs: Any, loop: Loop, rounds: Any, played: Episodes) -> Any:
-        algo, env, seed = inputs
-        key = stages.evaluation_key(jax.random.key(seed), rounds)
-        policy = policy_of(algo, loop.state, explore=False)
-        played = played.play(key, env, policy, until=played.time + STRETCH)
-        return played, played.over(env), *stages.summarize(loop, played.metrics)
+        return stages.start(*course.with_key(inputs), steps, weights)
 
     def jit(stage: Callable[..., Any], in_axes: tuple[int | None, ...], **options: Any) -> Any:
         sharding = jax.sharding.SingleDeviceSharding(lane.device)
@@ -123,7 +104,7 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
 
     return (
         jit(start, (0, None, None)),
-        jit(advance, (0, 0, None), donate_argnums=1),
-        jit(begin, (0, 0, None)),
-        jit(play, (0, 0, None, 0)),
+        jit(functools.partial(course.advance), (0, 0, None), donate_argnums=1),
+        jit(functools.partial(course.begin, episodes=episodes), (0, 0, None)),
+        jit(functools.partial(course.play), (0, 0, None, 0)),
     )

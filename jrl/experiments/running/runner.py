@@ -58,6 +58,7 @@ class Runner:
         self.example, self.plan = design.jobs(runs[:1]), design.plan(runs[0][0])
         self._runs, self._count = runs, max(len(runs), like)
         self.waiting: collections.deque[list[RunId]] = collections.deque()
+        self._workers: list[Any] = []
         shapes = store.shapes(self.example[0])
         everyone = sweeps * design.outline.size * len(design.outline.seeds)
         self._keeps_replay = everyone * tree_bytes(shapes.replay) <= REPLAY_BUDGET
@@ -99,6 +100,8 @@ class Runner:
             stages: Any = program
             if program is None:
                 kind, stages = HostBatch, HostProgram()
+                self._workers.append(stages.worker)
+                stack.callback(self._workers.remove, stages.worker)
                 stack.enter_context(contextlib.closing(stages.worker))
                 stack.enter_context(jax.default_device(lane.device))
             while not stopped():
@@ -110,6 +113,11 @@ class Runner:
                 inputs = runs, lane, stages, self.design, self.store
                 due = self._finish(kind(*inputs), due, report, stopped)
 
+    def abandon(self) -> None:
+        """End the processes of the lanes' envs. Each lane then keeps what it has learned."""
+        for worker in list(self._workers):
+            worker.kill()
+
     def _lanes(self, busy: list[Lane], meanwhile: Any) -> list[tuple[Lane, Program | None]]:
         """Lanes are as wide as the compiler's count of memory allows. A host env has no program."""
         run_bytes, design = self._run_bytes, self.design
@@ -120,7 +128,8 @@ class Runner:
         while True:
             lanes = placement.lanes(self._count, run_bytes, host_bytes, False, devices)
             inputs = {lane: inputs_of(self.example, lane, self.store) for lane in lanes}
-            programs = Program.compile(inputs, design.episodes, design.weights, meanwhile)
+            how = design.episodes, design.weights, self.plan.refills
+            programs = Program.compile(inputs, *how, meanwhile)
             device, width = lanes[0]
             needed = programs[lanes[0]].peak_bytes() / USABLE if width else 0
             if not width or width == 1 or needed <= free_bytes(device):

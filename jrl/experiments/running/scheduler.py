@@ -7,9 +7,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from jrl.core import signals
+from jrl.core.programs import with_present_settings
 from jrl.experiments.running import placement
 from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.runner import Report, Runner
+
+# How long a stop waits for a Python env, which may be stuck.
+GRACE_SECONDS = 2
 
 
 def train_all(work: Iterable[tuple[Runner, Report]], begun: Callable[[], None]) -> None:
@@ -46,6 +50,8 @@ class _Scheduler:
                 self._attend(0.1)
         finally:
             self._stop.set()
+            for future in wait(self._working, GRACE_SECONDS).not_done:
+                self._working[future][0].abandon()
             self._threads.shutdown()
             for runner in self._unsaved:
                 runner.store.flush()
@@ -65,7 +71,8 @@ class _Scheduler:
         while runner.waiting:
             if lanes and lanes[0][0].is_free(self._busy):
                 lane, program = lanes.pop(0)
-                future = self._threads.submit(runner.work, lane, program, post, self._stop.is_set)
+                work = with_present_settings(runner.work)
+                future = self._threads.submit(work, lane, program, post, self._stop.is_set)
                 self._working[future] = runner, lane
             else:
                 self._attend(0.02)

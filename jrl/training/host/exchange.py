@@ -1,7 +1,6 @@
 """One step between compiled code and a pool of host envs. `envs/mailbox.py` has the idea."""
 
 import functools
-import math
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
@@ -12,13 +11,17 @@ from jax import Array
 
 from jrl.algorithms import Decision
 from jrl.core.inputs import strong_types
+from jrl.core.programs import is_traced
+from jrl.core.signals import interruptible
 from jrl.envs import Env
 from jrl.envs.env import traceable, wrappers_of
 from jrl.envs.mailbox import Mailbox, mailbox_of, with_mailbox
+from jrl.hosted.terms import Order
 from jrl.spaces import zeros
 from jrl.training.collector import Collector, Policy
 from jrl.wrappers.randomizing import Randomize
-from jrl.wrappers.steps import RepeatAction
+from jrl.wrappers.steps import repeats_of
+from jrl.wrappers.tracking import tracked_on_the_host
 
 
 class Pool(Protocol):
@@ -41,7 +44,7 @@ def open_here(order: Any) -> Any:
 
 def check_not_traced(env: Env, *inputs: Any) -> None:
     """Refuse a call under `jit` or `vmap`."""
-    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((jnp.add(0, 0), inputs))):
+    if is_traced(inputs):
         raise ValueError(
             f"{env.name} steps on the host, so it cannot be used under jit or vmap. Call this "
             "outside them, and use jrl.sweep for many seeds."
@@ -51,24 +54,30 @@ def check_not_traced(env: Env, *inputs: Any) -> None:
 class Exchange:
     """A pool of `count` envs, and the calls that one step of the wrapped `env` makes to it."""
 
-    def __init__(self, env: Env, count: int, opener: Opener, factory: Any = None) -> None:
-        from jrl.hosted.pool import Order
-
-        layers, source = wrappers_of(env), env.source
-        self.calls = _most_calls(env)
-        ranges = {
-            k: x for each in layers if isinstance(each, Randomize) for k, x in each.ranges.items()
-        }
-        self.count, self.name = count, env.name
-        self.pool = opener(
-            Order(factory or source.factory, source.like, count, self.calls > 1, ranges)
+    def __init__(
+        self, env: Env, count: int, opener: Opener, key: Array | None = None, factory: Any = None
+    ) -> None:
+        """`key` seeds what the envs' constructors draw."""
+        randomized = (each for each in wrappers_of(env) if isinstance(each, Randomize))
+        self.count, self.name, self.calls = count, env.name, repeats_of(env)
+        order = Order(
+            factory or env.source.factory,
+            env.source.blank,
+            env.source.terms,
+            count,
+            seed=0 if key is None else _seeds(jax.random.fold_in(key, 1), 1)[0],
+            alone=self.calls > 1,
+            ranges={name: x for each in randomized for name, x in each.ranges.items()},
+            tracked=tracked_on_the_host(env),
         )
+        with interruptible():
+            self.pool = opener(order)
 
     def reset(self, key: Array) -> Any:
         """Begin fresh episodes, and return their first observations."""
-        return self.pool.reset(
-            (np.asarray(jax.random.bits(key, (self.count,), jnp.uint32)) >> 2).tolist()
-        )
+        seeds = _seeds(key, self.count)
+        with interruptible():
+            return self.pool.reset(seeds)
 
     def step(self, ask: Callable[..., Any], asked: Any = None) -> tuple[Decision, list[Any]]:
         """Return the decision and the outcomes.
@@ -82,7 +91,9 @@ class Exchange:
                 raise ValueError(
                     f"A wrapper steps {self.name} repeatedly, as only repeat_action can."
                 )
-            outcomes.append(self.pool.step(jax.tree.map(np.asarray, actions[call]), calls > call))
+            action = jax.tree.map(np.asarray, actions[call])
+            with interruptible():
+                outcomes.append(self.pool.step(action, calls > call))
             if len(outcomes) == self.calls:
                 return decision, outcomes
             _, actions, calls = ask(decision, outcomes + outcomes[-1:] * (self.calls - call - 1))
@@ -102,8 +113,8 @@ def request(
     """Return the decision, and the source's actions and count of calls, given its outcomes."""
     decision = decision or collector.decide(key, policy)
     if not outcomes:
-        blank = jax.vmap(lambda _: jax.tree.map(jnp.asarray, env.source.like))(collector.ended)
-        outcomes = [blank] * _most_calls(env)
+        blank = jax.vmap(lambda _: jax.tree.map(jnp.asarray, env.source.blank))(collector.ended)
+        outcomes = [blank] * repeats_of(env)
     after = posted(collector, env, outcomes).step(
         key, traceable(env, "steps"), lambda *_: decision
     )[0]
@@ -133,8 +144,8 @@ def bound(function: Callable[..., Any], constants: Any, *static: Hashable, **opt
     return functools.partial(jitted, jax.device_put(leaves))
 
 
-def _most_calls(env: Env) -> int:
-    return math.prod(x.times for x in wrappers_of(env) if isinstance(x, RepeatAction))
+def _seeds(key: Array, count: int) -> list[int]:
+    return (np.asarray(jax.random.bits(key, (count,), jnp.uint32)) >> 2).tolist()
 
 
 @functools.lru_cache(64)

@@ -1,7 +1,7 @@
 """Whole episodes on host envs."""
 
 import contextlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jrl.core import signals
 from jrl.envs import Env
 from jrl.envs.env import traceable
 from jrl.training.collector import Policy
+from jrl.training.course import finished
 from jrl.training.evaluation import FALLBACK_TIME_LIMIT, Episodes
 from jrl.training.host.exchange import Exchange, bound, emptied, open_here, posted, request
 
@@ -43,13 +45,13 @@ def play(
 
 def metrics_of(seating: Seating, seats: Any, env: Env, key: Array, episodes: int) -> dict[str, Any]:
     """Play in this process, and return the metrics `[episodes]`."""
-    with contextlib.closing(Exchange(env, min(episodes, SIDE_BY_SIDE), open_here)) as exchange:
+    with _here(env, min(episodes, SIDE_BY_SIDE), key) as exchange:
         return finished(play(seating, seats, env, key, episodes, exchange))
 
 
 def pictures_of(seating: Seating, seats: Any, env: Env, key: Array, steps: int) -> list[Any]:
     """Return the picture before each of the first `steps` of an episode."""
-    with contextlib.closing(Exchange(env, 1, open_here, env.source.drawing_factory())) as exchange:
+    with _here(env, 1, key, env.source.drawing_factory()) as exchange:
         pool: Any = exchange.pool
         episode = zip(range(steps), play(seating, seats, env, key, 1, exchange), strict=False)
         pictures = [np.array(pool.picture()) for _ in episode]
@@ -61,13 +63,13 @@ def pictures_of(seating: Seating, seats: Any, env: Env, key: Array, steps: int) 
     return pictures
 
 
-def finished(work: Generator[None, None, Any]) -> Any:
-    """Run a generator to its end, and return its result."""
-    while True:
-        try:
-            next(work)
-        except StopIteration as end:
-            return end.value
+@contextlib.contextmanager
+def _here(env: Env, count: int, key: Array, factory: Any = None) -> Iterator[Exchange]:
+    """Yield envs in this process, which are closed before a signal takes effect."""
+    with signals.delivered_after(), signals.held_back():
+        exchange = Exchange(env, count, open_here, key, factory)
+        with contextlib.closing(exchange):
+            yield exchange
 
 
 def _begin(constants: Any, seating: Seating, key: Array, first: Any, spare: Array) -> Episodes:

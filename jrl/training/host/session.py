@@ -1,6 +1,7 @@
 """One run on a host env, while its envs are open."""
 
 import contextlib
+import time
 from collections.abc import Generator
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jrl.algorithms import Algorithm
-from jrl.envs import Env
+from jrl.core.programs import shelved
 from jrl.envs.env import traceable
 from jrl.training import stages
 from jrl.training.collector import Collector, policy_of
+from jrl.training.course import MOMENT_SECONDS, with_key
 from jrl.training.host.exchange import Exchange, Opener, bound, emptied, posted, request
 from jrl.training.host.playing import SIDE_BY_SIDE, play
 from jrl.training.loop import Loop
@@ -30,17 +31,11 @@ class Mode(NamedTuple):
 
 
 class Session:
-    """Goes on from `loop` with fresh episodes. The rounds are the compiled loops' own parts.
-
-    Attributes:
-        rounds: The rounds that are done.
-    """
+    """A `Course` that goes on with fresh episodes. Its rounds are the compiled loops' parts."""
 
     def __init__(
         self,
-        algo: Algorithm[Any],
-        env: Env,
-        key: Array,
+        inputs: Any,
         loop: Loop,
         plan: Plan,
         rounds: int,
@@ -48,6 +43,7 @@ class Session:
         opener: Opener,
     ) -> None:
         self.loop, self.rounds, self._plan, self._episodes = loop, rounds, plan, episodes
+        algo, env, key = with_key(inputs)
         self._constants = algo, traceable(env), key
         self._opener, self._closing = opener, contextlib.ExitStack()
         self._training: Exchange | None = None
@@ -65,30 +61,19 @@ class Session:
         # Kept flat, since rebuilding the tree at each call would cost as much as the call.
         self._leaves, self._structure = jax.tree.flatten(loop)
 
-    def train_round(self) -> None:
-        """Collect one round, and learn from it. Each step is one compiled call."""
-        if self._training is None:
-            self._training = self._begin()
-        ask, step, last_step = self._stages_for(
-            self._mode(self.rounds), self._mode(self.rounds + 1)
-        )
-        steps, collected = self._plan.round_size // self._training.count, list[Any]()
-        for time in range(steps):
-            now = np.array([self.rounds, time], np.int32)
-            answer = self._training.step(partial(ask, self._leaves, now), self._asked)
-            if time < steps - 1:
-                self._leaves, self._asked, kept = step(self._leaves, now, *answer)
-                collected.append(kept)
-            else:
-                earlier = jax.tree.map(lambda *x: np.stack(x), *collected) if collected else None
-                self._leaves, self._asked = last_step(self._leaves, now, *answer, earlier)
-        self.rounds += 1
+    def train(self, stop: int) -> Generator[None, None, None]:
+        while self.rounds < stop:
+            until = time.monotonic() + MOMENT_SECONDS
+            while self.rounds < stop and time.monotonic() < until:
+                self._train_round()
+            yield
 
     def evaluate(self) -> Generator[None, None, dict[str, Array]]:
-        """Yield before each step of the greedy policy, and return one point of the history."""
         algo, env, key = self._constants
         if self._evaluating is None:
-            self._evaluating = self._open(min(self._episodes, SIDE_BY_SIDE))
+            # Not by this round's key, which would tie the envs to the number of evaluations.
+            first_key = stages.evaluation_key(key, jnp.int32(0))
+            self._evaluating = self._open(min(self._episodes, SIDE_BY_SIDE), first_key)
         key = stages.evaluation_key(key, jnp.int32(self.rounds))
         seats = Trained(algo, self.loop.state, sample=False)
         metrics = yield from play(
@@ -101,13 +86,33 @@ class Session:
     def close(self) -> None:
         self._closing.close()
 
-    def _open(self, count: int) -> Exchange:
-        exchange = Exchange(self._constants[1], count, self._opener)
+    def _train_round(self) -> None:
+        """Collect one round, and learn from it. Each step is one compiled call."""
+        if self._training is None:
+            self._training = self._begin()
+        ask, step, last_step = self._stages_for(
+            self._mode(self.rounds), self._mode(self.rounds + 1)
+        )
+        steps, collected = self._plan.round_size // self._training.count, list[Any]()
+        for turn in range(steps):
+            now = np.array([self.rounds, turn], np.int32)
+            answer = self._training.step(partial(ask, self._leaves, now), self._asked)
+            if turn < steps - 1:
+                self._leaves, self._asked, kept = step(self._leaves, now, *answer)
+                collected.append(kept)
+            else:
+                earlier = jax.tree.map(lambda *x: np.stack(x), *collected) if collected else None
+                self._leaves, self._asked = last_step(self._leaves, now, *answer, earlier)
+        self.rounds += 1
+
+    def _open(self, count: int, key: Array) -> Exchange:
+        exchange = Exchange(self._constants[1], count, self._opener, key)
         return self._closing.enter_context(contextlib.closing(exchange))
 
     def _begin(self) -> Exchange:
         algo, _, key = self._constants
-        exchange, key = self._open(algo.num_envs), stages.reset_key(key, self.rounds)
+        exchange = self._open(algo.num_envs, stages.reset_key(key, 0))
+        key = stages.reset_key(key, self.rounds)
         first = exchange.reset(key)
         self.loop = bound(_afresh, self._constants, donate_argnums=1)(self.loop, key, first)
         return exchange
@@ -127,7 +132,7 @@ class Session:
         return self._stages[mode, following]
 
 
-_summarize = jax.jit(stages.summarize)
+_summarize = shelved(stages.summarize)
 
 
 def _afresh(constants: Any, loop: Loop, key: Array, first: Any) -> Loop:

@@ -1,0 +1,95 @@
+"""Settling the terms of a Python env, by playing samples of it."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jrl.hosted import trials
+from jrl.hosted.layers import bounds_beneath_a_clip, is_gymnasiums, layers_of, normalizes, scorer
+from jrl.hosted.pool import unit_of
+from jrl.hosted.terms import LIFE_LOST, SCORE, Outcome, Terms
+from jrl.hosted.units import Unit
+from jrl.hosted.values import blank, is_number, stacked
+from jrl.hosted.views import UnforeseenMaskError
+
+# The steps for which a team's late agents are awaited.
+_LATEST_ARRIVAL = 1_000
+
+
+class Findings(NamedTuple):
+    """What an env is like under its terms.
+
+    Attributes:
+        like: One step's outcome, as zeros.
+        spaces: Those of its observations and its actions.
+        numbers: Its attributes that `wrappers.randomize` may draw.
+    """
+
+    like: Outcome
+    spaces: tuple[Any, Any]
+    groups: dict[str, int] | None
+    numbers: list[str]
+    terms: Terms
+
+
+def inspected(factory: Callable[[], Any], sample: Any, literal: bool = False) -> Findings:
+    """Return the findings for `factory`, given a `sample` that it made. That is then closed."""
+    terms = Terms(literal=literal)
+    while True:
+        try:
+            return _findings(factory, sample, terms)
+        except UnforeseenMaskError as error:
+            sample, terms = factory(), terms._replace(masked=terms.masked | {error.group})
+
+
+def _findings(factory: Callable[[], Any], sample: Any, terms: Terms) -> Findings:
+    # The wrappers of the sample, and of one member if it is a vector env made of single ones.
+    stacks = {factory: layers_of(sample)}
+    for member in getattr(stacks[factory][-1], "env_fns", [])[:1]:
+        with contextlib.closing(member()) as env:
+            stacks[member] = layers_of(env)
+    whole = [] if terms.literal else [layer for stack in stacks.values() for layer in stack]
+    normalizers, bounds = [*filter(normalizes, whole)], bounds_beneath_a_clip(whole)
+    terms = terms._replace(standardized=bool(normalizers), bounded=bounds is not None)
+    with contextlib.closing(unit_of(sample, terms)) as unit:
+        spaces = unit.observation_space, bounds or unit.action_space
+        like, terms = _first_step(unit, terms), terms._replace(size=unit.size, scored=unit.scored)
+        found = Findings(like, spaces, unit.groups, sorted(unit.settings()), terms)
+    if terms.literal or isinstance(sample, Unit):
+        return found
+    if not all(map(is_gymnasiums, whole)):
+        terms = terms._replace(reseeded=trials.forgets_its_seed([*stacks][-1], terms))
+    for normalizer in normalizers[:1]:
+        trials.check_after_the_normalizer(factory, terms, normalizer)
+    for each, stack in stacks.items():
+        if not all(map(is_gymnasiums, stack[:-1])):
+            terms = terms._replace(learners=terms.learners | trials.learners(each, terms))
+    scored = any(scorer(stack, terms) is not None for stack in stacks.values())
+    return found._replace(terms=terms._replace(scored=scored))
+
+
+def _first_step(unit: Unit, terms: Terms) -> Outcome:
+    """Return it as zeros. A team plays on until each group has shown whether it reports masks."""
+    obs, chance = unit.reset(0)[0], np.random.default_rng(0)
+    first = step = trials.step(unit, obs, None)
+    absent = {x for x in unit.groups or () if unit.views[x].wants_mask and not terms.literal}
+    for _ in range(_LATEST_ARRIVAL):
+        if not (
+            absent := {x for x in absent if not (obs["alive"][x] | step.obs["alive"][x]).any()}
+        ):
+            break
+        step = trials.step(unit, step.obs, chance)
+    # Agents that are later still are taken to report masks if the others do.
+    for group in absent if terms.masked else ():
+        raise UnforeseenMaskError(group)
+    seen, flag, zero = blank(unit.observation_space), np.zeros((), bool), np.zeros((), np.float32)
+    reward: Any = zero
+    if sizes := unit.groups:
+        seen["agents"] = {g: stacked([seen["agents"][g]] * n) for g, n in sizes.items()}
+        seen["alive"] = {g: stacked([flag] * n) for g, n in sizes.items()}
+        reward = {g: stacked([zero] * n) for g, n in sizes.items()}
+    numbers = (name for name, x in first.info.items() if is_number(x) and isinstance(name, str))
+    info = {name: zero for name in numbers if name not in (SCORE, LIFE_LOST)}
+    return Outcome(seen, reward, flag, flag, seen, info)

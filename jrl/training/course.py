@@ -1,0 +1,115 @@
+"""Runs that the host moves on a moment at a time, so that it can show progress, save and stop."""
+
+import time
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+from jax import Array
+
+from jrl.core.inputs import is_key
+from jrl.training import stages
+from jrl.training.collector import policy_of
+from jrl.training.evaluation import STRETCH, Episodes
+from jrl.training.loop import Loop, Rounds
+from jrl.training.plan import Plan
+
+# Short enough for a lively progress bar and a prompt Ctrl-C, long enough to hide the dispatch.
+MOMENT_SECONDS = 0.25
+
+
+class Course(Protocol):
+    """A run under way, or several in one `vmap`.
+
+    Attributes:
+        loop: What has been learned. The next call may overwrite its arrays.
+        rounds: The rounds that are done.
+    """
+
+    loop: Loop
+    rounds: int
+
+    def train(self, stop: int) -> Generator[None, None, None]:
+        """Train until `stop` rounds are done, and yield after each moment."""
+
+    def evaluate(self) -> Generator[None, None, dict[str, Array]]:
+        """Play the greedy policy, yield after each moment, and return one point of the history."""
+
+    def close(self) -> None:
+        """Free what is held beside the arrays."""
+
+
+class Stages(NamedTuple):
+    """`advance`, `begin` and `play` of this module, compiled."""
+
+    advance: Callable[..., Any]
+    begin: Callable[..., Any]
+    play: Callable[..., Any]
+
+
+class Compiled:
+    """The course of runs on an env in JAX. `inputs` are `(algo, env, key or seed)`."""
+
+    def __init__(self, program: Any, inputs: Any, loop: Loop, plan: Plan, rounds: int) -> None:
+        self.loop, self.rounds = loop, rounds
+        self._program, self._inputs, self._plan, self._chunk = program, inputs, plan, 1
+
+    def train(self, stop: int) -> Generator[None, None, None]:
+        while (first := self.rounds) < stop:
+            warm, began = self._plan.warm, time.perf_counter()
+            last = min(first + self._chunk, stop, warm if first < warm else stop)
+            counts = np.int32(first), np.int32(min(warm, last)), np.int32(last)
+            rounds = Rounds(*counts, refill=self._plan.refills)
+            self.loop, self.rounds = self._program.advance(self._inputs, self.loop, rounds), last
+            jax.block_until_ready(self.loop)
+            rate = (last - first) / (time.perf_counter() - began)
+            # Rounds that learn are far slower than those that fill replay, so the guess restarts.
+            self._chunk = 1 if last == warm else max(1, int(rate * MOMENT_SECONDS))
+            yield
+
+    def evaluate(self) -> Generator[None, None, dict[str, Array]]:
+        loop, rounds = self.loop.replace(collector=None, replay=None), np.int32(self.rounds)
+        played = self._program.begin(self._inputs, loop.state, rounds)
+        while True:
+            played, over, tally, point = self._program.play(self._inputs, loop, rounds, played)
+            if np.asarray(over).all():
+                self.loop = self.loop.replace(tally=tally)
+                return point
+            yield
+
+    def close(self) -> None:
+        pass
+
+
+def finished(work: Generator[None, None, Any], meanwhile: Callable[[], None] = lambda: None) -> Any:
+    """Run a generator to its end, and return its result."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            return end.value
+        meanwhile()
+
+
+def advance(inputs: Any, loop: Loop, rounds: Rounds) -> Loop:
+    return stages.advance(*with_key(inputs), loop, rounds)
+
+
+def begin(inputs: Any, state: Any, rounds: Any, *, episodes: int) -> Episodes:
+    algo, env, key = with_key(inputs)
+    policy = policy_of(algo, state, explore=False)
+    return Episodes.begin(stages.evaluation_key(key, rounds), env, policy, episodes)
+
+
+def play(inputs: Any, loop: Loop, rounds: Any, played: Episodes) -> Any:
+    """Return the episodes a stretch later, whether they are over, and `stages.summarize`."""
+    algo, env, key = with_key(inputs)
+    key, policy = stages.evaluation_key(key, rounds), policy_of(algo, loop.state, explore=False)
+    played = played.play(key, env, policy, until=played.time + STRETCH)
+    return played, played.over(env), *stages.summarize(loop, played.metrics)
+
+
+def with_key(inputs: Any) -> tuple[Any, Any, Array]:
+    algo, env, source = inputs
+    return algo, env, source if is_key(source) else jax.random.key(source)
