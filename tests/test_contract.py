@@ -88,6 +88,19 @@ def test_an_algorithm_that_breaks_it_is_found_out():
         check_contract(Idle(**SIZES), Choice())
 
 
+class Farsighted(jrl.DQN):
+    """A static field follows a float one."""
+
+    def replace(self, **changes):
+        return super().replace(**changes, n_step=1 + (changes["gamma"] > 0.9))
+
+
+@pytest.mark.long
+def test_an_algorithm_that_compiles_for_each_gamma_is_found_out():
+    with pytest.raises(AssertionError, match=r"compiles again .*jit\(advance\)"):
+        check_contract(Farsighted(**SIZES), Choice())
+
+
 @each_case
 def test_the_loop_lowers_for_accelerators_with_no_trip_to_the_host(name, key):
     algo, env = CASES[name]

@@ -13,6 +13,7 @@ from jrl.cli.settings_file import flattened
 from jrl.cli.setup import (
     FIRST_FLAGS,
     KEEP_BEST,
+    KEEP_REPLAY,
     SHARED_FLAGS,
     WORDS,
     Line,
@@ -40,6 +41,7 @@ _COMPARE_FLAGS = SHARED_FLAGS | {
     "references": Flag(None, "What counts as 0 and as 1: TASK=LOW:HIGH", WORDS),
     "evaluations": Flag(EVALUATIONS, "Points in each learning curve.", int),
     "keep_best": KEEP_BEST,
+    "keep_replay": KEEP_REPLAY,
 }
 _FIGURES: dict[str, tuple[Any, str]] = {
     "plot": (Study.plot, "the learning curves"),

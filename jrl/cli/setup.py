@@ -37,6 +37,7 @@ SHARED_FLAGS = {
     "wandb": Flag(None, "Log each run to this project of Weights & Biases."),
 }
 KEEP_BEST = Flag(None, "Keep each run's best policy, by eval_return or the metric named.", WORDS)
+KEEP_REPLAY = Flag(True, "Keep finished runs' replay buffers in --directory, to train on.")
 
 
 class Line(NamedTuple):

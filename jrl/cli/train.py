@@ -12,6 +12,7 @@ from jrl.cli.settings_file import overridden
 from jrl.cli.setup import (
     FIRST_FLAGS,
     KEEP_BEST,
+    KEEP_REPLAY,
     SHARED_FLAGS,
     WORDS,
     Line,
@@ -30,6 +31,7 @@ _SWEEP_FLAGS = SHARED_FLAGS | {
     "grid": Flag(None, "Axes to vary: gamma=0.9,0.99 env_gravity=9.8,1.6", WORDS),
     "evaluations": Flag(EVALUATIONS, "Points in the learning curve.", int),
     "keep_best": KEEP_BEST,
+    "keep_replay": KEEP_REPLAY,
 }
 _FILE_FLAGS = {
     "plot": Flag(None, "Write the learning curve to this image file."),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import signal
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ from jrl.experiments.reporting.results import Results
 from jrl.experiments.running.runner import Runner
 from jrl.experiments.running.scheduler import train_all
 from jrl.experiments.stores import directory as directories
+from jrl.experiments.stores.fingerprints import Fingerprint, fingerprint, first_edit
 from jrl.experiments.stores.record import jax_settings
 from jrl.experiments.stores.store import Progress, Store, length
 from jrl.training.plan import MAX_EVALUATIONS
@@ -30,8 +32,8 @@ from jrl.training.plan import MAX_EVALUATIONS
 T = TypeVar("T")
 Callback = Callable[[dict[str, Any], dict[str, Any]], Any]
 
-# The sweeps of the latest call that was interrupted and had no directory.
-_interrupted: dict[Static[Any], Store] = {}
+# The sweeps of the latest call that was interrupted and had no directory, with their code.
+_interrupted: dict[Static[Any], tuple[Store, Fingerprint]] = {}
 
 
 class Part(NamedTuple):
@@ -40,6 +42,7 @@ class Part(NamedTuple):
     design: Design
     directory: Path | None
     labels: dict[str, str]
+    keep_replay: bool | None = None
 
     @property
     def title(self) -> str:
@@ -95,7 +98,8 @@ class Campaign:
                     chosen = (run for run in group if points is None or run[0] in points)
                     if left := [run for run in chosen if length(store.get(run).history) < count]:
                         like = len(group) if until else 0
-                        runner = Runner(left, part.design, store, until, like, len(self.parts))
+                        how = until, like, len(self.parts), part.keep_replay
+                        runner = Runner(left, part.design, store, *how)
                         yield runner, functools.partial(self._report, meter, part)
 
         train_all(work(), meter.begin)
@@ -130,6 +134,11 @@ class Campaign:
                 self._audience.callback(labels, point)
 
 
+def read_keep_replay(value: Any) -> bool | None:
+    """Return the user's word on keeping replay, or None if there is none."""
+    return None if value is None else as_switch(value, "keep_replay")
+
+
 def conduct(parts: list[Part], audience: Audience, work: Callable[[Campaign], T]) -> T:
     """Open the sweeps, and return `work(campaign)`. A signal takes effect once they are saved."""
     if jax.distributed.is_initialized():
@@ -153,23 +162,45 @@ def warn_about(parts: list[Part], results: list[Results], of_diverged: str) -> N
 @contextlib.contextmanager
 def _opened(parts: list[Part]) -> Iterator[list[Store]]:
     """Yield the directories' stores, or fresh ones, or those of an interrupted call."""
-    kept: dict[Static[Any], Store] = {}
+    kept: dict[Static[Any], tuple[Store, Design]] = {}
     with contextlib.ExitStack() as stack:
 
         def store(part: Part) -> Store:
             if part.directory is not None:
                 return stack.enter_context(directories.claim(part.directory, part.design))
-            key = _identity(part)
-            return kept.setdefault(key, _interrupted.pop(key, Store(part.design.readings)))
+            if (key := _identity(part)) not in kept:
+                kept[key] = _in_memory(key, part.design), part.design
+            return kept[key][0]
 
         try:
             yield list(map(store, parts))
         except BaseException as error:
-            is_stop = isinstance(error, KeyboardInterrupt | signals.Stopped)
-            if kept and (is_stop or any(is_on_host(x.design.variants[0].env) for x in parts)):
+            if kept and _may_go_on(error, parts):
                 _interrupted.clear()
-                _interrupted.update(kept)
+                _interrupted.update(
+                    (key, (each, fingerprint(design)))
+                    for key, (each, design) in kept.items()
+                    if each.progress
+                )
             raise
+
+
+def _in_memory(key: Static[Any], design: Design) -> Store:
+    """Return the store of an interrupted call whose code has not been edited, or a fresh one."""
+    if key in _interrupted and first_edit(_interrupted[key][1], design) is None:
+        return _interrupted.pop(key)[0]
+    if is_on_host(design.variants[0].env):
+        # Any other's is taken when it is interrupted. By then, a Python env may be stuck or broken.
+        fingerprint(design)
+    return Store(design.readings, trained=design.weights is not None)
+
+
+def _may_go_on(error: BaseException, parts: list[Part]) -> bool:
+    """Whether the process outlives `error`, and the same call may then carry on."""
+    if isinstance(error, signals.Stopped):
+        return signal.getsignal(error.number) is signal.default_int_handler
+    on_host = any(is_on_host(part.design.variants[0].env) for part in parts)
+    return on_host or isinstance(error, KeyboardInterrupt)
 
 
 def _identity(part: Part) -> Static[Any]:

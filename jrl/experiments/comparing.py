@@ -11,7 +11,15 @@ import jax
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.core.inputs import as_path, match_name
 from jrl.core.settings import left_out
-from jrl.experiments.campaign import Audience, Callback, Campaign, Part, conduct, warn_about
+from jrl.experiments.campaign import (
+    Audience,
+    Callback,
+    Campaign,
+    Part,
+    conduct,
+    read_keep_replay,
+    warn_about,
+)
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
 from jrl.experiments.planning.changes import configs_of, own_settings
@@ -40,6 +48,7 @@ def compare(
     callback: Callback | None = None,
     progress: bool = True,
     keep_best: bool | str = False,
+    keep_replay: bool | None = None,
     tensorboard: str | Path | None = None,
     wandb: str | Mapping[str, Any] | None = None,
 ) -> Study:
@@ -68,6 +77,7 @@ def compare(
     budgets = _by_pair(steps, algorithms, envs)
     metrics = tasks.for_each(metric, envs, "metric", "eval_return")
     scales = tasks.read_references(references, envs)
+    keep_replay = read_keep_replay(keep_replay)
     parts: dict[tuple[str, str], Part] = {}
     for label, task in itertools.product(algorithms, envs):
         place = folder and studies.place(folder, label, task)
@@ -82,7 +92,7 @@ def compare(
             metrics[task] = str(Criterion.read(metrics[task], algo, envs[task]))
         except ValueError as error:
             raise ValueError(f"{label} on {task}: {error}") from error
-        parts[label, task] = Part(design, place, {"algorithm": label, "task": task})
+        parts[label, task] = Part(design, place, {"algorithm": label, "task": task}, keep_replay)
     for part in parts.values():
         asked, taken = part.design.outline.steps, part.design.plans[0].steps[-1]
         if taken > 1.1 * asked:

@@ -117,7 +117,8 @@ class Search:
             design = self.design(task, [trial.settings(self.space) for trial in trials])
             outline = dataclasses.replace(design.outline, grid={TRIAL: list(valid)})
             labels = {"algorithm": outline.algorithm, "task": task} if len(self.envs) > 1 else {}
-            parts.append(Part(dataclasses.replace(design, outline=outline), places[task], labels))
+            design = dataclasses.replace(design, outline=outline)
+            parts.append(Part(design, places[task], labels, keep_replay=False))
         # The batch that sets the tasks' scales must show what a whole run reaches.
         sets_scale = batch is self._first and len(self.envs) > max(1, len(self.references))
         has_rungs = all(len(part.design.plans[0].stops) == EVALUATIONS for part in parts)

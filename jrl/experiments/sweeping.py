@@ -6,7 +6,7 @@ from typing import Any
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_path
-from jrl.experiments.campaign import Audience, Callback, Part, conduct, warn_about
+from jrl.experiments.campaign import Audience, Callback, Part, conduct, read_keep_replay, warn_about
 from jrl.experiments.planning.design import Design
 from jrl.experiments.reporting.results import Results, play_randomly
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run
@@ -26,6 +26,7 @@ def sweep(
     progress: bool = True,
     start_from: Run | None = None,
     keep_best: bool | str = False,
+    keep_replay: bool | None = None,
     tensorboard: str | Path | None = None,
     wandb: str | Mapping[str, Any] | None = None,
 ) -> Results:
@@ -51,13 +52,16 @@ def sweep(
         start_from: A run or a bare policy that every run begins with, as in `jrl.train`.
         keep_best: Keep each run's policy at its highest `eval_return`, for `Results.best_run`.
             Or name the metric, with a minus before it if the lowest is best: `"-eval_length"`.
+        keep_replay: Keep finished runs' replay buffers, for `jrl.resume`. Left out, they are kept
+            in a `directory`, and without one if they total 500 MB or less.
         tensorboard: A folder in which to log each run for TensorBoard.
         wandb: A project of Weights & Biases to log each run to, or arguments of `wandb.init`.
     """
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder)
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
-    part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {})
+    keep_replay = read_keep_replay(keep_replay)
+    part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {}, keep_replay)
     results = conduct([part], audience, lambda campaign: campaign.finish(part.title))
     play_randomly(results[0], part.design.episodes, folder)
     warn_about([part], results, "Those runs count as the worst.")

@@ -39,7 +39,7 @@ def check_contract(algo: Algorithm[Any], env: Any) -> None:
     _require(not run.history["diverged"][-1], "met NaN or infinity")
     with count_compilations() as compiled:
         one_run(other_key, 0.5)
-    _require("jit(_train)" not in compiled, "compiles again for another key and gamma")
+    _require(not compiled, f"compiles again for another key and gamma: {', '.join(compiled)}")
     stacked = jax.jit(jax.vmap(one_run))(keys, gammas)
     _require(not stacked.history["diverged"].any(), "met NaN or infinity under vmap")
 

@@ -17,6 +17,9 @@ from jrl.training.off_policy import stacks_frames
 from jrl.training.stages import driver
 from jrl.tree import by_path
 
+# Each copy of a Python env takes time and memory to make, before anything can be shown.
+MAX_COPIES = 1_024
+
 
 def check_algorithm(algo: Any) -> None:
     """Refuse anything but an instance of an algorithm."""
@@ -43,11 +46,20 @@ def check_memory(algo: Algorithm[Any], env: Env, episodes: int, runs: int = 1) -
         held["buffer_size"] //= 2 * env.spec.observation.shape[0] - 1
     if is_on_host(env):
         del held["eval_episodes"]
+        _check_copies(algo.num_envs, env)
     # Before the networks are traced, which takes a moment.
     needs = check_room(env.spec, held)
     key = jax.eval_shape(jax.random.key, 0)
     state = jax.eval_shape(type(algo).init, strong_types(algo), key, env.spec, np.float32(1))
     _check_total(needs | {"the networks' widths": tree_bytes(state)}, runs)
+
+
+def _check_copies(envs: int, env: Env) -> None:
+    if (copies := -(-envs // env.source.terms.size)) > MAX_COPIES:
+        raise ValueError(
+            f"num_envs={envs:,} needs {copies:,} copies of {env.name}, which steps in Python, but "
+            f"the limit is {MAX_COPIES:,}. Lower num_envs, or give a vector env."
+        )
 
 
 def check_room(spec: Spec, transitions: dict[str, int]) -> dict[str, int]:

@@ -35,6 +35,7 @@ from jrl.training.run import (
     as_run,
     as_trained,
     check_single,
+    ledger_of,
     position_of,
     transferred,
 )
@@ -93,13 +94,20 @@ def resume(
     """Train `run` for `steps` more transitions, and return it with a longer history.
 
     Like `train` it is pure. Past the run's `total_steps`, schedules hold their last values. A
-    run that has no replay buffer first plays `learning_starts` transitions into a new one.
+    run whose replay buffer you have declined first plays `learning_starts` transitions into a new
+    one.
     """
     check_single(run)
     if run.collector is None:
         raise ValueError(
             "This run is a bare policy, as from policy_only=True or best_run, so it cannot train "
             "on. Give it to train as start_from."
+        )
+    if run.replay is None and ledger_of(run).lost:
+        raise ValueError(
+            "This run's sweep had no room in memory for its replay buffers, so it cannot go on as "
+            "it would have. Give the sweep a directory or keep_replay=True, or keep_replay=False "
+            "to resume with an empty buffer. This run can still be the start_from of train."
         )
     algo, env, steps = run.algo, run.env, as_int(steps, "steps", minimum=1)
     check_same_spaces(run.state.spec, env.spec)

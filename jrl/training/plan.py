@@ -37,12 +37,14 @@ class Ledger(NamedTuple):
         round_size: Transitions in the latest round.
         extra_rounds: How many more rounds were done than the steps make at that size.
         unstored: The transitions from before the present replay buffer.
+        lost: A sweep had no room for its replay buffer, and nobody declined it.
     """
 
     round_size: int
     extra_rounds: int = 0
     unstored: int = 0
     trained: bool = False
+    lost: bool = False
 
     @classmethod
     def of(cls, position: Position, round_size: int) -> Self:

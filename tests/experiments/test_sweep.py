@@ -82,12 +82,6 @@ def test_a_run_too_big_for_memory_is_refused_with_its_size():
         sweep(small_dqn(buffer_size=2e9), "Breakout-MinAtar")
 
 
-def test_replay_is_dropped_when_all_of_it_would_not_fit(monkeypatch):
-    assert sweep().run(seed=0).replay is not None
-    monkeypatch.setattr(runner, "REPLAY_BUDGET", 1000)
-    assert sweep().run(seed=0).replay is None
-
-
 class Poisoned(Choice):
     """An episode pays infinity once in 1,500, so that only some seeds meet it."""
 

@@ -1,7 +1,6 @@
 """An episode as an animation."""
 
 import base64
-import functools
 import io
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from PIL import Image
 
 from jrl.core.files import Format, replacing
 from jrl.core.inputs import as_int, as_key
+from jrl.core.programs import shelved
 from jrl.envs import Env
 from jrl.envs.drawing import draw
 from jrl.envs.env import is_on_host
@@ -73,7 +73,7 @@ def render(
     length = min(as_int(max_steps, "max_steps", minimum=1), FALLBACK_TIME_LIMIT)
     if is_on_host(env):
         return Episode(np.stack(pictures_of(policy_of_seats, seats, env, as_key(key), length)))
-    steps, done = jax.device_get(_roll(seats, env, as_key(key), length))
+    steps, done = jax.device_get(_roll(seats, env, as_key(key), length=length))
     frames = []
     for time in range(length):
         frames.append(draw(env, *jax.tree.map(lambda x, time=time: x[time, 0], steps)))
@@ -82,8 +82,8 @@ def render(
     return Episode(np.stack(frames))
 
 
-@functools.partial(jax.jit, static_argnames="length")
-def _roll(seats: Any, env: Env, key: Array, length: int) -> tuple[Any, Array]:
+@shelved
+def _roll(seats: Any, env: Env, key: Array, *, length: int) -> tuple[Any, Array]:
     policy, keys = policy_of_seats(seats, env.spec), jax.random.split(key, 1 + length)
 
     def step(before: Collector, key: Array) -> tuple[Collector, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from jrl.core.memory import free_bytes, tree_bytes
+from jrl.core.memory import format_bytes, free_bytes, free_host_bytes, tree_bytes
 from jrl.envs.env import is_on_host
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.outline import RunId
@@ -20,7 +20,7 @@ from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.program import Program
 from jrl.experiments.stores.store import Store, length
 
-# Finished runs keep their replay buffers only if all of them fit in this many bytes.
+# What finished runs may hold in memory, unasked. Beyond it, only a directory keeps their replay.
 REPLAY_BUDGET = 500_000_000
 # A lane checkpoints this often, unless that would take more than this share of its time.
 CHECKPOINT_SECONDS = 5.0
@@ -43,6 +43,7 @@ class Runner:
         until: The number of evaluations after which runs pause, if not all.
         like: Make waves as for this many runs, so that fewer need no compilation of their own.
         sweeps: The number of sweeps that share the budget for replay.
+        keep_replay: Whether finished runs keep their replay, if the user has said so.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Runner:
         until: int | None = None,
         like: int = 0,
         sweeps: int = 1,
+        keep_replay: bool | None = None,
     ) -> None:
         self.design, self.store, self.until = design, store, until
         self.example, self.plan = design.jobs(runs[:1]), design.plan(runs[0][0])
@@ -60,9 +62,10 @@ class Runner:
         self.waiting: collections.deque[list[RunId]] = collections.deque()
         self._workers: list[Any] = []
         shapes = store.shapes(self.example[0])
-        everyone = sweeps * design.outline.size * len(design.outline.seeds)
-        self._keeps_replay = everyone * tree_bytes(shapes.replay) <= REPLAY_BUDGET
         collector, self._loop_bytes = shapes.collector, tree_bytes(shapes)
+        share = REPLAY_BUDGET / (sweeps * design.outline.size * len(design.outline.seeds))
+        store.forgets |= store.durable and self._loop_bytes > share
+        self._keeps_replay = self._settle_replay(keep_replay, tree_bytes(shapes.replay), share)
         # A round's transitions, each with two observations, are held beside the loop.
         steps = self.plan.round_size // self.example[0].algo.num_envs
         rollout = steps * tree_bytes((collector.obs, collector.obs, collector.carry))
@@ -117,6 +120,19 @@ class Runner:
         """End the processes of the lanes' envs. Each lane then keeps what it has learned."""
         for worker in list(self._workers):
             worker.kill()
+
+    def _settle_replay(self, wanted: bool | None, size: int, share: float) -> bool:
+        """Return whether a finished run keeps its replay of `size` bytes."""
+        if self.store.durable or size <= share or wanted is False:
+            return wanted is not False
+        if wanted is None:
+            self.store.lost_replay.update(self._runs)
+        elif (total := size * len(self._runs)) > (free := free_host_bytes()):
+            raise ValueError(
+                f"keep_replay needs {format_bytes(total)} of memory, but {format_bytes(free)} is "
+                "free. Give a directory, which keeps replay on disk."
+            )
+        return bool(wanted)
 
     def _lanes(self, busy: list[Lane], meanwhile: Any) -> list[tuple[Lane, Program | None]]:
         """Lanes are as wide as the compiler's count of memory allows. A host env has no program."""

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from jrl.core.memory import tree_bytes
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.outline import RunId
 from jrl.experiments.stores.store import Kept, Progress, Store, length
@@ -26,6 +27,8 @@ from jrl.training.tally import Tally
 
 # An unfinished run keeps its newest checkpoint, and the one before to fall back on.
 KEPT = 2
+# More than this is written at once, whether or not a checkpoint is due.
+UNWRITTEN_BYTES = 100_000_000
 
 _CHECKPOINT = r"\d{16,}-point\d+-seed\d+"
 
@@ -42,6 +45,7 @@ class DiskStore(Store):
         self._manifests: dict[Path, dict[str, Any]] = {}
         self._places: dict[RunId, tuple[Path, int]] = {}
         self._unwritten: dict[RunId, Progress] = {}
+        self._unwritten_bytes = 0
         self._read: tuple[Path, Arrays] | None = None
         self._lock = threading.Lock()
         self._scan()
@@ -52,10 +56,13 @@ class DiskStore(Store):
     def put(self, run: RunId, progress: Progress) -> None:
         with self._lock:
             self.progress[run] = self._unwritten[run] = progress
+            self._unwritten_bytes += tree_bytes(progress.arrays)
+        if self._unwritten_bytes > UNWRITTEN_BYTES:
+            self.flush()
 
     def flush(self) -> None:
         with self._lock:
-            unwritten, self._unwritten = self._unwritten, {}
+            unwritten, self._unwritten, self._unwritten_bytes = self._unwritten, {}, 0
         if not unwritten:
             return
         alike: dict[Any, dict[RunId, Arrays]] = defaultdict(dict)
@@ -91,6 +98,11 @@ class DiskStore(Store):
         path = draft.rename(self.folder / name)
         with self._lock:
             self._manifests[path] = manifest
+            for row, run in enumerate(runs):
+                # A lane may have put a later one meanwhile.
+                if self.forgets and self.progress[run] is progress[run]:
+                    self._places[run] = path, row
+                    self.progress[run] = progress[run]._replace(arrays=None)
 
     def _prune(self) -> None:
         reached: dict[RunId, list[tuple[int, int]]] = defaultdict(list)
@@ -138,6 +150,8 @@ class DiskStore(Store):
                     archive.read_arrays(path, records.read(path / archive.MANIFEST)),
                 )
             arrays = {name: np.array(x[row]) for name, x in self._read[1].items()}
+            if len(self._manifests[path]["runs"]) == 1:
+                self._read = None  # It may be large, and no other run is in it.
         shapes = self.shapes(job)
         template = {name: x for name, x in vars(shapes).items() if name != "tally"}
         has_best = any(path.startswith("best/") for path in arrays)

@@ -14,7 +14,7 @@ from jrl.storage.migrations import with_format_1_readings
 from jrl.training import Run, stages
 from jrl.training.loop import Loop
 from jrl.training.plan import Position, round_size
-from jrl.training.run import as_run
+from jrl.training.run import as_run, ledger_of
 
 History = dict[str, list[Any]]
 
@@ -50,6 +50,8 @@ class Store:
     Attributes:
         readings: The format under whose readings of observations the runs are trained.
         trained: The runs began with a trained policy, which plays `learning_starts` itself.
+        forgets: Arrays leave memory once they are on disk.
+        lost_replay: The runs whose replay is dropped at their end, though nobody declined it.
     """
 
     durable = False
@@ -57,6 +59,7 @@ class Store:
     def __init__(self, readings: int = 2, trained: bool = False) -> None:
         self.readings, self.trained = readings, trained
         self.progress: dict[RunId, Progress] = {}
+        self.forgets, self.lost_replay = False, set[RunId]()
 
     def get(self, run: RunId) -> Progress:
         return self.progress.get(run, NOT_BEGUN)
@@ -83,7 +86,8 @@ class Store:
         """Return the job as a `Run`, on the default device."""
         loop = self.arrays(job).loop
         steps, _, history, *_ = self.progress[job.id]
-        return _as_run(job, loop, steps, history, evaluated_at[: length(history)], self.trained)
+        run = _as_run(job, loop, steps, history, evaluated_at[: length(history)], self.trained)
+        return run.replace(_ledger=ledger_of(run)._replace(lost=job.id in self.lost_replay))
 
     def best_run(self, job: Job, evaluated_at: list[int], criterion: Criterion) -> Run:
         """Return the job as a bare policy, as it was at its first best evaluation."""
