@@ -15,7 +15,7 @@ from benchmarks.machine import hardware
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, updates
 from jrl.experiments.statistics import iqm
-from jrl.training.collector import Collector, policy_of
+from jrl.regimes.parts.collector import Collector, policy_of
 
 MEMORY = jrl.networks.RecurrentEncoderConfig(hidden_dim=32)
 FAMILIES = {

@@ -12,7 +12,7 @@ from gymnax.environments import spaces
 import jrl
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig, ResidualEncoderConfig
 from jrl.testing import Choice, Endless
-from jrl.training.host.exchange import Exchange, open_here
+from jrl.training.relay.exchange import Exchange, open_here
 
 ROOT = Path(__file__).parent.parent
 TINY = MLPEncoderConfig(hidden_layer_dims=[16])

@@ -17,6 +17,7 @@ LAYERS = {
         {"losses"},
         {"networks", "envs", "replay"},
         {"updates", "wrappers"},
+        {"regimes"},
         {"algorithms"},
         {"training"},
         {"storage"},
@@ -30,6 +31,13 @@ LAYERS = {
         {"crossq", "ippo", "pqnvdn", "qmix", "tqc"},
         {"mappo"},
         {"presets"},
+    ],
+    "jrl.regimes": [
+        {"parts"},
+        {"evaluation", "sources"},
+        {"protocol"},
+        {"stepwise"},
+        {"replay", "rollout"},
     ],
     "jrl.experiments": [
         {"planning", "statistics"},

@@ -6,7 +6,7 @@ import jax
 
 import jrl
 from jrl.algorithms import Decision
-from jrl.training.collector import Collector
+from jrl.regimes.parts.collector import Collector
 
 
 def prepare(name, workload):

@@ -19,11 +19,11 @@ from jrl.envs.env import is_on_host
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.space import Range, read_space
 from jrl.experiments.reporting.population import Lineage, Population
+from jrl.regimes.parts.episodes import as_episodes
+from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import Run, course, stages
 from jrl.training.checks import check_fit, check_memory
 from jrl.training.course import Compiled, Stages, finished
-from jrl.training.evaluation import as_episodes
-from jrl.training.loop import Loop, Rounds
 from jrl.training.plan import Plan
 from jrl.training.run import EVAL_EPISODES, as_run
 

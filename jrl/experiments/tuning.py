@@ -21,9 +21,9 @@ from jrl.experiments.stores.fingerprints import jax_settings
 from jrl.experiments.stores.named import named
 from jrl.experiments.stores.searches import Journal, sampler_terms
 from jrl.experiments.sweeping import sweep
+from jrl.regimes.parts.episodes import as_episodes
 from jrl.storage.plain import holds_own, plain
 from jrl.training.checks import check_algorithm
-from jrl.training.evaluation import as_episodes
 from jrl.training.run import EVAL_EPISODES
 
 MAX_TRIALS = 10_000

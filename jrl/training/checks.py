@@ -10,11 +10,10 @@ from jrl.core.inputs import strong_types
 from jrl.core.memory import format_bytes, total_bytes, tree_bytes
 from jrl.envs import Env
 from jrl.envs.env import is_on_host
+from jrl.regimes import Stepwise
 from jrl.spaces import Box, Spec, zeros
 from jrl.spaces.definitions import parts
 from jrl.spaces.readings import kinds_of, sizes_of
-from jrl.training.off_policy import stacks_frames
-from jrl.training.stages import driver
 from jrl.tree import by_path
 
 # Each copy of a Python env takes time and memory to make, before anything can be shown.
@@ -31,6 +30,11 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
     """Refuse what cannot make one run on `env`, before anything compiles."""
     check_algorithm(algo)
     algo.check_spec(env.spec)
+    if is_on_host(env) and not isinstance(regime := algo.regime(), Stepwise):
+        raise ValueError(
+            f"{env.name} steps in Python, but the rounds of {type(regime).__name__} are compiled "
+            "whole. Use an env in JAX, or a regime that subclasses jrl.regimes.Stepwise."
+        )
     for path, value in jax.tree.leaves_with_path(algo):
         if np.ndim(value) > 0:
             raise ValueError(
@@ -41,9 +45,7 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
 
 def check_memory(algo: Algorithm[Any], env: Env, episodes: int, runs: int = 1) -> None:
     """Refuse `runs` at once whose arrays alone are more than the device holds."""
-    held = driver(algo).transitions_held(algo) | {"eval_episodes": episodes}
-    if "buffer_size" in held and stacks_frames(env):
-        held["buffer_size"] //= 2 * env.spec.observation.shape[0] - 1
+    held = algo.regime().transitions_held(env) | {"eval_episodes": episodes}
     if is_on_host(env):
         del held["eval_episodes"]
         _check_copies(algo.num_envs, env)

@@ -9,10 +9,9 @@ import numpy as np
 from jax import Array
 
 from jrl.core.inputs import is_key
+from jrl.regimes.parts.episodes import STRETCH, Episodes
+from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import stages
-from jrl.training.collector import policy_of
-from jrl.training.evaluation import STRETCH, Episodes
-from jrl.training.loop import Loop, Rounds
 from jrl.training.plan import Plan
 
 # Short enough for a lively progress bar and a prompt Ctrl-C, long enough to hide the dispatch.
@@ -34,7 +33,7 @@ class Course(Protocol):
         """Train until `stop` rounds are done, and yield after each moment."""
 
     def evaluate(self) -> Generator[None, None, dict[str, Array]]:
-        """Play the greedy policy, yield after each moment, and return one point of the history."""
+        """Play the evaluation, yield after each moment, and return one point of the history."""
 
     def close(self) -> None:
         """Free what is held beside the arrays."""
@@ -98,16 +97,16 @@ def advance(inputs: Any, loop: Loop, rounds: Rounds) -> Loop:
 
 def begin(inputs: Any, state: Any, rounds: Any, *, episodes: int) -> Episodes:
     algo, env, key = with_key(inputs)
-    policy = policy_of(algo, state, explore=False)
+    policy = stages.evaluated(algo, state)
     return Episodes.begin(stages.evaluation_key(key, rounds), env, policy, episodes)
 
 
 def play(inputs: Any, loop: Loop, rounds: Any, played: Episodes) -> Any:
     """Return the episodes a stretch later, whether they are over, and `stages.summarize`."""
     algo, env, key = with_key(inputs)
-    key, policy = stages.evaluation_key(key, rounds), policy_of(algo, loop.state, explore=False)
+    key, policy = stages.evaluation_key(key, rounds), stages.evaluated(algo, loop.state)
     played = played.play(key, env, policy, until=played.time + STRETCH)
-    return played, played.over(env), *stages.summarize(loop, played.metrics)
+    return played, played.over(env), *stages.summarize(algo, env, key, loop, played.metrics)
 
 
 def with_key(inputs: Any) -> tuple[Any, Any, Array]:

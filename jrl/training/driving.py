@@ -15,6 +15,8 @@ from jrl.core.inputs import as_int, as_key, strong_types
 from jrl.core.programs import is_traced, shelved
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host
+from jrl.regimes.parts.episodes import as_episodes
+from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import course, stages
 from jrl.training.checks import (
     check_fit,
@@ -23,11 +25,9 @@ from jrl.training.checks import (
     check_same_spaces,
 )
 from jrl.training.course import Compiled, Course, Stages, finished
-from jrl.training.evaluation import as_episodes
-from jrl.training.host.exchange import check_not_traced, open_here
-from jrl.training.host.session import Session
-from jrl.training.loop import Loop, Rounds
 from jrl.training.plan import Plan, Position
+from jrl.training.relay.exchange import check_not_traced, open_here
+from jrl.training.relay.session import Session
 from jrl.training.run import (
     EVAL_EPISODES,
     EVALUATIONS,

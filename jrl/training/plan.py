@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_int
-from jrl.training.stages import driver
 
 MAX_ROUNDS = 2**31 - 1
 MAX_EVALUATIONS = 1_000_000
@@ -86,7 +85,7 @@ class Plan:
         points = min(as_int(evaluations, "evaluations", minimum=1), rounds)
         points = as_int(points, "The number of evaluations", limit=MAX_EVALUATIONS)
         stops = tuple(done - (-rounds * point // points) for point in range(1, points + 1))
-        missing = max(driver(algo).warmup(algo) - begin.stored, 0)
+        missing = max(algo.regime().warmup - begin.stored, 0)
         return cls(begin, size, min(done - (-missing // size), MAX_ROUNDS), stops)
 
     def after(self, rounds: int) -> Position:
@@ -108,4 +107,4 @@ class Plan:
 
 def round_size(algo: Algorithm[Any]) -> int:
     """Return the transitions in one round."""
-    return driver(algo).round_size(algo)
+    return as_int(algo.regime().round_size, "round_size", minimum=1)

@@ -13,11 +13,11 @@ from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_switch, match_name, strong_types
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host, wrappers_of
+from jrl.regimes.parts.collector import Policy, policy_of
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import one_agent
 from jrl.training.checks import check_same_spaces
-from jrl.training.collector import Policy, policy_of
 from jrl.training.run import Run, check_single
 
 Player = Run | Callable[[Array, Any], Any] | Literal["random"]

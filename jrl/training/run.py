@@ -8,13 +8,13 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jrl.algorithms import Algorithm, OffPolicy
+from jrl.algorithms import Algorithm
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
+from jrl.regimes.parts.collector import Collector
+from jrl.regimes.parts.loop import Loop
 from jrl.spaces.readings import read_alike
 from jrl.training.checks import check_same_spaces
-from jrl.training.collector import Collector
-from jrl.training.loop import Loop
 from jrl.training.plan import Ledger, Position, round_size
 from jrl.training.transfer import Weights, check_same_policy, check_weights, weights_of
 from jrl.updates import Learner
@@ -60,8 +60,7 @@ def position_of(run: Run) -> Position:
     """Return how far `run` has come, and how much of that its replay has seen."""
     position = ledger_of(run).at(run.steps)
     if run.replay is None:
-        is_off_policy = isinstance(run.algo, OffPolicy)
-        return position._replace(stored=0, trained=True) if is_off_policy else position
+        return position._replace(stored=0, trained=True) if run.algo.regime().warmup else position
     size, (rows, envs) = run.replay.size, run.replay.shape
     # A buffer may have been put in by hand.
     is_known = not isinstance(size, jax.core.Tracer) and np.ndim(size) == 0

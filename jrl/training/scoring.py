@@ -10,11 +10,11 @@ from jrl.core.inputs import as_key, as_switch
 from jrl.core.programs import is_traced, shelved
 from jrl.envs import Env
 from jrl.envs.env import is_on_host
+from jrl.regimes.parts.episodes import NO_LIMIT, STRETCH, Episodes, as_episodes, by_group, totals
 from jrl.training.checks import check_room
-from jrl.training.evaluation import NO_LIMIT, STRETCH, Episodes, as_episodes, by_group, totals
-from jrl.training.host.exchange import check_not_traced
-from jrl.training.host.playing import metrics_of
 from jrl.training.players import Player, policy_of_seats, seat
+from jrl.training.relay.exchange import check_not_traced
+from jrl.training.relay.playing import metrics_of
 
 
 def evaluate(

@@ -13,15 +13,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.algorithms import Algorithm, OffPolicy, OnPolicy
+from jrl.algorithms import Algorithm
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.envs.env import traceable
-from jrl.training import off_policy, on_policy
-from jrl.training.collector import Collector, policy_of
-from jrl.training.evaluation import Episodes, by_group, totals
-from jrl.training.loop import Loop, Rounds
-from jrl.training.tally import Tally
+from jrl.regimes.parts.collector import Policy
+from jrl.regimes.parts.episodes import Episodes
+from jrl.regimes.parts.loop import Loop, Rounds
+from jrl.regimes.parts.tally import Tally
 from jrl.training.transfer import Weights, with_weights
 
 _NETWORKS, _RESETS, _TRAINING, _EVALUATION = range(4)
@@ -34,23 +33,22 @@ def start(
     env = traceable(env)
     state = algo.init(jax.random.fold_in(key, _NETWORKS), env.spec, steps)
     state = state if weights is None else with_weights(state, weights)
-    policy = policy_of(algo, state, explore=True)
-    collector = Collector.create(jax.random.fold_in(key, _RESETS), env, policy, algo.num_envs)
-    return driver(algo).start(algo, env, key, state, collector)
+    regime = algo.regime()
+    collector = regime.reset(env, jax.random.fold_in(key, _RESETS), state)
+    return regime.start(env, key, Loop(state, collector, None, Tally.create([])))
 
 
 def advance(algo: Algorithm[Any], env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
     """Return the loop after `rounds`."""
-    return driver(algo).run_rounds(algo, env, training_key(key), loop, rounds)
+    return algo.regime().run_rounds(env, training_key(key), loop, rounds)
 
 
 def record(
     algo: Algorithm[Any], env: Env, key: Array, loop: Loop, rounds: Array, episodes: int
 ) -> tuple[Tally, dict[str, Array]]:
-    """Evaluate the greedy policy. Return an empty tally, and one point of the history."""
-    key, policy = evaluation_key(key, rounds), policy_of(algo, loop.state, explore=False)
-    played = Episodes.begin(key, env, policy, episodes).play(key, env, policy)
-    return summarize(loop, played.metrics)
+    """Evaluate. Return an empty tally, and one point of the history."""
+    key, policy = evaluation_key(key, rounds), evaluated(algo, loop.state)
+    return summarize(algo, env, key, loop, Episodes.whole(key, env, policy, episodes).metrics)
 
 
 def stretch(
@@ -77,11 +75,19 @@ def evaluation_key(key: Array, rounds: Array) -> Array:
     return jax.random.fold_in(jax.random.fold_in(key, _EVALUATION), rounds)
 
 
-def summarize(loop: Loop, metrics: dict[str, Any]) -> tuple[Tally, dict[str, Array]]:
-    """Return what `record` does, from the metrics of episodes that are over."""
+def evaluated(algo: Algorithm[Any], state: Any) -> Policy:
+    """Return the policy that plays an evaluation's episodes."""
+    return algo.regime().evaluation.policy(algo, state)
+
+
+def summarize(
+    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, metrics: dict[str, Any]
+) -> tuple[Tally, dict[str, Array]]:
+    """Return what `record` does, from the metrics of the episodes that were played with `key`."""
     returns, tally = metrics["return"], loop.tally
-    scores = {f"eval_{name}": x.mean(dtype=jnp.float32) for name, x in totals(metrics).items()}
-    groups = {f"eval_return_{group}": value.mean() for group, value in by_group(returns).items()}
+    # The episodes have drawn on the key's first two children.
+    own = jax.random.fold_in(key, 2)
+    scores = _named(algo.regime().evaluation.scores(algo, env, own, loop.state, metrics), tally)
     # The spec's bounds may be infinite, and what an env reports says nothing of learning.
     reported = {f"train_{name}" for name in metrics if name != "return"}
     learning = {name: x for name, x in tally.totals.items() if name not in reported}
@@ -89,7 +95,7 @@ def summarize(loop: Loop, metrics: dict[str, Any]) -> tuple[Tally, dict[str, Arr
     # Joined first, since a kernel for each leaf would take long to compile.
     floats = (leaf for leaf in watched if jnp.issubdtype(leaf.dtype, jnp.inexact))
     finite = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in floats])).all()
-    point = {**scores, **groups, **tally.means(), "diverged": ~finite}
+    point = {**scores, **tally.means(), "diverged": ~finite}
     return Tally.create(tally.totals), point
 
 
@@ -98,10 +104,25 @@ def loop_shapes(algo: Algorithm[Any], env: Env, key: Any) -> Loop:
     return jax.eval_shape(start, *strong_types((algo, env)), key, np.float32(1))
 
 
-def driver(algo: Algorithm[Any]) -> Any:
-    """Return the module that holds the algorithm's kind of loop."""
-    if isinstance(algo, OffPolicy):
-        return off_policy
-    if isinstance(algo, OnPolicy):
-        return on_policy
-    raise ValueError(f"{type(algo).__name__} must subclass OffPolicy or OnPolicy to be trained.")
+def metric_names(algo: Algorithm[Any], env: Env) -> list[str]:
+    """Return the names that a run's history will have, without `step` and `diverged`."""
+
+    def point(algo: Algorithm[Any], env: Env, key: Array, loop: Loop) -> dict[str, Array]:
+        played = Episodes.begin(key, traceable(env), evaluated(algo, loop.state), 1)
+        return summarize(algo, env, key, loop, played.metrics)[1]
+
+    inputs = *strong_types((algo, env)), jax.eval_shape(jax.random.key, 0)
+    names = jax.eval_shape(point, *inputs, loop_shapes(*inputs))
+    return [name for name in names if name != "diverged"]
+
+
+def _named(scores: dict[str, Any], tally: Tally) -> dict[str, Array]:
+    """Return an evaluation's scores as the history has them."""
+    if "return" not in scores:
+        raise ValueError(f'An evaluation must score a "return", but this one has {list(scores)}.')
+    for name, x in scores.items():
+        if jnp.ndim(x):
+            raise ValueError(f"The score {name!r} has shape {jnp.shape(x)}. Make it a scalar.")
+        if f"eval_{name}" in tally.totals:
+            raise ValueError(f"The history has 'eval_{name}' twice. Rename that metric of learn.")
+    return {f"eval_{name}": jnp.asarray(x, jnp.float32) for name, x in scores.items()}

@@ -13,7 +13,7 @@ from jaxmarl.wrappers.baselines import LogWrapper
 import jrl
 from jrl.algorithms import Decision
 from jrl.envs.drawing import draw
-from jrl.training.collector import Collector
+from jrl.regimes.parts.collector import Collector
 
 UP, DOWN, RIGHT, LEFT, STAY, USE = range(6)
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.training import blocks, stages
-from jrl.training.loop import Rounds
+from jrl.regimes.parts import blocks
+from jrl.regimes.parts.loop import Rounds
+from jrl.training import stages
 from tests.helpers import assert_close, assert_same, small, small_dqn
 
 CASES = {
@@ -21,7 +22,7 @@ def test_blocks_learn_what_single_rounds_do_wherever_they_are_cut(name, key, mon
     begun = jax.jit(stages.start)(algo, env, key, 1e3)
 
     def advance_by(way):
-        monkeypatch.setattr("jrl.training.off_policy.each_round", way)
+        monkeypatch.setattr("jrl.regimes.stepwise.each_round", way)
         compiled = jax.jit(lambda *x: stages.advance(algo, env, key, *x))
         return lambda loop, first, last: compiled(loop, Rounds(*np.int32([first, 16, last])))
 

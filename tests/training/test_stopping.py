@@ -16,7 +16,7 @@ import jrl
 from jrl.core import programs
 from jrl.hosted.worker import Worker
 from jrl.training import course
-from jrl.training.host.exchange import Exchange
+from jrl.training.relay.exchange import Exchange
 from tests.experiments.scripted import Dial, Scripted
 from tests.helpers import ROOT, assert_same, small_dqn, sweep
 from tests.host_envs import Counter, Heavy

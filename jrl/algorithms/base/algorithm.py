@@ -26,6 +26,7 @@ from jrl.networks import ActorCriticEncoderConfig, FullyConnectedNetwork, MLPEnc
 from jrl.networks.defaults import DEFAULT_MLP
 from jrl.networks.encoders import reads_floats
 from jrl.networks.memory import is_recurrent
+from jrl.regimes import FromReplay, FromRollouts, Prioritized, Regime, Source
 from jrl.schedules import Clock, linear, linear_decay
 from jrl.settings import Count, Fraction, Limit, NonNegative, Plural, Positive, Rate, Size, setting
 from jrl.spaces import Spec
@@ -129,6 +130,13 @@ class Algorithm(TracedSettings, Generic[S]):
                 "Use DDPG, TD3, SAC, DQN or PPO."
             )
 
+    def regime(self) -> Regime:
+        """Return the way in which `train` and `sweep` train the algorithm."""
+        raise ValueError(
+            f"{type(self).__name__} has no way of training. Subclass OffPolicy or OnPolicy, or "
+            "return a jrl.regimes.Regime from its method regime."
+        )
+
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> S:
         """Create the networks' params and the optimizers' states."""
         raise NotImplementedError
@@ -224,6 +232,9 @@ class OffPolicy(Optimizing[S]):
                 f"num_envs={self.num_envs}. Raise it to {self.window * self.num_envs} or more."
             )
 
+    def regime(self) -> Regime:
+        return FromReplay(self, Prioritized() if self.prioritized_replay else Source())
+
     @property
     def window(self) -> int:
         """The number of consecutive steps in one sample from replay."""
@@ -286,6 +297,9 @@ class OnPolicy(Optimizing[S]):
                     f"With a recurrent encoder, {name} must be a multiple of sequence_length "
                     f"{self.sequence_length}, not {getattr(self, name)}."
                 )
+
+    def regime(self) -> Regime:
+        return FromRollouts(self)
 
     @property
     def samples(self) -> int:

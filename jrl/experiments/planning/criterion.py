@@ -35,7 +35,7 @@ class Criterion(NamedTuple):
     def read(cls, text: Any, algo: Algorithm[Any], env: Env) -> Self:
         """Like `of`, for one of the metrics that this pair has and that can rank its runs."""
         (name, sign), kind = cls.of(text), f"metric of {type(algo).__name__} on {env.name}"
-        name = match_name(name, metrics_of(algo, env), kind)
+        name = match_name(name, stages.metric_names(algo, env), kind)
         _check_ranks(name, env)
         return cls(name, sign)
 
@@ -48,14 +48,6 @@ class Criterion(NamedTuple):
 
     def __str__(self) -> str:
         return "-" * (self.sign < 0) + self.metric
-
-
-def metrics_of(algo: Algorithm[Any], env: Env) -> list[str]:
-    """Return the names that a run's history will have, without `step` and `diverged`."""
-    loop = stages.loop_shapes(algo, env, jax.eval_shape(jax.random.key, 0))
-    episodes = (k.removeprefix("train_") for k in loop.tally.totals if k.startswith("train_"))
-    groups = (f"return_{group}" for group in env.spec.groups)
-    return [*(f"eval_{name}" for name in (*episodes, *groups)), *loop.tally.totals]
 
 
 def _check_ranks(metric: str, env: Env) -> None:

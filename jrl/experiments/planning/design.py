@@ -17,9 +17,9 @@ from jrl.experiments.planning.axes import read_axes, read_seeds
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.grid import Point, Track
 from jrl.experiments.planning.outline import Outline, RunId
+from jrl.regimes.parts.episodes import as_episodes
 from jrl.spaces.readings import readings_of
 from jrl.training.checks import check_algorithm, check_fit, check_memory
-from jrl.training.evaluation import as_episodes
 from jrl.training.plan import Plan, Position, round_size
 from jrl.training.run import transferred
 from jrl.training.transfer import Weights

@@ -17,10 +17,10 @@ from jrl.core.programs import shelved
 from jrl.envs import Env
 from jrl.envs.drawing import draw
 from jrl.envs.env import is_on_host
-from jrl.training.collector import Collector
-from jrl.training.evaluation import FALLBACK_TIME_LIMIT
-from jrl.training.host.playing import pictures_of
+from jrl.regimes.parts.collector import Collector
+from jrl.regimes.parts.episodes import FALLBACK_TIME_LIMIT
 from jrl.training.players import Player, policy_of_seats, seat
+from jrl.training.relay.playing import pictures_of
 
 FRAME_MILLISECONDS = 80
 GIF = Format("a GIF", (".gif",))

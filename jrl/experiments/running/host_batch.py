@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jrl.core.programs import shelved
 from jrl.experiments.planning.design import Design
 from jrl.experiments.running.batch import Batch
+from jrl.regimes.parts.loop import Loop
 from jrl.training import stages
 from jrl.training.course import Course, with_key
-from jrl.training.host.session import Session
-from jrl.training.loop import Loop
+from jrl.training.relay.session import Session
 
 
 class HostProgram:

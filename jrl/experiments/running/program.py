@@ -12,8 +12,8 @@ import numpy as np
 from jrl.core.compile_keys import signature
 from jrl.core.programs import KEPT
 from jrl.experiments.running.placement import Lane, cores
+from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import course, stages
-from jrl.training.loop import Loop, Rounds
 from jrl.training.transfer import Weights
 
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.

@@ -19,6 +19,7 @@ from jrl.experiments.running.host_batch import HostBatch, HostProgram
 from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.program import Program
 from jrl.experiments.stores.store import Store, length
+from jrl.regimes import Collector
 
 # What finished runs may hold in memory, unasked. Beyond it, only a directory keeps their replay.
 REPLAY_BUDGET = 500_000_000
@@ -62,13 +63,11 @@ class Runner:
         self.waiting: collections.deque[list[RunId]] = collections.deque()
         self._workers: list[Any] = []
         shapes = store.shapes(self.example[0])
-        collector, self._loop_bytes = shapes.collector, tree_bytes(shapes)
+        self._loop_bytes = tree_bytes(shapes)
         share = REPLAY_BUDGET / (sweeps * design.outline.size * len(design.outline.seeds))
         store.forgets |= store.durable and self._loop_bytes > share
         self._keeps_replay = self._settle_replay(keep_replay, tree_bytes(shapes.replay), share)
-        # A round's transitions, each with two observations, are held beside the loop.
-        steps = self.plan.round_size // self.example[0].algo.num_envs
-        rollout = steps * tree_bytes((collector.obs, collector.obs, collector.carry))
+        rollout = _rollout_bytes(shapes.collector, self.plan.round_size)
         self._run_bytes = HEADROOM * (self._loop_bytes + rollout)
 
     def can_join(self, busy: list[Lane]) -> bool:
@@ -179,3 +178,11 @@ class Runner:
                 due = began + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
             if leaving:
                 return due
+
+
+def _rollout_bytes(collector: Any, round_size: int) -> int:
+    """Return what a round's transitions, each with two observations, hold beside the loop."""
+    if not isinstance(collector, Collector):
+        return 0
+    steps = round_size // collector.episode_length.size
+    return steps * tree_bytes((collector.obs, collector.obs, collector.carry))

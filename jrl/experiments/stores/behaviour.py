@@ -16,7 +16,7 @@ from jrl.envs import Env
 from jrl.envs.env import rewrapped
 from jrl.spaces import Box, Spec
 from jrl.spaces.definitions import UNBOUNDED, Space, map_spaces
-from jrl.training.host.exchange import Exchange, open_here
+from jrl.training.relay.exchange import Exchange, open_here
 
 Behaviour = dict[str, list[float]]
 

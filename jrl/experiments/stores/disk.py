@@ -19,11 +19,11 @@ from jrl.core.memory import tree_bytes
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.outline import RunId
 from jrl.experiments.stores.store import Kept, Progress, Store, length
+from jrl.regimes.parts.loop import Loop
+from jrl.regimes.parts.tally import Tally
 from jrl.storage import archive, records
 from jrl.storage.arrays import Arrays, from_arrays, to_arrays
-from jrl.training.loop import Loop
 from jrl.training.run import bare_policy
-from jrl.training.tally import Tally
 
 # An unfinished run keeps its newest checkpoint, and the one before to fall back on.
 KEPT = 2

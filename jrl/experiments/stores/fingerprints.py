@@ -27,10 +27,11 @@ from jrl.envs.env import edition_of, is_on_host, traceable, wrappers_of
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.grid import Point
 from jrl.experiments.stores import behaviour
+from jrl.regimes.parts.loop import Rounds
+from jrl.spaces import zeros
 from jrl.storage.description import describe, versions
 from jrl.storage.plain import holds_own
 from jrl.training import stages
-from jrl.training.loop import Rounds
 
 Fingerprint = dict[str, Any]
 """JSON: evidence of the `"env"` and the `"algorithm"`, and what it was taken `"under"`."""
@@ -181,7 +182,7 @@ def _training_digest(point: Point) -> str:
     def play(algo: Any, env: Any, key: Any, rounds: Rounds) -> Any:
         env = traceable(env)
         loop = stages.advance(algo, env, key, stages.start(algo, env, key, np.float32(1)), rounds)
-        return loop, algo.act(key, loop.state, loop.collector.obs, carry=loop.collector.carry)
+        return loop, algo.act(key, loop.state, zeros(env.spec.observation, 1))
 
     rounds = Rounds(*np.zeros(3, np.int32))
     return program_digest(play, *strong_types(point), jax.eval_shape(jax.random.key, 0), rounds)

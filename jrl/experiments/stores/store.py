@@ -10,9 +10,9 @@ from jrl.envs import Env
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.outline import RunId
+from jrl.regimes.parts.loop import Loop
 from jrl.storage.migrations import with_format_1_readings
 from jrl.training import Run, stages
-from jrl.training.loop import Loop
 from jrl.training.plan import Position, round_size
 from jrl.training.run import as_run, ledger_of
 

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_int
 from jrl.envs import Env
-from jrl.training.collector import Collector, Policy
+from jrl.regimes.parts.collector import Collector, Policy
 
 MAX_EPISODES = 10_000_000
 # Ends the episodes of an env that has no time limit of its own.
@@ -37,6 +37,11 @@ class Episodes(struct.PyTreeNode):
         collector = Collector.create(jax.random.split(key)[0], env, policy, count, first)
         metrics = collector.no_metrics(key, env, policy)
         return cls(jnp.int32(0), collector, jnp.zeros(count, bool), metrics)
+
+    @classmethod
+    def whole(cls, key: Array, env: Env, policy: Policy, count: int) -> Self:
+        """Return `count` episodes that have been played to their ends."""
+        return cls.begin(key, env, policy, count).play(key, env, policy)
 
     def over(self, env: Env) -> Array:
         return self.finished.all() | (self.time >= time_limit(env))

@@ -13,14 +13,13 @@ from jax import Array
 
 from jrl.core.programs import shelved
 from jrl.envs.env import traceable
+from jrl.regimes.parts.collector import Collector, Policy
+from jrl.regimes.parts.loop import Loop
 from jrl.training import stages
-from jrl.training.collector import Collector, policy_of
 from jrl.training.course import MOMENT_SECONDS, with_key
-from jrl.training.host.exchange import Exchange, Opener, bound, emptied, posted, request
-from jrl.training.host.playing import SIDE_BY_SIDE, play
-from jrl.training.loop import Loop
 from jrl.training.plan import Plan
-from jrl.training.players import Trained, policy_of_seats
+from jrl.training.relay.exchange import Exchange, Opener, bound, emptied, posted, request
+from jrl.training.relay.playing import SIDE_BY_SIDE, play
 
 
 class Mode(NamedTuple):
@@ -31,7 +30,7 @@ class Mode(NamedTuple):
 
 
 class Session:
-    """A `Course` that goes on with fresh episodes. Its rounds are the compiled loops' parts."""
+    """A `Course` that goes on with fresh episodes. Its rounds are a `Stepwise` regime's parts."""
 
     def __init__(
         self,
@@ -44,7 +43,7 @@ class Session:
     ) -> None:
         self.loop, self.rounds, self._plan, self._episodes = loop, rounds, plan, episodes
         algo, env, key = with_key(inputs)
-        self._constants = algo, traceable(env), key
+        self._constants, self._env = (algo, traceable(env), key), env
         self._opener, self._closing = opener, contextlib.ExitStack()
         self._training: Exchange | None = None
         self._evaluating: Exchange | None = None
@@ -75,11 +74,10 @@ class Session:
             first_key = stages.evaluation_key(key, jnp.int32(0))
             self._evaluating = self._open(min(self._episodes, SIDE_BY_SIDE), first_key)
         key = stages.evaluation_key(key, jnp.int32(self.rounds))
-        seats = Trained(algo, self.loop.state, sample=False)
-        metrics = yield from play(
-            policy_of_seats, seats, env, key, self._episodes, self._evaluating
-        )
-        tally, point = _summarize(self.loop.replace(collector=None, replay=None), metrics)
+        loop = self.loop.replace(collector=None, replay=None)
+        seats = algo, loop.state
+        metrics = yield from play(_evaluated, seats, env, key, self._episodes, self._evaluating)
+        tally, point = _summarize(algo, self._env, key, loop, metrics)
         self.loop = self.loop.replace(tally=tally)
         return point
 
@@ -135,31 +133,35 @@ class Session:
 _summarize = shelved(stages.summarize)
 
 
+def _evaluated(seats: Any, spec: Any) -> Policy:
+    return stages.evaluated(*seats)
+
+
 def _afresh(constants: Any, loop: Loop, key: Array, first: Any) -> Loop:
     algo, env, _ = constants
-    collector = Collector.create(key, env, policy_of(algo, loop.state, True), algo.num_envs, first)
+    policy = algo.regime().behaviour(env, loop.state)
+    collector = Collector.create(key, env, policy, algo.num_envs, first)
     return loop.replace(collector=collector, replay=loop.replay and loop.replay.cut())
 
 
 def _keys(constants: Any, mode: Mode, now: Array) -> tuple[Array, Array]:
     """Return the key of the step `now`, which is `[round, time]`, and its round's for learning."""
     algo, _, key = constants
-    steps, keys = stages.driver(algo).round_keys(
-        algo, stages.training_key(key), now[0], mode.learns
-    )
+    key = jax.random.fold_in(stages.training_key(key), now[0])
+    steps, keys = algo.regime().round_keys(key, mode.learns)
     return steps[now[1]], keys
 
 
 def _request(constants: Any, mode: Mode, loop: Loop, now: Array, *known: Any) -> Any:
     algo, env, _ = constants
-    policy = stages.driver(algo).behaviour(algo, env, loop.state, mode.random)
+    policy = algo.regime().behaviour(env, loop.state, mode.random)
     return request(_keys(constants, mode, now)[0], env, loop.collector, policy, *known)
 
 
 def _take(constants: Any, mode: Mode, loop: Loop, now: Array, decision: Any, outcomes: Any) -> Any:
     (algo, env, _), key = constants, _keys(constants, mode, now)[0]
     loop = loop.replace(collector=posted(loop.collector, env, outcomes))
-    loop, kept = stages.driver(algo).collect(algo, env, key, loop, lambda *_: decision)
+    loop, kept = algo.regime().collect(env, key, loop, lambda *_: decision)
     return loop.replace(collector=emptied(loop.collector)), kept
 
 
@@ -177,10 +179,10 @@ def _last_step(
     constants: Any, structure: Any, mode: Mode, following: Mode, leaves: Any, now: Array, *rest: Any
 ) -> Any:
     """Like `_step`, with the round's learning before the request."""
-    algo, (*answer, earlier) = constants[0], rest
+    (algo, env, _), (*answer, earlier) = constants, rest
     loop, kept = _take(constants, mode, structure.unflatten(leaves), now, *answer)
     steps = jax.tree.map(lambda x: x[None], kept)
     if earlier is not None:
         steps = jax.tree.map(lambda *x: jnp.concatenate(x), earlier, steps)
-    loop = stages.driver(algo).end_round(algo, _keys(constants, mode, now)[1], loop, steps)
+    loop = algo.regime().end_round(env, _keys(constants, mode, now)[1], loop, steps)
     return jax.tree.leaves(loop), _request(constants, following, loop, jnp.array([now[0] + 1, 0]))

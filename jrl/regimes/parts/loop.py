@@ -9,19 +9,26 @@ from jax import Array
 
 from jrl.envs import Env
 from jrl.networks.memory import zero_where
-from jrl.training.collector import Collector, Policy
-from jrl.training.evaluation import totals
-from jrl.training.tally import Tally
+from jrl.regimes.parts.collector import Policy
+from jrl.regimes.parts.episodes import totals
+from jrl.regimes.parts.tally import Tally
 from jrl.transition import Transition
 
 T = TypeVar("T")
 
 
 class Loop(struct.PyTreeNode):
-    """Everything that changes during a run."""
+    """Everything that changes during a run.
+
+    Attributes:
+        state: What the algorithm has learned.
+        collector: What the regime carries between rounds, such as a `Collector` in mid-episode.
+        replay: The buffer, or None.
+        tally: The metrics since the last point of the history.
+    """
 
     state: Any
-    collector: Collector
+    collector: Any
     replay: Any
     tally: Tally
 
@@ -54,6 +61,12 @@ class Rounds(struct.PyTreeNode):
 
 def repeat(step: Callable[[Any, T], T], inputs: Any, value: T) -> T:
     """Apply `step(row, value)` once for each row of `inputs`."""
-    if len(jax.tree.leaves(inputs)[0]) == 1:
-        return step(jax.tree.map(lambda x: x[0], inputs), value)
-    return jax.lax.scan(lambda value, row: (step(row, value), None), value, inputs)[0]
+    return scan(lambda value, row: (step(row, value), None), value, inputs)[0]
+
+
+def scan(step: Callable[[T, Any], tuple[T, Any]], value: T, inputs: Any) -> tuple[T, Any]:
+    """Like `jax.lax.scan`, with no loop around a single row."""
+    if len(jax.tree.leaves(inputs)[0]) > 1:
+        return jax.lax.scan(step, value, inputs)
+    value, output = step(value, jax.tree.map(lambda x: x[0], inputs))
+    return value, jax.tree.map(lambda x: x[None], output)

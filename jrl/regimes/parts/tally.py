@@ -25,7 +25,7 @@ class Tally(struct.PyTreeNode):
     def of(cls, episodes: Collection[str], metrics: dict[str, Any]) -> Self:
         """Return an empty tally of the metrics of `episodes`, and the scalars among `metrics`."""
         taken = [*_TAKEN, *(f"{stage}_{name}" for name in episodes for stage in ("train", "eval"))]
-        scalars = [name for name in metrics if metrics[name].ndim == 0]
+        scalars = [name for name in metrics if jnp.ndim(metrics[name]) == 0]
         for name in scalars:
             if name in taken or name.startswith("eval_return"):
                 raise ValueError(f"The history has its own {name!r}. Rename that metric of learn.")

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jrl.algorithms import Algorithm, Decision, State
 from jrl.envs import Env
 from jrl.envs.env import SHAPED, TRACKED, Info
 from jrl.hosted.terms import LIFE_LOST, SCORE
@@ -18,11 +17,11 @@ from jrl.spaces import zeros
 from jrl.spaces.conforming import clip, conform
 from jrl.transition import Transition
 
-Policy = Callable[[Array, Any, Any], Decision]
-"""`policy(key, obs, carry)`."""
+Policy = Callable[[Array, Any, Any], Any]
+"""`policy(key, obs, carry)`, which gives a `Decision`."""
 
 
-def policy_of(algo: Algorithm[Any], state: State, explore: bool) -> Policy:
+def policy_of(algo: Any, state: Any, explore: bool) -> Policy:
     """Return the algorithm's policy at `state`."""
     return lambda key, obs, carry: algo.act(key, state, obs, explore, carry)
 
@@ -47,7 +46,7 @@ class Collector(struct.PyTreeNode):
         carry = jax.tree.map(jnp.zeros_like, jax.eval_shape(policy, key, obs, None).carry)
         return cls(env_state, obs, carry, zeros(env.spec.reward, envs), jnp.zeros(envs, jnp.int32))
 
-    def decide(self, key: Array, policy: Policy) -> Decision:
+    def decide(self, key: Array, policy: Policy) -> Any:
         """Return what the policy does in the `step` with this key."""
         return policy(self._keys(key)[0], self.obs, self.carry)
 

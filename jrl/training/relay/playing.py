@@ -13,10 +13,10 @@ from jax import Array
 from jrl.core import signals
 from jrl.envs import Env
 from jrl.envs.env import traceable
-from jrl.training.collector import Policy
+from jrl.regimes.parts.collector import Policy
+from jrl.regimes.parts.episodes import FALLBACK_TIME_LIMIT, Episodes
 from jrl.training.course import finished
-from jrl.training.evaluation import FALLBACK_TIME_LIMIT, Episodes
-from jrl.training.host.exchange import Exchange, bound, emptied, open_here, posted, request
+from jrl.training.relay.exchange import Exchange, bound, emptied, open_here, posted, request
 
 # More episodes than this are played in turns, since each env that is made takes time and memory.
 SIDE_BY_SIDE = 16

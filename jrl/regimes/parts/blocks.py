@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.training.loop import Loop
+from jrl.regimes.parts.loop import Loop
 
 BLOCK = 32
 # Copying a leaf of up to this many values costs less than a launch.

@@ -17,8 +17,8 @@ from jrl.envs import Env
 from jrl.envs.env import traceable, wrappers_of
 from jrl.envs.mailbox import Mailbox, mailbox_of, with_mailbox
 from jrl.hosted.terms import Order
+from jrl.regimes.parts.collector import Collector, Policy
 from jrl.spaces import zeros
-from jrl.training.collector import Collector, Policy
 from jrl.wrappers.randomizing import Randomize
 from jrl.wrappers.steps import repeats_of
 from jrl.wrappers.tracking import tracked_on_the_host

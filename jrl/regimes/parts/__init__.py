@@ -1,0 +1,1 @@
+"""What ways of training are made of."""

@@ -1,0 +1,59 @@
+"""Where the batches of learning from replay come from."""
+
+from typing import Any, ClassVar
+
+from jax import Array
+
+from jrl.envs import Env
+from jrl.envs.env import is_on_host, wrappers_of
+from jrl.replay import PrioritizedReplay, Replay
+from jrl.replay.frames import FrameReplay
+from jrl.transition import Transition
+
+
+class Source:
+    """Windows drawn uniformly from the latest steps. All its arrays are in the run's `replay`."""
+
+    buffer: ClassVar[type[Replay]] = Replay
+
+    def create(self, algo: Any, env: Env, step: Transition) -> Any:
+        """Return an empty buffer for steps like `step` `[envs]`. It keeps a stack's frames once."""
+        sizes = step, algo.buffer_size, algo.window
+        if stacks_frames(env):
+            return FrameReplay.create(*sizes, self.buffer)
+        return self.buffer.create(*sizes)
+
+    def draw(
+        self, algo: Any, env: Env, key: Array, state: Any, replay: Any
+    ) -> tuple[Array, Transition]:
+        """Return the slots that were drawn, and the batch `[samples, window]` for `algo.update`."""
+        slots, _ = replay.draw(key, algo.samples)
+        return slots, replay.read(slots)
+
+    def review(self, algo: Any, replay: Any, slots: Array, metrics: dict[str, Array]) -> Any:
+        """Return the buffer, once the update on the batch from `slots` has given `metrics`."""
+        return replay
+
+
+class Prioritized(Source):
+    """Windows drawn by the size of their last error, and weighted to undo the bias."""
+
+    buffer: ClassVar[type[Replay]] = PrioritizedReplay
+
+    def draw(
+        self, algo: Any, env: Env, key: Array, state: Any, replay: Any
+    ) -> tuple[Array, Transition]:
+        slots, weight = replay.draw(key, algo.samples, algo.importance_exponent(state.clock))
+        return slots, replay.read(slots).replace(weight=weight)
+
+    def review(self, algo: Any, replay: Any, slots: Array, metrics: dict[str, Array]) -> Any:
+        if "td_error" not in metrics:
+            name = type(algo).__name__
+            raise ValueError(f'prioritized_replay needs a "td_error" from {name}.learn.')
+        return replay.prioritize(slots, algo.priorities(metrics["td_error"]))
+
+
+def stacks_frames(env: Env) -> bool:
+    """Whether replay can keep each frame of the observations once."""
+    is_stack = is_on_host(env) and env.source.stacks_frames
+    return is_stack and all(wrapper._keeps_frames for wrapper in wrappers_of(env))
