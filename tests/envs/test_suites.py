@@ -8,9 +8,9 @@ import pytest
 import jrl
 from jrl.core.memory import tree_bytes
 from jrl.envs import suites
-from jrl.hosted.pool import Order, Pool
+from jrl.hosted.terms import SCORE
 from jrl.training import stages
-from tests.helpers import TINY, assert_close, small_dqn, small_on_policy
+from tests.helpers import TINY, assert_close, pool_of, small_dqn, small_on_policy
 
 pytestmark = pytest.mark.long
 # Sokoban downloads its levels.
@@ -238,15 +238,15 @@ def test_atari_steps_as_ale_does():
     env = jrl.make("atari/spaceinvaders", max_num_frames_per_episode=800)
     options = {"repeat_action_probability": 0.25, "reward_clipping": False}
     theirs = AtariVectorEnv("space_invaders", 1, max_num_frames_per_episode=800, **options)
-    pool = Pool(Order(env.source.factory, env.source.like, 1, False, {}))
+    pool, presses, lives = pool_of(env, 1), 2, 3
     np.testing.assert_array_equal(pool.reset([3]), theirs.reset(seed=3)[0])
     for action in np.random.default_rng(0).integers(6, size=(250, 1)):
-        step, (obs, reward, _, truncated, _) = (
-            pool.step(action, np.ones(1, bool)),
-            theirs.step(action),
-        )
+        step = pool.step(action, np.ones(1, bool))
+        # A game and each life begin with two presses of fire.
+        obs, reward, _, truncated, info = theirs.step(np.array([1]) if presses > 0 else action)
+        presses, lives = 2 if info["lives"][0] < lives else presses - 1, info["lives"][0]
         np.testing.assert_array_equal(step.next_obs, obs)
-        assert (step.reward, step.truncated) == (reward, truncated)
+        assert (step.info[SCORE], step.truncated) == (reward, truncated)
         if truncated:
             break
     assert truncated

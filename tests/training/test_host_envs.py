@@ -273,9 +273,12 @@ def cleanrl(name="Pendulum-v1"):
     return gym.TransformReward(env, lambda reward: np.clip(reward, -10, 10))
 
 
-def played_by_the_export(run, env, episodes, folder):
+def exported(run, folder):
     jrl.export(folder / "policy.jax", run)
-    policy = jax.jit(jax.export.deserialize((folder / "policy.jax").read_bytes()).call)
+    return jax.jit(jax.export.deserialize((folder / "policy.jax").read_bytes()).call)
+
+
+def returns_of(policy, env, episodes):
     env = gymnasium.wrappers.RecordEpisodeStatistics(env, episodes)
     for seed in range(episodes):
         obs, done = env.reset(seed=seed)[0], [False]
@@ -283,18 +286,20 @@ def played_by_the_export(run, env, episodes, folder):
             action = np.asarray(policy(obs[None]))[0]
             assert env.action_space.contains(action)
             obs, _, *done, _ = env.step(action)
-    return np.mean(env.return_queue)
+    return list(env.return_queue)
 
 
 def test_a_policy_under_normalising_wrappers_scores_the_tasks_return_everywhere(key, tmp_path):
-    run = jrl.train(small_dqn(), normalized_walk, key=key, **SHORT | {"steps": 2_400})
+    run = jrl.train(
+        small_dqn(), normalized_walk, key=key, **SHORT | {"steps": 3_000, "evaluations": 5}
+    )
     assert run.history["eval_return"][-1] == 5
     assert run.history["train_return"][-1] == pytest.approx(5, abs=0.5)
     assert set(np.unique(stored(run).reward)) - {0, 1}
     jrl.save(tmp_path / "run", run)
     loaded = jrl.load(tmp_path / "run", env=normalized_walk)
     assert jrl.evaluate(loaded, key=key, episodes=3).tolist() == [5] * 3
-    assert played_by_the_export(loaded, Walk(), 3, tmp_path) == 5
+    assert returns_of(exported(loaded, tmp_path), Walk(), 3) == [5] * 3
 
 
 @pytest.mark.long
@@ -306,11 +311,12 @@ def test_cleanrls_wrappers_train_ppo_on_pendulum_with_its_true_return(key, tmp_p
     loaded = jrl.load(tmp_path / "run", env=cleanrl)
     evaluated, again = (jrl.evaluate(x, key=key, episodes=200) for x in (run, loaded))
     bare = jrl.evaluate(run, key=key, episodes=200, env="gymnasium/Pendulum-v1")
-    exported = played_by_the_export(loaded, gymnasium.make("Pendulum-v1"), 200, tmp_path)
-    print(run.history["eval_return"][-1], evaluated.mean(), again.mean(), bare.mean(), exported)
+    policies = exported(loaded, tmp_path), lambda obs: algo.act(key, run.state, obs).action
+    outside, acted = (returns_of(x, gymnasium.make("Pendulum-v1"), 200) for x in policies)
+    np.testing.assert_allclose(outside, acted, rtol=1e-3, atol=0.01)
     assert evaluated.tolist() == again.tolist() == bare.tolist()
     assert evaluated.mean() > -300
     # Three standard errors of a difference between two sets of episodes.
     error = 3 * evaluated.std() / 10
     assert abs(run.history["eval_return"][-1] - evaluated.mean()) < error
-    assert abs(exported - evaluated.mean()) < error
+    assert abs(np.mean(outside) - evaluated.mean()) < error
