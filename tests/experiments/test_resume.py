@@ -143,6 +143,8 @@ def test_a_stop_in_the_middle_of_an_evaluation_loses_neither_the_run_nor_the_poi
     tmp_path, monkeypatch
 ):
     options = {"env": jrl.make(Endless(), max_steps_in_episode=1_500), "seeds": 1}
+    # A moment is then one stretch of 1,000 steps, however fast the machine.
+    monkeypatch.setattr("jrl.experiments.running.batch.MOMENT_SECONDS", 0)
     interrupt(monkeypatch, rounds=25, directory=tmp_path, **options)
     run = jrl.load_results(tmp_path, env=Endless()).run()
     assert (run.steps, len(run.history["step"])) == (100, 0)

@@ -111,6 +111,7 @@ class Batch:
         self._evaluation = self._evaluation or self._course.evaluate()
         until = time.monotonic() + MOMENT_SECONDS
         try:
+            next(self._evaluation)
             while time.monotonic() < until:
                 next(self._evaluation)
         except StopIteration as end:
