@@ -1,7 +1,8 @@
 """Settling the terms of a Python env, by playing samples of it."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,9 @@ def inspected(factory: Callable[[], Any], sample: Any, literal: bool = False) ->
 def _findings(factory: Callable[[], Any], sample: Any, terms: Terms) -> Findings:
     # The wrappers of the sample, and of one member if it is a vector env made of single ones.
     stacks = {factory: layers_of(sample)}
-    for member in getattr(stacks[factory][-1], "env_fns", [])[:1]:
+    if makers := getattr(stacks[factory][-1], "env_fns", None):
+        # `make_vec` hands over a generator, which is spent.
+        member = makers[0] if isinstance(makers, Sequence) else partial(_first_member, factory)
         with contextlib.closing(member()) as env:
             stacks[member] = layers_of(env)
     whole = [] if terms.literal else [layer for stack in stacks.values() for layer in stack]
@@ -68,6 +71,13 @@ def _findings(factory: Callable[[], Any], sample: Any, terms: Terms) -> Findings
             terms = terms._replace(learners=terms.learners | trials.learners(each, terms))
     scored = any(scorer(stack, terms) is not None for stack in stacks.values())
     return found._replace(terms=terms._replace(scored=scored))
+
+
+def _first_member(factory: Callable[[], Any]) -> Any:
+    first, *others = factory().unwrapped.envs
+    for env in others:
+        env.close()
+    return first
 
 
 def _first_step(unit: Unit, terms: Terms) -> Outcome:

@@ -292,6 +292,14 @@ def test_every_step_of_a_vector_env_is_a_true_one(make):
     assert steps.reward.T.tolist() == steps.info["pressed"].T.tolist() == [[0] * 6, [1] * 6]
 
 
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_the_wrappers_inside_make_vec_are_seen(mode):
+    def make():
+        return gymnasium.make_vec("CartPole-v1", 2, mode, wrappers=[gym.NormalizeReward])
+
+    assert (played(make)[1].info[SCORE] == 1).all()
+
+
 class Draws(Counter):
     """Each kind draws its episode's number in another of the ways that people write."""
 
