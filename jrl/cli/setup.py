@@ -16,7 +16,7 @@ from jrl.core import signals
 from jrl.core.inputs import as_path, match_name
 from jrl.envs import Env, make
 from jrl.experiments.planning.changes import ENV, configs_of
-from jrl.experiments.stores.named import named
+from jrl.experiments.stores.named import named, task_of
 from jrl.storage.plain import revive
 from jrl.training.checks import check_algorithm
 from jrl.training.run import EVAL_EPISODES
@@ -101,6 +101,7 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
     changes, args = _gather(line.args, stored, env_flags)
     env = make(env, **{flag.removeprefix(ENV): value for flag, value in changes.items()})
     directory = directory or directory_of(line)
+    env = task_of([name], env, directory) if preset and not own else env
     algo, steps = (own, None) if own else named(name, env if preset else None, directory, line.text)
     check_algorithm(algo)
     encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})

@@ -18,7 +18,7 @@ import numpy as np
 from jrl.core.compile_keys import Static, array_content, global_names
 
 LATER_FIELD = {"identity": False}
-"""The metadata of a field that one of jrl's dataclasses gained after release 0.1."""
+"""The metadata of a field that a dataclass of jrl's gained after its digest was first stored."""
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype)
 
@@ -107,6 +107,8 @@ def _parts(value: Any) -> Iterable[Any] | None:
     if dataclasses.is_dataclass(value):
         fields = (f for f in dataclasses.fields(value) if f.metadata.get("identity", True))
         return [getattr(value, field.name, None) for field in fields]
+    if hasattr(type(value), "_jrl_identity"):
+        return [value._jrl_identity()]
     return [vars(value)] if hasattr(value, "__dict__") and not callable(value) else None
 
 

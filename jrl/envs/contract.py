@@ -10,13 +10,15 @@ import numpy as np
 
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_bool
-from jrl.envs.declared import convert, name_of_env
+from jrl.envs.declared import name_of_env
+from jrl.envs.foreign import Foreign
 from jrl.envs.mailbox import HostSource
 from jrl.envs.teams import alive_spaces, team_spec
 from jrl.masks import action_mask
 from jrl.spaces import Spec, zeros
 from jrl.spaces.choices import masks_by_part
 from jrl.spaces.conforming import conform
+from jrl.spaces.converting import convert
 from jrl.spaces.definitions import Channels, is_space, map_spaces, one_agent, show, width
 from jrl.spaces.readings import with_channels
 
@@ -56,7 +58,8 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
         view = one_agent(spec.observation["agents"][group])
         _check_mask(view, one_agent(spec.action[group]), name)
     _check_mask(spec.observation, spec.action, name)
-    return spec.replace(standardized=isinstance(env, HostSource) and env.terms.standardized)
+    standardized = isinstance(env, HostSource) and env.terms.standardized
+    return spec.replace(standardized=standardized, literal=isinstance(env, Foreign) and env.literal)
 
 
 def as_env_action(action: Any) -> Any:

@@ -15,6 +15,7 @@ from jrl.core.identity import LATER_FIELD, program_digest
 from jrl.core.inputs import strong_types
 from jrl.envs.adapters.from_gymnax import has_finite_horizon
 from jrl.envs.contract import as_env_action, read_spec
+from jrl.envs.foreign import Foreign
 from jrl.envs.mailbox import HostSource, with_info
 from jrl.envs.params import with_changes
 from jrl.spaces import Spec, zeros
@@ -198,6 +199,12 @@ def _reporting(env: Env, missing: list[str]) -> Env:
 def recipe_of(env: Env) -> Recipe | None:
     """Return what makes `env` again, or None for a user's object."""
     return None if env._recipe is None else env._recipe.value
+
+
+def cooperative_of(env: Env) -> bool | None:
+    """Return whether a team shares a goal, if that is for the caller of `make` to say."""
+    is_asked = isinstance(env.source, Foreign) and env.spec.team and recipe_of(env) is None
+    return bool(env.source.cooperative) if is_asked else None
 
 
 def with_edition(env: Env) -> Env:

@@ -9,13 +9,14 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jrl.envs.foreign import Foreign
 from jrl.hosted.terms import LIFE_LOST, SCORE, Outcome, Terms
 
 
@@ -33,7 +34,7 @@ class Mailbox(NamedTuple):
     calls: Any = None
 
 
-class HostSource:
+class HostSource(Foreign):
     """What `Env.source` is for a host env.
 
     Attributes:
@@ -42,10 +43,14 @@ class HostSource:
         keywords: What `make` takes for it, with the present values.
         numbers: The attributes of the env that `wrappers.randomize` may draw.
         terms: How its copies are run.
+        channels_first: What the env says of its pictures, if anything.
+        seeded: Whether its digest shows a generator in the spaces of observations and of actions.
     """
 
     default_params = None
     stacks_frames = False
+    _later = "literal", "terms", "channels_first", "seeded"
+    seeded = False, False
 
     def __init__(
         self,
@@ -53,10 +58,12 @@ class HostSource:
         name: str,
         found: Any,
         keywords: dict[str, Any],
+        channels_first: Any = None,
     ) -> None:
         self.factory, self.name, self.keywords = factory, name, keywords
         self.like, self.numbers, self._spaces = found.like, found.numbers, found.spaces
         self.terms: Terms = found.terms
+        self.literal, self.channels_first = found.terms.literal, channels_first
         if found.groups:
             self.groups, self.cooperative = found.groups, keywords["cooperative"]
 
@@ -71,6 +78,28 @@ class HostSource:
 
     def action_space(self, params: Any) -> Any:
         return self._spaces[1]
+
+    def literally(self) -> "HostSource":
+        from jrl.hosted.inspecting import inspected
+
+        terms = self.terms
+        if terms.literal or not (terms.standardized or terms.bounded or terms.masked):
+            return self
+        found = inspected(self.factory, self.factory(), literal=True)
+        if not (terms.standardized or terms.bounded) and found.terms.masked == terms.masked:
+            return self
+        source = type(self)(self.factory, self.name, found, self.keywords, self.channels_first)
+        return with_info(source, self.like.info)
+
+    def declaring(self, cooperative: bool) -> Self:
+        source = super().declaring(cooperative)
+        source.keywords = self.keywords | {"cooperative": cooperative}
+        return source
+
+    def _jrl_identity(self) -> dict[str, Any]:
+        """Playing an env seeds its spaces, which makes it no other env."""
+        spaces = tuple(map(_with_generators, self._spaces, self.seeded))
+        return super()._jrl_identity() | {"_spaces": spaces}
 
     def drawing_factory(self) -> Callable[[], Any]:
         """Return what makes an env that can draw itself. Some step far more slowly if they can."""
@@ -117,6 +146,18 @@ def with_info(source: HostSource, names: Any) -> HostSource:
     more = dict.fromkeys(names, np.zeros((), np.float32))
     source.like = source.like._replace(info=more | source.like.info)
     return source
+
+
+def _with_generators(space: Any, seeded: bool) -> Any:
+    """Return a copy of a space of Gymnasium's, each of whose simple parts has one or has none."""
+    space = copy.copy(space)
+    inner = getattr(space, "spaces", None)
+    space._np_random = np.random.default_rng(0) if seeded and inner is None else None
+    if isinstance(inner, dict):
+        space.spaces = type(inner)((k, _with_generators(x, seeded)) for k, x in inner.items())
+    elif inner is not None:
+        space.spaces = tuple(_with_generators(x, seeded) for x in inner)
+    return space
 
 
 def _is_mailbox(node: Any) -> bool:

@@ -1,6 +1,8 @@
 """From whatever a user calls an environment to an `Env`."""
 
+import dataclasses
 import functools
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +13,17 @@ from jrl.core.copying import snapshot
 from jrl.core.inputs import as_bool
 from jrl.envs import registry, suites
 from jrl.envs.contract import OlderStepError, read_spec
-from jrl.envs.env import Env, given_params, recipe_of, rewrapped, with_edition, wrappers_of
+from jrl.envs.env import (
+    Env,
+    cooperative_of,
+    given_params,
+    is_on_host,
+    recipe_of,
+    rewrapped,
+    with_edition,
+    wrappers_of,
+)
+from jrl.envs.foreign import Foreign
 from jrl.envs.layers import check_hooks, comes_from, is_class_of, layers
 from jrl.envs.params import changed_params, param_names, with_changes
 
@@ -27,7 +39,8 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
             env, a vector env or a PettingZoo parallel env; or an `Env`.
         params: The gymnax params. Left out, they are the environment's defaults.
         **changes: Single params to change, which may be traced. With a name or a function, also
-            arguments of the constructor. With a JaxMARL or PettingZoo env, also `cooperative`.
+            arguments of the constructor. With a JaxMARL or PettingZoo env, also `cooperative`,
+            which a function that has such an argument gets too.
     """
     return _remake(env, params, changes) if isinstance(env, Env) else _build(env, params, changes)
 
@@ -41,7 +54,7 @@ def _build(env: Any, params: Any, changes: dict[str, Any]) -> Env:
         recipe = None
         if isinstance(env, str):
             env, recipe, changes = registry.construct(env, changes)
-        elif _is_function(env):
+        elif is_function(env):
             env, changes = _called(env, changes), {}
         env = _adapted(env, changes)
         _check_interface(env)
@@ -70,6 +83,9 @@ def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
     """Return `env` with changes. It is constructed again only if one of them needs that."""
     if params is None and not changes:
         return env
+    if "cooperative" in changes and cooperative_of(env) is not None:
+        env = _declaring(env, as_bool(changes.pop("cooperative"), "cooperative"))
+        return _remake(env, params, changes)
     if (recipe := recipe_of(env)) is None or changes.keys() <= set(param_names(env.params)):
         return env.replace(params=env.params if params is None else params, **changes)
     name, arguments = recipe
@@ -83,12 +99,40 @@ def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
     return remade.replace(**{key: x for key, x in chosen.items() if key not in changes})
 
 
+def literally(env: Env) -> Env:
+    """Return `env` as it presents itself, with nothing taken over from it or read into it."""
+    # In a compiled suite, a name has only the one meaning.
+    if not isinstance(env.source, Foreign) or (recipe_of(env) and not is_on_host(env)):
+        return env
+    with jax.ensure_compile_time_eval():
+        source = env.source.literally()
+    return env if source is env.source else with_source(env, source)
+
+
+def with_source(env: Env, source: Any) -> Env:
+    """Return `env` on another source, with its recipe, its wrappers and its chosen params."""
+    with jax.ensure_compile_time_eval():
+        chosen = changed_params(env.params, env.source.default_params)
+    bare = dataclasses.replace(_build(source, None, chosen), _recipe=env._recipe)
+    return rewrapped(bare, wrappers_of(env))
+
+
+def _declaring(env: Env, cooperative: bool) -> Env:
+    if cooperative == cooperative_of(env):
+        return env
+    if is_on_host(env) and _parameter(factory := env.source.factory):
+        remade = make(factory.func, **factory.keywords | {"cooperative": cooperative})
+        return rewrapped(remade, wrappers_of(env))
+    return with_source(env, env.source.declaring(cooperative))
+
+
 def is_host_env(env: Any) -> bool:
     """Whether `env` is one object of Gymnasium or PettingZoo."""
     return comes_from(env, *_ON_THE_HOST)
 
 
-def _is_function(env: Any) -> bool:
+def is_function(env: Any) -> bool:
+    """Whether `env` is to be called for an env."""
     if isinstance(env, type):
         return is_class_of(env, *_ON_THE_HOST)
     return callable(env) and not hasattr(env, "step")
@@ -96,15 +140,27 @@ def _is_function(env: Any) -> bool:
 
 def _called(function: Any, changes: dict[str, Any]) -> Any:
     """Return the source for a function that makes an env."""
-    cooperative = changes.pop("cooperative", None)
+    said, own = changes.pop("cooperative", None), _parameter(function)
+    usual = own.default if own and isinstance(own.default, bool) else None
+    cooperative = usual if said is None else as_bool(said, "cooperative")
+    # Left out where it changes nothing, so that saying it does not make another env.
+    changes |= {"cooperative": cooperative} if own and cooperative != usual else {}
     env = (factory := functools.partial(function, **changes))()
     if is_host_env(env):
-        return suites.adapter("gymnasium").from_function(factory, env, cooperative)
-    if cooperative is not None and _suite_of(env) != "jaxmarl":
+        source = suites.adapter("gymnasium").from_function(factory, env, bool(cooperative))
+        if said is not None and not own and not hasattr(source, "groups"):
+            raise ValueError(f"cooperative is for teams, but {source.name} has one agent.")
+        return source
+    if said is not None and not own and _suite_of(env) != "jaxmarl":
         raise ValueError(
             "cooperative is for JaxMARL and PettingZoo. Other envs declare it themselves."
         )
     return _adapted(env, {"cooperative": cooperative})
+
+
+def _parameter(function: Any) -> inspect.Parameter | None:
+    """Return the function's own argument `cooperative`, if it has one."""
+    return inspect.signature(function).parameters.get("cooperative")
 
 
 def _adapted(env: Any, changes: dict[str, Any]) -> Any:

@@ -11,10 +11,8 @@ from jrl.core.compile_keys import Static
 from jrl.core.inputs import match_name, unknown_name
 from jrl.envs import suites
 from jrl.envs.adapters import from_gymnax
-from jrl.envs.env import Env, Recipe, recipe_of
+from jrl.envs.env import Env, Recipe, cooperative_of, recipe_of
 from jrl.envs.params import convert_like, param_names
-
-_ANY_KEYWORD = "jrl_any_keyword"
 
 
 def names() -> list[str]:
@@ -26,7 +24,8 @@ def keywords(env: Env) -> dict[str, Any]:
     """Return the keywords that `make(env, ...)` takes, with their present values."""
     params = {key: getattr(env.params, key) for key in param_names(env.params)}
     if (recipe := recipe_of(env)) is None:
-        return params
+        said = cooperative_of(env)
+        return params if said is None else params | {"cooperative": said}
     return _arguments(env.source) | recipe[1] | params
 
 
@@ -70,7 +69,7 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[Any, Recipe, dict[str
             return False
 
     arguments = {key: value for key, value in taken.items() if not is_default(key)}
-    if not is_closed and _ANY_KEYWORD in _call(name, taken | {_ANY_KEYWORD: None})[1]:
+    if not is_closed and name not in _builtin() and from_gymnax.takes_any(name):
         # The factory would swallow a param or a typo, so only what it acted on counts as taken.
         taken = {k: x for k, x in taken.items() if k in arguments or k in _defaults(type(env))}
     rest = {key: value for key, value in changes.items() if key not in taken}

@@ -143,9 +143,10 @@ def conduct(parts: list[Part], audience: Audience, work: Callable[[Campaign], T]
     """Open the sweeps, and return `work(campaign)`. A signal takes effect once they are saved."""
     if jax.distributed.is_initialized():
         signals.reclaim()
-    for part in parts:
-        if part.directory is not None:
-            directories.check(part.directory, part.design)
+    parts = [
+        x._replace(design=directories.checked(x.directory, x.design)) if x.directory else x
+        for x in parts
+    ]
     with signals.delivered_after(), _opened(parts) as stores, contextlib.ExitStack() as stack:
         for logger in audience.loggers:
             stack.callback(logger.close)

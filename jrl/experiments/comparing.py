@@ -11,6 +11,7 @@ import jax
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.core.inputs import as_path, match_name
 from jrl.core.settings import left_out
+from jrl.envs import Env
 from jrl.experiments.campaign import (
     Audience,
     Callback,
@@ -29,7 +30,7 @@ from jrl.experiments.planning.labels import short_label
 from jrl.experiments.reporting.results import Results
 from jrl.experiments.reporting.study import Study
 from jrl.experiments.stores import studies
-from jrl.experiments.stores.named import named
+from jrl.experiments.stores.named import named, task_of
 from jrl.experiments.stores.record import Record
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 
@@ -74,6 +75,7 @@ def compare(
     envs = tasks.read_tasks(envs, len(algorithms))
     if (runs := len(algorithms) * len(envs) * len(seeds)) > MAX_RUNS:
         raise ValueError(f"The comparison asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
+    envs = {task: _task(algorithms, envs, task, folder) for task in envs}
     budgets = _by_pair(steps, algorithms, envs)
     metrics = tasks.for_each(metric, envs, "metric", "eval_return")
     scales = tasks.read_references(references, envs)
@@ -119,6 +121,18 @@ def compare(
     results = conduct(list(parts.values()), audience, work)
     warn_about(list(parts.values()), results, "Those runs count as the worst.")
     return Study(record, dict(zip(parts, results, strict=True)))
+
+
+def _task(algorithms: dict[str, Any], envs: dict[str, Env], task: str, folder: Path | None) -> Env:
+    """Return the task's env with its presets' keywords, which all algorithms then meet."""
+    given = [
+        each[label] if isinstance(each, Mapping) else each
+        for each in algorithms.values()
+        for label in (each if isinstance(each, Mapping) else [task])
+        if tasks.find(label, envs, "task") == task
+    ]
+    begun = sorted(folder.glob(f"*/{tasks.folder_of(task)}")) if folder else []
+    return task_of([x for x in given if isinstance(x, str)], envs[task], *begun)
 
 
 def _by_pair(steps: Any, algorithms: Any, envs: Any) -> dict[tuple[str, str], Any]:

@@ -18,7 +18,7 @@ from jrl.experiments.reporting import progress as progresses
 from jrl.experiments.reporting.tuned import Tuned
 from jrl.experiments.searching import Search
 from jrl.experiments.stores.fingerprints import jax_settings
-from jrl.experiments.stores.named import named
+from jrl.experiments.stores.named import named, task_of
 from jrl.experiments.stores.searches import Journal, sampler_terms
 from jrl.experiments.sweeping import sweep
 from jrl.regimes.parts.episodes import as_episodes
@@ -80,8 +80,9 @@ def tune(
     trials, batch = as_int(trials, "trials", 1, MAX_TRIALS), as_int(batch, "batch", minimum=1)
     envs, seeds = tasks.read_tasks(env), read_seeds(seeds)
     if isinstance(algo, str):
-        only, *others = envs.values()
-        algo = named(algo, None if others else only, folder).algo
+        task, *others = envs
+        envs |= {} if others else {task: task_of([algo], envs[task], folder)}
+        algo = named(algo, None if others else envs[task], folder).algo
     check_algorithm(algo)
     if (runs := trials * len(seeds) * len(envs)) > MAX_RUNS:
         raise ValueError(f"The search asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")

@@ -16,11 +16,14 @@ UNBOUNDED = 1e38
 # An image up to this size is a grid of cells, each of which may hold an object.
 GRID = 12
 
-Reading = Literal["pixels", "numbers", "format-1"]
-"""How a network reads a box. In format 1, all uint8 was pixels and channels always came last."""
+Reading = Literal["pixels", "numbers", "bytes", "raw"]
+"""How a network reads a box. The first two follow from the bounds of uint8. Trained weights may
+impose the others: bytes are read as pixels whatever they hold, and raw whole numbers as they are,
+even by a normaliser.
+"""
 
 Channels = Literal["first", "last", "guessed"]
-"""Where a picture's channels are. A stored run may have been trained on a guess from the shape."""
+"""Where a picture's channels are. Trained weights may impose a guess from the shape."""
 
 
 class Box(struct.PyTreeNode):
@@ -175,13 +178,3 @@ def one_agent(spaces: Any) -> Any:
 def width(spaces: Any) -> int:
     """Return the length of an element of `spaces` as one flat vector."""
     return sum(space.width for space in parts(spaces))
-
-
-def zeros(spaces: Any, *leading: int) -> Any:
-    """Return zeros, or first choices, with each leaf `[*leading, *space.shape]`."""
-
-    def first(space: Space) -> Any:
-        value = 0 if isinstance(space, Box) or not np.any(space.start) else starts(space)
-        return jnp.full((*leading, *space.shape), value, space.dtype)
-
-    return map_spaces(first, spaces)

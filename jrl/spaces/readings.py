@@ -4,8 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from jrl.spaces.definitions import GRID, Box, Channels, Space, is_whole, map_spaces, parts
+from jrl.spaces.definitions import (
+    GRID,
+    Box,
+    Channels,
+    Space,
+    from_parts,
+    is_whole,
+    map_spaces,
+    parts,
+)
 from jrl.spaces.spec import Spec
+
+Marks = dict[str, str]
+"""The `"reading"` and the `"channels"` that trained weights impose on a box, if any."""
+
+
+def is_picture(space: Space) -> bool:
+    """Whether `space` has axes enough for a height, a width and channels."""
+    return isinstance(space, Box) and len(space.shape) >= 3
 
 
 def holds_pixels(space: Space) -> bool:
@@ -15,7 +32,7 @@ def holds_pixels(space: Space) -> bool:
 
 def channels_first(space: Space) -> bool:
     """Whether the last three axes are read as `[channels, height, width]`, as in PyTorch."""
-    if not isinstance(space, Box) or len(space.shape) < 3 or reads_as_format_1(space):
+    if not isinstance(space, Box) or not is_picture(space):
         return False
     if space._channels in ("first", "last"):
         return space._channels == "first"
@@ -25,7 +42,7 @@ def channels_first(space: Space) -> bool:
 
 def is_doubtful(space: Box) -> bool:
     """Whether neither the env nor the shape says at which end a picture's channels are."""
-    if len(space.shape) < 3 or space._channels or reads_as_format_1(space):
+    if len(space.shape) < 3 or space._channels:
         return False
     first, middle, last = space.shape[-3:]
     if channels_first(space):
@@ -39,31 +56,35 @@ def with_channels(spaces: Any, channels: Channels) -> Any:
     """Return `spaces` with that order on each picture."""
 
     def mark(space: Space) -> Space:
-        is_picture = isinstance(space, Box) and len(space.shape) >= 3
-        return space.replace(_channels=channels) if is_picture else space
+        return space.replace(_channels=channels) if is_picture(space) else space
 
     return map_spaces(mark, spaces)
 
 
-def reads_as_format_1(space: Space) -> bool:
-    """Whether `space` belongs to a network that was trained under the readings of format 1."""
-    return isinstance(space, Box) and space._reading == "format-1"
+def is_imposed(space: Space) -> bool:
+    """Whether trained weights say how the values of `space` are read, and not its bounds."""
+    return isinstance(space, Box) and space._reading in ("bytes", "raw")
 
 
-def readings_of(spec: Spec) -> int:
-    """Return the format whose readings the observations of `spec` follow."""
-    return 1 if any(map(reads_as_format_1, parts(spec.observation))) else 2
+def marks_of(spec: Spec) -> list[Marks]:
+    """Return what trained weights impose on each part of an observation."""
+
+    def marks(space: Space) -> Marks:
+        if not isinstance(space, Box) or not (is_imposed(space) or space._channels == "guessed"):
+            return {}
+        found = {"reading": is_imposed(space) and space._reading, "channels": space._channels}
+        return {name: str(mark) for name, mark in found.items() if mark}
+
+    return list(map(marks, parts(spec.observation)))
 
 
-def read_alike(spec: Spec, trained: Spec) -> Spec:
-    """Return `spec` with the older readings wherever `trained` has them."""
-
-    def follow(space: Space, other: Space) -> Space:
-        if isinstance(other, Box) and other._channels == "guessed":
-            space = with_channels(space, "guessed")
-        return space.replace(_reading="format-1") if reads_as_format_1(other) else space
-
-    return spec.replace(observation=map_spaces(follow, spec.observation, trained.observation))
+def with_marks(spec: Spec, marks: list[Marks]) -> Spec:
+    """Undo `marks_of`, on any spec of the same sizes."""
+    if not any(marks):
+        return spec
+    pairs = zip(parts(spec.observation), marks, strict=True)
+    spaces = (space.replace(**{f"_{k}": x for k, x in each.items()}) for space, each in pairs)
+    return spec.replace(observation=from_parts(spec.observation, spaces))
 
 
 def kinds_of(spaces: Any) -> list[str]:
@@ -71,7 +92,7 @@ def kinds_of(spaces: Any) -> list[str]:
 
     def kind(space: Space) -> str:
         if holds_pixels(space):
-            return "uint8" if reads_as_format_1(space) else "pixels"
+            return "uint8" if is_imposed(space) else "pixels"
         return "integers" if is_whole(space) else "floats"
 
     return [kind(space) for space in parts(spaces)]

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from jrl.storage import records
+from jrl.storage.migrations.formats import is_older_arrays
 from jrl.storage.records import DamagedError
 
 MANIFEST = "manifest.json"
@@ -22,7 +23,6 @@ MANIFEST = "manifest.json"
 _ABANDONED_SECONDS = 3600
 
 _ARRAYS = re.compile(r"arrays-[0-9a-f]{32}")
-_FORMAT_1_ARRAYS = re.compile(r"arrays-[0-9a-f]{8}")
 _ORBAX_FILE = re.compile(r"(_METADATA|manifest\.ocdbt|[0-9a-f]{32})(\.__lock)?")
 _ORBAX_FOLDER = re.compile(r"d|ocdbt\.process_\d+")
 _DRAFT = re.compile(r"\.manifest\.json\.[0-9a-f]{32}|\.draft-[0-9a-f]{32}\.json")
@@ -119,9 +119,7 @@ def _tidy(folder: Path, before: float) -> None:
 def _is_arrays(path: Path) -> bool:
     if path.is_symlink() or not path.is_dir():
         return False
-    if _FORMAT_1_ARRAYS.fullmatch(path.name):  # A user's "arrays-20250101" has such a name too.
-        return any(path.glob("ocdbt.process_*/manifest.ocdbt"))
-    return bool(_ARRAYS.fullmatch(path.name))
+    return bool(_ARRAYS.fullmatch(path.name)) or is_older_arrays(path)
 
 
 def _remove_arrays(folder: Path) -> None:

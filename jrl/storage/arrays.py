@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jrl.core.inputs import is_key
-from jrl.storage.migrations import upgraded_arrays
 from jrl.tree import by_path
 
 Arrays = dict[str, np.ndarray]
@@ -24,7 +23,6 @@ def to_arrays(parts: dict[str, Any]) -> Arrays:
 
 def from_arrays(template: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     """Undo `to_arrays`, given the parts' shapes and dtypes. Replay is None if none was stored."""
-    arrays = upgraded_arrays(arrays)
     replay = template.get("replay") if "replay/cursor" in arrays else None
     stored = template | {"replay": replay and jax.eval_shape(_contents, replay)}
     wanted = by_path(stored)

@@ -1,19 +1,24 @@
 """Save and load one `Run`."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_path, as_switch, strong_types
 from jrl.envs import Env
+from jrl.spaces import Spec
 from jrl.spaces.readings import kinds_of, sizes_of
 from jrl.storage import archive
 from jrl.storage.arrays import from_arrays, to_arrays
 from jrl.storage.description import describe, versions
-from jrl.storage.migrations import upgraded, with_format_1_readings
+from jrl.storage.migrations.arrays import upgraded_arrays
+from jrl.storage.migrations.readings import as_read
+from jrl.storage.migrations.records import upgraded_manifest
 from jrl.storage.plain import holds_own
 from jrl.storage.rebuilding import IF_MEANT, rebuild
 from jrl.training import Run, stages
@@ -45,7 +50,10 @@ def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:
     # What could not be loaded must not replace a checkpoint that can.
     check_same_inputs(sizes_of(run.state.spec), kinds_of(run.state.spec.observation), env.spec)
     env = as_trained(env, run.state)
-    check_parts(parts, _template(algo, env, impl, stack, policy_only))
+    template = _template(algo, env, impl, stack, policy_only)
+    spec = _with_bounds_like(parts["state"].spec, template["state"].spec, stack)
+    parts["state"] = parts["state"].replace(spec=spec)
+    check_parts(parts, template)
     parts |= {"key": run.key, "history": run.history}
     parts |= {"algo": run.algo, "env": run.env} if stack else {}
     manifest = {
@@ -77,13 +85,13 @@ def load(path: str | Path, **own: Any) -> Run:
             f"{folder} holds no checkpoint from jrl.save. For a sweep's directory, use "
             "jrl.load_results."
         )
-    manifest = upgraded(archive.read_manifest(folder))
+    manifest = upgraded_manifest(archive.read_manifest(folder))
     if "steps" not in manifest:
         raise ValueError(f"{folder} is part of a sweep. Open its directory with jrl.load_results.")
     algo, env = rebuild(manifest, own)
-    arrays = archive.read_arrays(folder, manifest)
+    arrays = upgraded_arrays(archive.read_arrays(folder, manifest), manifest, algo)
     policy_only = manifest["kind"] == "policy"
-    trained = with_format_1_readings(algo, env) if manifest["readings"] == 1 else env
+    trained = as_read(manifest["readings"], algo, env)
     template = _template(algo, trained, manifest["key"], manifest["stack"], policy_only)
     history = {
         name.removeprefix("history/"): x
@@ -112,6 +120,23 @@ def _check_outputs(
             f"With the code that was given, the weights in {folder} give other {found} than when "
             f"they were saved. Pass the code as it was. {IF_MEANT}"
         )
+
+
+def _with_bounds_like(spec: Spec, like: Spec, stack: Sequence[int]) -> Spec:
+    """A spec that was written by hand may have one number where the env has one for each entry."""
+
+    def fitted(bound: Any, wanted: Any) -> Any:
+        entries = np.asarray(bound, wanted.dtype).reshape(*stack, -1)
+        if entries.size == wanted.size:
+            return entries.reshape(wanted.shape)
+        if (entries != entries[..., :1]).any():
+            return bound
+        return (
+            entries[..., :1].repeat(math.prod(wanted.shape[len(stack) :]), -1).reshape(wanted.shape)
+        )
+
+    bounds, structure = jax.tree.flatten(spec)
+    return structure.unflatten(map(fitted, bounds, jax.tree.leaves(like)))
 
 
 def _first(tree: Any, stack: Sequence[int]) -> Any:

@@ -7,8 +7,9 @@ from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.core.identity import digest
 from jrl.core.settings import given_fields
 from jrl.envs import Env
-from jrl.envs.env import recipe_of, wrappers_of
-from jrl.spaces.readings import kinds_of, readings_of, sizes_of
+from jrl.envs.env import cooperative_of, recipe_of, wrappers_of
+from jrl.spaces.readings import kinds_of, marks_of, sizes_of
+from jrl.storage.migrations.formats import FORMAT
 from jrl.storage.plain import (
     OWN,
     first_difference,
@@ -36,7 +37,10 @@ def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) ->
         "wrappers": plain(wrappers_of(env), like.get("wrappers")),
         "spaces": sizes_of(env.spec),
         "observes": kinds_of(env.spec.observation),
-        "readings": readings_of(env.spec),
+        "readings": marks_of(env.spec),
+        "literal": env.spec.literal,
+        "cooperative": None if like and like["cooperative"] is None else cooperative_of(env),
+        "edition": FORMAT,
     }
 
 
@@ -61,6 +65,8 @@ def by_flag(description: Description) -> dict[str, Any]:
     of_env = description["env_arguments"] | (
         params if isinstance(params, dict) else {"params": params}
     )
+    if description["cooperative"] is not None:
+        of_env["cooperative"] = description["cooperative"]
     named = {f"env_{name}": value for name, value in of_env.items()}
     return {key: description[key] for key in ("env", "wrappers")} | named | description["settings"]
 

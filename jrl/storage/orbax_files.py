@@ -14,6 +14,8 @@ import orbax.checkpoint as ocp
 import tensorstore
 from etils import epath
 
+from jrl.storage.migrations.formats import stray_indices
+
 # Orbax numbers its operations with global counters.
 _LOCK = threading.Lock()
 _INDEX = "manifest.ocdbt"
@@ -41,8 +43,7 @@ def read(folder: Path) -> dict[str, np.ndarray]:
     if _PLAIN_PATH.fullmatch(str(folder := folder.resolve())) and (folder / _INDEX).exists():
         return restore(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        # Under a path with a bracket, release 0.1 left the index in its process's folder.
-        for source in [folder] if (folder / _INDEX).exists() else [*folder.glob("ocdbt.*"), folder]:
+        for source in [folder] if (folder / _INDEX).exists() else [*stray_indices(folder), folder]:
             _copy(source, Path(scratch))
         return restore(Path(scratch))
 

@@ -46,7 +46,7 @@ def plain(value: Any, like: Any = None) -> Any:
     for name in OPTIMIZERS:
         if call and call.func is getattr(optax, name) and not call.args:
             return {OPTAX: name, **plain(call.keywords)}
-    # By its fields where it has any, so that it may gain more. Format 1 had digests only.
+    # By its fields where it has any, so that it may gain more, unless `like` has a digest.
     if isinstance(value, ModelConfig | nn.Module | Wrapper) and _inner(like, "digest") is None:
         return {OWN: name_of(value), "fields": plain_fields(value, _inner(like, "fields"))}
     return {OWN: name_of(value), "digest": digest(value)}

@@ -8,9 +8,11 @@ from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.core.inputs import match_name, unknown_name
 from jrl.core.settings import given_fields, restore
 from jrl.envs import Env, make
-from jrl.envs.env import rewrapped, wrappers_of
+from jrl.envs.env import cooperative_of, rewrapped, wrappers_of
+from jrl.envs.making import is_function
 from jrl.storage.description import Description, by_flag, describe, versions
-from jrl.storage.migrations import with_format_1_spaces
+from jrl.storage.migrations.envs import as_stored
+from jrl.storage.migrations.spaces import with_stored_spaces
 from jrl.storage.plain import (
     OWN,
     first_difference,
@@ -47,9 +49,10 @@ def rebuild(
     """
     needed = _needed(stored, own)
     algo, env = _algorithm(stored, own, needed), _env(stored, own)
-    given, env = env, with_format_1_spaces(_with_wrappers(env, stored["wrappers"]), stored)
+    given, env = env, _with_wrappers(_with_team(env, stored["cooperative"]), stored["wrappers"])
+    env = with_stored_spaces(as_stored(stored, env, only_code=True), stored)
     check_same_inputs(stored["spaces"], stored["observes"], env.spec)
-    here = describe(algo, given, stored)
+    here = describe(algo, given, stored) | {"env": describe(algo, env, stored)["env"]}
     _check_own_parts(stored, here)
     for note in _notes(stored, here, own, given, varied):
         warnings.warn(f"The run was saved with another {note}.", stacklevel=3)
@@ -94,7 +97,14 @@ def _env(stored: Description, own: dict[str, Any]) -> Env:
     source, arguments = (
         (own["env"], {}) if "env" in own else (stored["env"], stored["env_arguments"])
     )
+    if stored["cooperative"] is not None and is_function(source):
+        arguments = {"cooperative": stored["cooperative"]}
     return make(source, **arguments)
+
+
+def _with_team(env: Env, cooperative: bool | None) -> Env:
+    is_known = cooperative is not None and cooperative_of(env) is not None
+    return make(env, cooperative=cooperative) if is_known else env
 
 
 def _with_wrappers(env: Env, stored: list[Any]) -> Env:

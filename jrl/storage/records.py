@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jrl.core.files import replacing
-
-FORMAT = 2
+from jrl.storage.migrations.formats import FORMAT, has_checksum
 
 
 class DamagedError(ValueError):
@@ -47,8 +46,7 @@ def read(path: Path) -> dict[str, Any]:
         if matches:
             raise ValueError(f"{path} {later}. Upgrade jrl.")
         raise DamagedError(f"{path} is damaged: it {later}, and differs from its checksum.")
-    # Format 1 had no checksum.
-    if not matches and (version, checksum) != (1, None):
+    if not matches and (checksum is not None or has_checksum(version)):
         raise DamagedError(f"{path} is damaged: its content differs from its checksum.")
     return content
 

@@ -11,9 +11,10 @@ from jax import Array
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
+from jrl.envs.making import literally
 from jrl.regimes.parts.collector import Collector
 from jrl.regimes.parts.loop import Loop
-from jrl.spaces.readings import read_alike
+from jrl.spaces.readings import Marks, marks_of, with_marks
 from jrl.training.checks import check_same_spaces
 from jrl.training.plan import Ledger, Position, round_size
 from jrl.training.transfer import Weights, check_same_policy, check_weights, weights_of
@@ -74,6 +75,7 @@ def transferred(run: Run, algo: Algorithm[Any], env: Env) -> tuple[Env, Weights]
     if not isinstance(run, Run):
         raise ValueError(f"start_from must be a Run, such as jrl.load(path), not {run!r}.")
     check_single(run)
+    env = as_played(env, run.state)
     check_same_spaces(run.state.spec, env.spec)
     env, weights = as_trained(env, run.state), strong_types(weights_of(run.state))
     check_weights(weights, algo, env)
@@ -81,9 +83,19 @@ def transferred(run: Run, algo: Algorithm[Any], env: Env) -> tuple[Env, Weights]
     return env, weights
 
 
+def as_played(env: Env, state: Any) -> Env:
+    """Return `env` taken literally, if that is how `state` was trained."""
+    return literally(env) if state.spec.literal else env
+
+
 def as_trained(env: Env, state: Any) -> Env:
     """Return `env` with its observations read as the networks of `state` read them."""
-    return dataclasses.replace(env, spec=read_alike(env.spec, state.spec))
+    return marked(env, marks_of(state.spec))
+
+
+def marked(env: Env, marks: list[Marks]) -> Env:
+    """Return `env` with those marks on the parts of its observations."""
+    return dataclasses.replace(env, spec=with_marks(env.spec, marks))
 
 
 def bare_policy(state: Any) -> Any:
@@ -109,7 +121,7 @@ def as_run(
     # Past int32 only a float can keep rising. `Run.steps` stays exact.
     step = np.array(evaluated_at, np.int32 if position.steps < 2**31 else np.float32)
     history = {"step": jax.device_put(step), **history}
-    ledger = Ledger.of(position, round_size(algo))
+    env, ledger = as_played(env, loop.state), Ledger.of(position, round_size(algo))
     return Run(
         algo, env, key, loop.state, history, loop.collector, loop.replay, position.steps, ledger
     )

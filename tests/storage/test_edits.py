@@ -282,7 +282,9 @@ def test_the_hashes_of_release_0_2_still_count(name, tmp_path, monkeypatch):
 
 def test_a_sweep_of_release_0_1_takes_no_work_that_would_learn_otherwise(tmp_path, monkeypatch):
     directory = shutil.copytree(write_release.FOLDER / "unfinished-sweep", tmp_path / "sweep")
-    monkeypatch.setattr("jrl.storage.migrations.has_finite_horizon", lambda source: True)
+    monkeypatch.setattr(
+        "jrl.storage.migrations.corrections.has_finite_horizon", lambda source: True
+    )
     with pytest.raises(ValueError, match=r"begun by jrl 0\.1, which bootstrapped"):
         write_release.sweep("unfinished-sweep", directory=directory)
     assert jrl.load_results(directory).run(seed=1, gamma=0.5).steps == 32

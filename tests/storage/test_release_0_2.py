@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import jax
 import numpy as np
 import pytest
 
@@ -14,14 +15,19 @@ from tests.storage.write_release_0_2 import FOLDER, MORE, OWN, behaviour
 
 VALUES = json.loads((FOLDER / "values.json").read_text())
 QUICK = "mappo-memory", "crossq", "host-function", "host-normalized", "host-team"
+pytestmark = pytest.mark.filterwarnings("error:The run", "ignore:The policy was trained on")
+
+
+@pytest.fixture(autouse=True)
+def broadcasting_in_jaxmarl(request):
+    with jax.numpy_rank_promotion("allow" if "smax" in request.node.name else "raise"):
+        yield
 
 
 def load(path, name):
     if name == "smax-object":
         pytest.importorskip("jaxmarl")
         return jrl.load(path, env=release.smax_object())
-    if name == "host-team":
-        return jrl.load(path, env=jrl.make(OWN[name], cooperative=True))
     return jrl.load(path, **({"env": OWN[name]} if name in OWN else {}))
 
 

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jrl.masks import action_mask
 from jrl.spaces import Box, Spec
 from jrl.spaces.definitions import Space, is_per_agent, map_spaces, one_agent
-from jrl.spaces.readings import holds_pixels, reads_as_format_1
+from jrl.spaces.readings import holds_pixels, is_imposed
 from jrl.transition import Transition
 
 CLIP = 10.0
@@ -61,7 +61,7 @@ class ObservationNormalizer(struct.PyTreeNode):
         """Without `integers`, boxes of whole numbers are left as they are too."""
 
         def moments(space: Space) -> Moments | None:
-            whole = integers and not holds_pixels(space) and not reads_as_format_1(space)
+            whole = integers and not holds_pixels(space) and not is_imposed(space)
             wanted = isinstance(space, Box) and (whole or jnp.issubdtype(space.dtype, jnp.floating))
             return Moments.create(space.shape) if wanted else None
 

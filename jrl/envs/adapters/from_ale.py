@@ -11,14 +11,14 @@ from jrl.envs.params import convert_like
 from jrl.hosted.atari import Atari
 from jrl.hosted.inspecting import inspected
 
+_OF_LEARNING = {"clip_rewards": True, "episodic_life": False}
 # The protocol of Machado et al. (2018), with the usual clipping for learning.
 _KEYWORDS = {
     "repeat_action_probability": 0.25,
     "full_action_space": False,
     "noop_max": 30,
     "max_num_frames_per_episode": 108_000,
-    "clip_rewards": True,
-    "episodic_life": False,
+    **_OF_LEARNING,
 }
 # Replay has room for the first frames of episodes that last 32 steps on average.
 _FEWEST_FRAMES = 200
@@ -28,6 +28,13 @@ class Game(HostSource):
     """An episode is a whole game, whose observations are stacks of frames."""
 
     stacks_frames = True
+
+    def _jrl_identity(self) -> dict[str, Any]:
+        """The keywords for learning count once, under `keywords`."""
+        factory: Any = self.factory
+        of_ale = {k: x for k, x in factory.keywords.items() if k not in _OF_LEARNING}
+        game = functools.partial(factory.func, *factory.args, **of_ale)
+        return super()._jrl_identity() | {"factory": game}
 
 
 def names() -> list[str]:

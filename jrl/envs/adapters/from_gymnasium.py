@@ -8,10 +8,11 @@ from typing import Any
 
 import gymnasium
 
-from jrl.core.inputs import as_bool, as_int, match_name, unknown_name
+from jrl.core.inputs import as_int, match_name, unknown_name
 from jrl.envs.mailbox import HostSource
 from jrl.envs.params import convert_like
 from jrl.hosted.inspecting import inspected
+from jrl.hosted.layers import layers_of
 
 
 class Registered(HostSource):
@@ -52,20 +53,41 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[HostSource, dict[str,
     # With the spec and not its name, a worker can make an env that was registered in a notebook.
     factory = functools.partial(gymnasium.make, spec, **taken)
     with _named_extras():
-        found = inspected(factory, factory())
-    return Registered(factory, f"gymnasium/{spec.id}", found, known | taken), taken
+        sample = factory()
+        order, found = _channels_first(sample), inspected(factory, sample)
+    return Registered(factory, f"gymnasium/{spec.id}", found, known | taken, order), taken
 
 
-def from_function(factory: Callable[[], Any], env: Any, cooperative: Any) -> HostSource:
+def from_function(factory: Callable[[], Any], env: Any, cooperative: bool) -> HostSource:
     """Return the source of a function, given one `env` that it made. That env is then closed."""
     inner = getattr(env, "unwrapped", env)
     spec_id, label = getattr(getattr(env, "spec", None), "id", None), getattr(inner, "metadata", {})
     name = f"gymnasium/{spec_id}" if spec_id else label.get("name", type(inner).__name__)
-    found = inspected(factory, env)
-    if cooperative is not None and not found.groups:
-        raise ValueError(f"cooperative is for teams, but {name} has one agent.")
-    keywords = {"cooperative": as_bool(cooperative or False, "cooperative")}
-    return HostSource(factory, name, found, keywords if found.groups else {})
+    order, found = _channels_first(env), inspected(factory, env)
+    keywords = {"cooperative": cooperative} if found.groups else {}
+    return HostSource(factory, name, found, keywords, order)
+
+
+def _channels_first(env: Any) -> Any:
+    """Return what the env says of its pictures, unless a wrapper has moved their axes since."""
+    layers, shape = layers_of(env), _shape_of(env)
+    for layer in layers:
+        inner = _shape_of(layer)
+        if len(inner) != len(shape) or (inner != shape and sorted(inner) == sorted(shape)):
+            return None
+        if hasattr(layer, "channels_first"):
+            return layer.channels_first
+    # A vector env leaves it to its members.
+    for member in getattr(layers[-1], "env_fns", [])[:1] if len(shape) not in (1, 2) else ():
+        with contextlib.closing(member()) as one:
+            return _channels_first(one)
+    return None
+
+
+def _shape_of(env: Any) -> tuple[int, ...]:
+    """Return the shape of one env's observations, which is empty unless they are one array."""
+    name = "single_" * isinstance(env, gymnasium.vector.VectorEnv) + "observation_space"
+    return getattr(getattr(env, name, None), "shape", None) or ()
 
 
 @contextlib.contextmanager

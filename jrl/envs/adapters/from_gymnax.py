@@ -4,6 +4,8 @@ gymnax starts the JAX backend, which `jax.distributed` must come before, so it i
 """
 
 import functools
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -45,17 +47,20 @@ def example(name: str) -> Any:
 
 
 def construct(name: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Return the env, and those of `arguments` that its factory took."""
-    try:
-        return _gymnax().make(name, **arguments)[0], arguments
-    except TypeError as error:
-        # gymnax does not show a registered factory, so only a call can tell what it takes.
-        refusal = str(error)
-        taken = {k: x for k, x in arguments.items() if f"keyword argument {k!r}" not in refusal}
-        taken = {} if "takes no arguments" in refusal else taken
-        if len(taken) == len(arguments):
-            raise
-    return construct(name, taken)
+    """Return the env, and those of `arguments` that its factory takes."""
+    named = _parameters(name)
+    taken = {key: x for key, x in arguments.items() if key in named or takes_any(name)}
+    return _gymnax().make(name, **taken)[0], taken
+
+
+def takes_any(name: str) -> bool:
+    """Whether the factory of `name` has `**keywords`."""
+    return any(each.kind is each.VAR_KEYWORD for each in _parameters(name).values())
+
+
+def _parameters(name: str) -> Mapping[str, inspect.Parameter]:
+    # gymnax has no public way to a registered factory.
+    return inspect.signature(_gymnax().registration._registry[name]).parameters
 
 
 def _gymnax() -> Any:

@@ -13,6 +13,7 @@ from jax import Array
 from jrl.core.compile_keys import Static
 from jrl.envs.adapters.adapted import in_float32
 from jrl.envs.env import SHAPED
+from jrl.envs.foreign import Foreign
 from jrl.envs.layers import bypassed, layers, without
 from jrl.envs.lazy_reset import ResetsLazily
 from jrl.hosted.grouping import groups_of
@@ -33,7 +34,7 @@ class State(environment.EnvState):
     timed_out: Array
 
 
-class FromJaxMARL(ResetsLazily, environment.Environment[State, environment.EnvParams]):
+class FromJaxMARL(Foreign, ResetsLazily, environment.Environment[State, environment.EnvParams]):
     """Agents named alike, such as `adversary_0` and `adversary_1`, form a group.
 
     JaxMARL has one flag for all ends. For an env whose rule is not known, an end at or after its
@@ -150,6 +151,11 @@ class FromJaxMARL(ResetsLazily, environment.Environment[State, environment.EnvPa
 
 class SharesReward(FromJaxMARL):
     """For an env that copies a team's reward to each of its agents. They share it equally."""
+
+    def literally(self) -> FromJaxMARL:
+        source = FromJaxMARL(self.env, self.cooperative)
+        source.literal = True
+        return source
 
     def step_env(self, key: Array, state: State, action: dict[str, Array], params: Any) -> Any:
         obs, state, reward, terminated, info = super().step_env(key, state, action, params)

@@ -19,6 +19,7 @@ from jrl.core.compile_keys import fingerprint
 from jrl.core.inputs import match_name
 from jrl.envs.adapters.adapted import Adapted, Adapter, Limit, in_float32
 from jrl.envs.env import TRACKED
+from jrl.envs.foreign import Foreign
 from jrl.envs.layers import check_spares, joined, layers, without
 from jrl.envs.params import convert_like
 
@@ -26,7 +27,7 @@ _SPARE = wrapper.BraxAutoResetWrapper, training.AutoResetWrapper, training.VmapW
 _RANDOMIZING = wrapper.BraxDomainRandomizationVmapWrapper, training.DomainRandomizationVmapWrapper
 
 
-class FromPlayground(Adapter):
+class FromPlayground(Foreign, Adapter):
     """It tracks the sum over an episode of each of the env's metrics, with `_` in place of `/`."""
 
     limit: int | None = None
@@ -34,6 +35,14 @@ class FromPlayground(Adapter):
     @property
     def default_params(self) -> Limit:
         return Limit(self.limit or self.env.unwrapped._config.episode_length)
+
+    def literally(self) -> "FromPlayground":
+        """Playground's wrapper for training hands out the bare env as what it wraps."""
+        if self.limit is None:
+            return self
+        source = FromPlayground(self.env.unwrapped, self.name)
+        source.literal = True
+        return source
 
     @in_float32
     def reset_env(self, key: Array, params: Limit) -> tuple[Any, Adapted]:

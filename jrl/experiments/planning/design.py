@@ -18,10 +18,11 @@ from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.grid import Point, Track
 from jrl.experiments.planning.outline import Outline, RunId
 from jrl.regimes.parts.episodes import as_episodes
-from jrl.spaces.readings import readings_of
+from jrl.spaces.definitions import map_spaces
+from jrl.spaces.readings import Marks, is_picture, marks_of, with_channels
 from jrl.training.checks import check_algorithm, check_fit, check_memory
 from jrl.training.plan import Plan, Position, round_size
-from jrl.training.run import transferred
+from jrl.training.run import as_played, marked, transferred
 from jrl.training.transfer import Weights
 
 
@@ -41,7 +42,7 @@ class Design:
         variants: The first point of each variant.
         plans: The plan of each variant.
         weights: What every run starts from, if not from scratch.
-        readings: The format under whose readings of observations those weights were trained.
+        marks: What those weights impose on the reading of observations.
         keep_best: What a run's best policy is chosen by, if that is kept.
         scores_start: The policy is evaluated before training too, for the start of its curve.
     """
@@ -51,7 +52,7 @@ class Design:
     plans: list[Plan]
     episodes: int
     weights: Weights | None
-    readings: int
+    marks: list[Marks]
     keep_best: Criterion | None
     scores_start: bool
 
@@ -75,14 +76,16 @@ class Design:
         env, grid = make(env), {} if grid is None else grid
         read = _of_trials if isinstance(grid, list | tuple) else _of_grid
         variants, shape = read(algo, env, grid, len(seeds), track)
-        weights, readings, best = None, 2, None
+        weights, marks, best = None, [], None
         for variant in track(variants, len(variants)):
-            check_memory(variant.algo, variant.env, episodes)
+            check_memory(variant.algo, _in_any_order(variant.env), episodes)
             if start_from is not None:
                 trained, weights = transferred(start_from, *variant)
-                readings = readings_of(trained.spec)
+                marks = marks_of(trained.spec)
             if metric := _metric_to_keep(keep_best):
                 best = Criterion.read(metric, *variant)
+        if start_from is not None:
+            variants = [x._replace(env=as_played(x.env, start_from.state)) for x in variants]
         coarsest = max((variant.algo for variant in variants), key=round_size)
         evaluations = len(Plan.create(coarsest, steps, evaluations).stops)
         begin = Position(trained=start_from is not None)
@@ -90,7 +93,11 @@ class Design:
         shape |= {"seeds": seeds, "steps": steps, "evaluated_at": [plan.steps for plan in plans]}
         outline = Outline(type(algo).__name__, env.name, **shape)
         weights = jax.device_get(weights)
-        return cls(outline, variants, plans, episodes, weights, readings, best, evaluations > 1)
+        return cls(outline, variants, plans, episodes, weights, marks, best, evaluations > 1)
+
+    def readings(self, algo: Algorithm[Any], env: Env) -> Env:
+        """Return one of the design's envs as the networks of new runs read it."""
+        return marked(env, self.marks)
 
     def point(self, index: int) -> Point:
         variant = self.variants[self.outline.variant(index)]
@@ -119,6 +126,17 @@ class Design:
         for run, variant in zip(runs, self.variants_of(runs), strict=True):
             groups[programs[variant]].append(run)
         return list(groups.values())
+
+
+def _in_any_order(env: Env) -> Env:
+    """Stored work may settle where a picture's channels are, so no doubt of that counts yet."""
+
+    def settled(space: Any) -> Any:
+        is_open = is_picture(space) and not space._channels
+        return with_channels(space, "guessed") if is_open else space
+
+    observation = map_spaces(settled, env.spec.observation)
+    return dataclasses.replace(env, spec=env.spec.replace(observation=observation))
 
 
 def _of_grid(algo: Any, env: Env, grid: Any, seeds: int, track: Track) -> tuple[list[Point], Any]:

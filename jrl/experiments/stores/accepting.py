@@ -23,7 +23,7 @@ def accept_code(directory: str | Path) -> None:
         raise FileNotFoundError(f"{folder} holds no sweep, comparison, search or checkpoint.")
     for path in folder.rglob(SETTINGS) if has_more else [folder / SETTINGS]:
         if not has_more or records.is_whole(path, "points", "seeds"):
-            stored = record.upgrade(records.read(path))
+            stored = record.read(path)
             points = [point | {"accepted": True} for point in stored["points"]]
             records.write(path, stored | {"points": points, "fingerprint": {}})
     if (path := folder / SEARCH).is_file():

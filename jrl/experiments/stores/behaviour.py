@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.envs.env import rewrapped
-from jrl.spaces import Box, Spec
-from jrl.spaces.definitions import UNBOUNDED, Space, map_spaces
+from jrl.spaces import Spec
 from jrl.training.relay.exchange import Exchange, open_here
 
 Behaviour = dict[str, list[float]]
@@ -65,18 +63,7 @@ def seeded() -> Iterator[None]:
         np.random.set_state(before[1])
 
 
-@jax.jit
-def _random_action(spec: Spec, key: jax.Array, obs: Any) -> Any:
-    """A box with no bounds, as Gymnasium's `ClipAction` declares, has no uniform draw."""
-
-    def bounded(space: Space) -> Space:
-        if not isinstance(space, Box):
-            return space
-        low = jnp.where(space.low > -UNBOUNDED, space.low, jnp.minimum(space.high, 1) - 2)
-        high = jnp.where(space.high < UNBOUNDED, space.high, low + 2)
-        return space.replace(low=low, high=high)
-
-    return spec.replace(action=map_spaces(bounded, spec.action)).random_action(key, obs)
+_random_action = jax.jit(Spec.random_action)
 
 
 @jax.jit

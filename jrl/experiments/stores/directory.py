@@ -15,7 +15,7 @@ from jrl.experiments.stores import fingerprints, record
 from jrl.experiments.stores.disk import DiskStore, checkpoints_in, discard
 from jrl.experiments.stores.record import Record
 from jrl.storage import records
-from jrl.storage.migrations import corrections
+from jrl.storage.migrations.corrections import check_learns_alike
 from jrl.storage.plain import first_difference
 
 SETTINGS = "sweep.json"
@@ -26,16 +26,21 @@ CHECKPOINTS = "checkpoints"
 GRACE_SECONDS = 20
 
 
-def check(directory: Path, design: Design) -> None:
-    """Refuse a directory that holds other work, before anything is written to it."""
-    _stored(directory, design)
+def checked(directory: Path, design: Design) -> Design:
+    """Return `design` as the directory's work knows it. Other work is refused before any write."""
+    if has_runs(directory):
+        design = record.as_begun(record.read(directory / SETTINGS), design)
+    is_new = _stored(directory, design) is None
     # In a comparison, the other algorithms must have met the same task.
     if ((study := directory.parent.parent) / STUDY).is_file():
         for other in sorted(x / directory.name for x in study.iterdir() if x != directory.parent):
             if has_runs(other) and records.is_whole(other / SETTINGS, "points", "seeds"):
-                stored = record.upgrade(records.read(other / SETTINGS))
-                if found := record.edit(stored, design, only_env=True):
+                theirs = record.as_begun(stored := record.read(other / SETTINGS), design)
+                if is_new:
+                    check_learns_alike(study, stored["points"][0], None, theirs.variants[0].env)
+                if found := record.edit(stored, theirs, only_env=True):
                     raise other_code(study, found)
+    return design
 
 
 def other_code(directory: Path, edit: str) -> ValueError:
@@ -78,10 +83,10 @@ def read(directory: Path) -> tuple[Record, DiskStore]:
     if not holds_sweep(directory):
         check_holds_no_more(directory)
         raise FileNotFoundError(f"{directory} holds no sweep: it has no {SETTINGS} of jrl's.")
-    stored = record.upgrade(records.read(directory / SETTINGS))
+    stored = record.read(directory / SETTINGS)
     stored["points"] = [x | {"versions": stored["versions"]} for x in stored["points"]]
     trained = stored["start_from"] is not None
-    return stored, DiskStore(directory / CHECKPOINTS, stored["readings"], trained)
+    return stored, DiskStore(directory / CHECKPOINTS, record.readings_of(stored), trained)
 
 
 def check_holds_no_more(directory: Path) -> None:
@@ -135,11 +140,11 @@ def _is_finished(store: DiskStore, design: Design) -> bool:
 
 def _open(directory: Path, design: Design) -> DiskStore:
     stored = _stored(directory, design)
-    readings = stored["readings"] if stored else design.readings
-    store = DiskStore(directory / CHECKPOINTS, readings, design.weights is not None)
-    if stored is None:
-        wanted = record.create(design)
-    else:
+    wanted = stored or record.create(design)
+    store = DiskStore(
+        directory / CHECKPOINTS, record.readings_of(wanted), design.weights is not None
+    )
+    if stored is not None:
         wanted = stored | {"seeds": list(dict.fromkeys([*stored["seeds"], *design.outline.seeds]))}
         if not _is_finished(store, design):
             wanted |= _check_more_work(directory, stored, design, store)
@@ -164,7 +169,7 @@ def _stored(directory: Path, design: Design) -> Record | None:
         if path.exists() and not records.is_whole(path, "points", "seeds"):
             raise _foreign(path)
         return None
-    stored = record.upgrade(records.read(path))
+    stored = record.read(path)
     if difference := record.conflict(stored, design):
         raise _other_settings(directory, difference)
     if edit := record.edit(stored, design):
@@ -178,15 +183,11 @@ def _check_more_work(directory: Path, stored: Record, design: Design, store: Dis
     if difference := first_difference(settings | stored["jax"], stored["jax"] | settings):
         raise _other_settings(directory, difference)
     if not stored["jax"]:
-        # Format 1 did not note jax_enable_x64, but its arrays show it.
+        # Where jax_enable_x64 is not noted, the arrays show it.
         for job in design.jobs(list(store.progress)[:1]):
             store.arrays(job)
-    if stored["readings"] == 1 and not stored["start_from"]:
-        for note in (note for variant in design.variants for note in corrections(*variant)):
-            raise ValueError(
-                f"{directory} was begun by jrl 0.1, which {note}. New work would learn otherwise, "
-                "so choose another directory for it. jrl.load_results still opens this one."
-            )
+    for point, variant in zip(stored["points"], design.variants, strict=True):
+        check_learns_alike(directory, point, *variant)
     return {"jax": settings | stored["jax"]}
 
 

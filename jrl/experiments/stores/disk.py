@@ -18,11 +18,12 @@ import numpy as np
 from jrl.core.memory import tree_bytes
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.outline import RunId
-from jrl.experiments.stores.store import Kept, Progress, Store, length
+from jrl.experiments.stores.store import Kept, Progress, Readings, Store, length
 from jrl.regimes.parts.loop import Loop
 from jrl.regimes.parts.tally import Tally
 from jrl.storage import archive, records
 from jrl.storage.arrays import Arrays, from_arrays, to_arrays
+from jrl.storage.migrations.arrays import upgraded_arrays
 from jrl.training.run import bare_policy
 
 # An unfinished run keeps its newest checkpoint, and the one before to fall back on.
@@ -38,7 +39,7 @@ class DiskStore(Store):
 
     durable = True
 
-    def __init__(self, folder: Path, readings: int, trained: bool = False) -> None:
+    def __init__(self, folder: Path, readings: Readings | None, trained: bool = False) -> None:
         super().__init__(readings, trained)
         self.folder = folder
         self.damaged: list[Path] = []
@@ -46,7 +47,7 @@ class DiskStore(Store):
         self._places: dict[RunId, tuple[Path, int]] = {}
         self._unwritten: dict[RunId, Progress] = {}
         self._unwritten_bytes = 0
-        self._read: tuple[Path, Arrays] | None = None
+        self._read: tuple[Path, dict[str, Any], Arrays] | None = None
         self._lock = threading.Lock()
         self._scan()
 
@@ -145,14 +146,13 @@ class DiskStore(Store):
                 raise ValueError(f"{self.folder} holds no checkpoint of seed {job.id[1]} yet.")
             path, row = self._places[job.id]
             if self._read is None or self._read[0] != path:
-                self._read = (
-                    path,
-                    archive.read_arrays(path, records.read(path / archive.MANIFEST)),
-                )
-            arrays = {name: np.array(x[row]) for name, x in self._read[1].items()}
+                manifest = records.read(path / archive.MANIFEST)
+                self._read = path, manifest, archive.read_arrays(path, manifest)
+            _, manifest, stacked = self._read
+            arrays = {name: np.array(x[row]) for name, x in stacked.items()}
             if len(self._manifests[path]["runs"]) == 1:
                 self._read = None  # It may be large, and no other run is in it.
-        shapes = self.shapes(job)
+        arrays, shapes = upgraded_arrays(arrays, manifest, job.algo), self.shapes(job)
         template = {name: x for name, x in vars(shapes).items() if name != "tally"}
         has_best = any(path.startswith("best/") for path in arrays)
         template["best"] = bare_policy(shapes.state) if has_best else None

@@ -1,18 +1,20 @@
 """What an algorithm's name stands for: the work in a directory, or a preset, or the defaults."""
 
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jrl.algorithms import ALGORITHMS, Algorithm
-from jrl.algorithms.presets import find_preset
+from jrl.algorithms.presets import find_preset, preset_keywords
 from jrl.core.inputs import match_name
 from jrl.core.settings import given_fields, restore
-from jrl.envs import Env
+from jrl.envs import Env, make
+from jrl.envs.env import given_params, recipe_of
 from jrl.experiments.stores import directory as directories
 from jrl.storage import records
-from jrl.storage.description import Description
-from jrl.storage.migrations import upgraded
+from jrl.storage.description import Description, by_flag
+from jrl.storage.migrations.records import upgraded_search, upgraded_sweep
 from jrl.storage.plain import first_difference, holds_own, plain_fields, revive
 
 
@@ -50,12 +52,28 @@ def named(name: str, env: Env | None, directory: Path | None = None, overrides: 
     return Named(restore(cls, {k: revive(x) for k, x in settings.items()}, stored["given"]), steps)
 
 
+def task_of(names: Iterable[str], env: Env, *places: Path | None) -> Env:
+    """Return `env` with the keywords of these algorithms' presets, less those that it was given.
+
+    Work in any of the directories `places` goes on with the keywords that it was begun on.
+    """
+    presets = {name: found for name in names if (found := find_preset(name, env))}
+    if not presets or (recipe := recipe_of(env)) is None:
+        return env
+    begun = (_begun_with(place)[0] for place in places if place)
+    if (stored := next((x for x in begun if x and x["env"] == recipe[0]), None)) is None:
+        return make(env, **preset_keywords(presets, env))
+    keys = {*stored["env_arguments"], *(k for x in presets.values() for k in x.keywords or ())}
+    known, given = by_flag(stored), {*recipe[1], *given_params(env)}
+    return make(env, **{k: known[f"env_{k}"] for k in keys - given if f"env_{k}" in known})
+
+
 def _begun_with(directory: Path) -> tuple[Description | None, Any]:
     sweep, search = directory / directories.SETTINGS, directory / directories.SEARCH
     if directories.has_runs(directory) and records.is_whole(sweep, "points", "steps"):
-        record = records.read(sweep)
-        return upgraded(record["points"][0]), record["steps"]
+        record = upgraded_sweep(records.read(sweep))
+        return record["points"][0], record["steps"]
     if search.is_file() and records.is_whole(search, "points", "terms"):
-        record = records.read(search)
+        record = upgraded_search(records.read(search))
         return next(iter(record["points"].values())), record["terms"]["steps"]
     return None, None

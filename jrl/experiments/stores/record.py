@@ -1,18 +1,27 @@
 """A sweep's `sweep.json`: all that its results depend on."""
 
 import dataclasses
+import functools
 import json
+import operator
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jrl.core.identity import digest
+from jrl.envs import Env
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.outline import Outline
 from jrl.experiments.stores.fingerprints import fingerprint, first_edit, jax_settings
+from jrl.experiments.stores.store import Readings
+from jrl.storage import records
 from jrl.storage.description import describe, difference, versions
-from jrl.storage.migrations import edit_since_0_2, upgraded
+from jrl.storage.migrations.edits import edit_by_hashes
+from jrl.storage.migrations.envs import as_stored
+from jrl.storage.migrations.readings import as_read
+from jrl.storage.migrations.records import upgraded_sweep
 from jrl.storage.plain import first_difference
 
 Record = dict[str, Any]
@@ -20,16 +29,30 @@ Record = dict[str, Any]
 
 def create(design: Design) -> Record:
     """Return the record of a new sweep. Its `"points"` are the first of each variant."""
-    points = [describe(*variant) for variant in design.variants]
-    known = {"points": points, "readings": design.readings, "versions": versions()}
+    points = [describe(algo, design.readings(algo, env)) for algo, env in design.variants]
+    known = {"points": points, "versions": versions()}
     return _shape(design) | known | {"jax": jax_settings(), "fingerprint": fingerprint(design)}
 
 
-def upgrade(stored: Record) -> Record:
-    """Return a record of any format with the keys of the present one."""
-    later: Record = {"floats": {}, "readings": 1, "jax": {}, "code": {}, "start_from": None}
-    later |= {"trials": {}, "keep_best": None, "fingerprint": None}
-    return later | stored | {"points": list(map(upgraded, stored["points"]))}
+def read(path: Path) -> Record:
+    """Return the record at `path`, in today's terms."""
+    return upgraded_sweep(records.read(path))
+
+
+def readings_of(stored: Record) -> Readings:
+    """Return what gives an env as the networks of the stored runs read it."""
+    return functools.partial(as_read, stored["points"][0]["readings"])
+
+
+def as_begun(stored: Record, design: Design) -> Design:
+    """Return `design` with its envs taken in as they were for the stored runs."""
+    if len(stored["points"]) != len(design.variants):
+        return design
+    envs = [as_stored(*pair) for pair in zip(stored["points"], _envs(design), strict=True)]
+    if all(map(operator.is_, envs, _envs(design))):
+        return design
+    variants = [x._replace(env=env) for x, env in zip(design.variants, envs, strict=True)]
+    return dataclasses.replace(design, variants=variants)
 
 
 def outline_of(stored: Record) -> Outline:
@@ -61,8 +84,12 @@ def conflict(stored: Record, design: Design) -> str | None:
 def edit(stored: Record, design: Design, only_env: bool = False) -> str | None:
     """Return how the design's code differs from that behind the stored results."""
     if stored["fingerprint"] is None:
-        return edit_since_0_2(stored, [variant.env for variant in design.variants])
+        return edit_by_hashes(stored, _envs(design))
     return first_edit(stored["fingerprint"], design, only_env)
+
+
+def _envs(design: Design) -> list[Env]:
+    return [variant.env for variant in design.variants]
 
 
 def _shape(design: Design) -> Record:

@@ -22,6 +22,9 @@ from jrl.experiments.stores import fingerprints, record
 from jrl.experiments.stores.record import Record
 from jrl.storage import records
 from jrl.storage.description import describe, difference
+from jrl.storage.migrations.corrections import check_learns_alike
+from jrl.storage.migrations.envs import as_stored
+from jrl.storage.migrations.records import upgraded_search
 from jrl.storage.plain import first_difference, without_digests
 
 # The record of the latest search that had no directory and did not come to its end.
@@ -59,9 +62,9 @@ class Journal:
             "batches": [],
         }
         stored = self._stored() or self._record
-        known = stored.get("fingerprints", {})
+        known = stored.get("fingerprints") or {}
         prints = {task: fingerprints.renewed(known.get(task, {}), x) for task, x in designs.items()}
-        self._record |= {"batches": stored["batches"], "fingerprints": prints}
+        self._record |= {k: stored[k] for k in ("points", "batches")} | {"fingerprints": prints}
         self.batches = [[Trial(**x) for x in batch] for batch in copy.deepcopy(stored["batches"])]
         if directory and self.batches and records.is_writable(directory):
             self.save()
@@ -78,10 +81,18 @@ class Journal:
 
     def place(self, name: str, task: str | None = None) -> Path | None:
         """Return the directory of one of the search's sweeps."""
-        return self._directory and self._directory / name / (folder_of(task) if task else "")
+        if self._directory is None:
+            return None
+        # A sweep that has begun knows for itself whether it may go on.
+        if not any((self._directory / name).rglob(directories.SETTINGS)):
+            self._check_more_work(self._directory)
+        return self._directory / name / (folder_of(task) if task else "")
 
     def save(self, ended: str | None = None) -> None:
         """Write the batches, and then remove the sweeps of the one that has `ended`."""
+        # A batch that could not be trained must not be noted.
+        if self._directory and len(self.batches) > len(self._record["batches"]):
+            self._check_more_work(self._directory)
         self._record["batches"] = [list(map(dataclasses.asdict, x)) for x in self.batches]
         hosts.meet()
         if self._directory is None or jax.process_index():
@@ -92,6 +103,12 @@ class Journal:
                 directories.remove(self._directory / ended / folder_of(task))
             with contextlib.suppress(OSError):
                 (self._directory / ended).rmdir()
+
+    def _check_more_work(self, directory: Path) -> None:
+        for task, design in self._designs.items():
+            point = self._record["points"][task]
+            for algo, env in design.variants:
+                check_learns_alike(directory, point, algo, as_stored(point, env))
 
     def _stored(self) -> Record | None:
         """Return the record of the work so far, once that is known to be of this search."""
@@ -104,7 +121,7 @@ class Journal:
             return None
         if not records.is_whole(path, "terms", "batches"):
             raise ValueError(f"{path} is damaged or not jrl's. Choose another directory.")
-        stored = records.read(path)
+        stored = upgraded_search(records.read(path))
         if found := self._other(stored):
             raise ValueError(
                 f"{self._directory} holds a search with other settings: {found}. "
@@ -115,8 +132,8 @@ class Journal:
         return stored
 
     def _other(self, stored: Record) -> str | None:
-        """Release 0.2 noted fewer terms, and Optuna's samplers gain and lose attributes."""
-        digests, terms = "fingerprints" not in stored, (stored["terms"], self._record["terms"])
+        """A record may note fewer terms, and Optuna's samplers gain and lose attributes."""
+        digests, terms = stored["fingerprints"] is None, (stored["terms"], self._record["terms"])
         there, here = ({k: x[k] for k in terms[0] if k in terms[1]} for x in terms)
         settings = [x.pop("sampler_settings", {}) for x in (there, here)]
         there, here = (x if digests else without_digests(x) for x in (there, here))
@@ -125,20 +142,20 @@ class Journal:
         for name in (k for k, x in settings[0].items() if settings[1].get(k, x) != x):
             return f"the sampler has another {name.rpartition('.')[2].lstrip('_')}"
         for task, design in self._designs.items():
-            env = design.variants[0].env
+            env = as_stored(stored["points"][task], design.variants[0].env)
             found = found or difference(stored["points"][task], self._algo, env, digests)
         return found
 
     def _edit(self, stored: Record) -> str | None:
         found = None
         for task, design in self._designs.items():
-            if "fingerprints" in stored:
+            if stored["fingerprints"] is not None:
                 found = found or fingerprints.first_edit(stored["fingerprints"].get(task), design)
             elif self._directory is not None:
-                # Release 0.2 kept its hashes with the winner's sweep.
+                # The winner's sweep may know the code.
                 below = f"*/{folder_of(task)}/" * (len(self._designs) > 1)
                 for path in self._directory.glob(f"trial-*/{below}{directories.SETTINGS}"):
-                    sweep, first = record.upgrade(records.read(path)), design.variants[:1]
-                    one = dataclasses.replace(design, variants=first)
+                    sweep, first = record.read(path), design.variants[:1]
+                    one = record.as_begun(sweep, dataclasses.replace(design, variants=first))
                     found = found or record.edit(sweep, one, only_env=True)
         return found

@@ -1,22 +1,24 @@
 """Progress that is kept in memory."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jrl.algorithms import Algorithm
 from jrl.envs import Env
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.outline import RunId
 from jrl.regimes.parts.loop import Loop
-from jrl.storage.migrations import with_format_1_readings
 from jrl.training import Run, stages
 from jrl.training.plan import Position, round_size
 from jrl.training.run import as_run, ledger_of
 
 History = dict[str, list[Any]]
+Readings = Callable[[Algorithm[Any], Env], Env]
 
 
 class Progress(NamedTuple):
@@ -48,7 +50,7 @@ class Store:
     """Keeps progress in memory. Several threads may `put` at once.
 
     Attributes:
-        readings: The format under whose readings of observations the runs are trained.
+        readings: Gives an env as the runs' networks read it, if not as it is.
         trained: The runs began with a trained policy, which plays `learning_starts` itself.
         forgets: Arrays leave memory once they are on disk.
         lost_replay: The runs whose replay is dropped at their end, though nobody declined it.
@@ -56,7 +58,7 @@ class Store:
 
     durable = False
 
-    def __init__(self, readings: int = 2, trained: bool = False) -> None:
+    def __init__(self, readings: Readings | None = None, trained: bool = False) -> None:
         self.readings, self.trained = readings, trained
         self.progress: dict[RunId, Progress] = {}
         self.forgets, self.lost_replay = False, set[RunId]()
@@ -72,7 +74,7 @@ class Store:
 
     def env(self, job: Job) -> Env:
         """Return the job's env, with the spaces that its networks are built for."""
-        return with_format_1_readings(job.algo, job.env) if self.readings == 1 else job.env
+        return self.readings(job.algo, job.env) if self.readings else job.env
 
     def shapes(self, job: Job) -> Loop:
         """Return the shapes and dtypes of a job's loop."""

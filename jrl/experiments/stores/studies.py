@@ -9,9 +9,11 @@ from jrl.algorithms import Algorithm
 from jrl.envs import Env
 from jrl.experiments.planning.tasks import folder_of
 from jrl.experiments.stores.directory import SETTINGS, STUDY, check_holds_no_more, has_runs
-from jrl.experiments.stores.record import Record, upgrade
+from jrl.experiments.stores.record import Record
 from jrl.storage import records
 from jrl.storage.description import describe, difference
+from jrl.storage.migrations.envs import as_stored
+from jrl.storage.migrations.records import upgraded_sweep
 
 _KEYS = "settings", "random"
 
@@ -44,8 +46,9 @@ def check_task(directory: Path, stored: Record, task: str, algo: Algorithm[Any],
     """Refuse `env` if the runs in `directory` know another one by the label `task`."""
     places = (place(directory, algorithm, task) for algorithm in stored["settings"])
     if sweep := next(filter(has_runs, places), None):
-        met = upgrade(records.read(sweep / SETTINGS))["points"][0]
-        if found := difference(met | {"settings": describe(algo, env)["settings"]}, algo, env):
+        met = upgraded_sweep(records.read(sweep / SETTINGS))["points"][0]
+        met |= {"settings": describe(algo, env)["settings"]}
+        if found := difference(met, algo, as_stored(met, env)):
             raise ValueError(
                 f"{directory} holds runs on another task called {task!r}: {found}. Give this one "
                 "another label, or choose another directory."

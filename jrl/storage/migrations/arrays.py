@@ -1,0 +1,29 @@
+"""Stored arrays under the paths that they have today."""
+
+from typing import Any
+
+import numpy as np
+
+from jrl.algorithms import Algorithm
+from jrl.storage.migrations.formats import edition_in
+
+Arrays = dict[str, np.ndarray]
+
+
+def upgraded_arrays(arrays: Arrays, manifest: dict[str, Any], algo: Algorithm[Any]) -> Arrays:
+    """Return the arrays of `algo` from a checkpoint of any format. Every reader calls this.
+
+    They are one run's, or have the leading axes of `manifest["stack"]`.
+    """
+    return _with_episode_lengths(arrays) if edition_in(manifest) == 1 else arrays
+
+
+def _with_episode_lengths(arrays: Arrays) -> Arrays:
+    """Add the lengths of the episodes under way, from gymnax's own count where there is one."""
+    returns = [x for path, x in arrays.items() if path.startswith("collector/episode_return")]
+    if not returns or "collector/episode_length" in arrays:
+        return arrays
+    # A team's returns have the agents as their last axis.
+    shape = returns[0].shape if "collector/episode_return" in arrays else returns[0].shape[:-1]
+    time = arrays.get("collector/env_state/time", np.zeros(shape))
+    return arrays | {"collector/episode_length": time.astype(np.int32)}

@@ -1,0 +1,95 @@
+"""Work on envs that release 0.2 read otherwise. A failure here needs a migration, not new files."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import jrl
+from tests.storage import write_misread_0_2 as release
+from tests.storage import write_release_0_2
+from tests.storage.own_earlier import Board
+from tests.storage.own_hosts import normalized_walk
+from tests.storage.test_release_0_2 import assert_behaves
+from tests.storage.write_misread_0_2 import CASES, FOLDER, QUIET, SEEING
+from tests.storage.write_release_0_2 import DQN, MORE
+
+VALUES = json.loads((FOLDER / "values.json").read_text())
+pytestmark = pytest.mark.filterwarnings("error:The run", "ignore:The policy was trained on")
+
+
+def copied(name, tmp_path):
+    return shutil.copytree(FOLDER / name, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "name", ["clipped", *(pytest.param(x, marks=pytest.mark.long) for x in ("board", "scaled"))]
+)
+def test_a_sweeps_run_acts_as_it_did_also_when_saved_again(name, tmp_path):
+    env = CASES[name][1]
+    run = jrl.load_results(FOLDER / name, env=env).run(seed=0)
+    assert_behaves(run, VALUES[name])
+    jrl.save(tmp_path, run)
+    assert_behaves(jrl.load(tmp_path, env=env), VALUES[name])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("name", "cause"), [("clipped", "clipping"), ("scaled", "scored Walk by")])
+def test_a_finished_sweep_opens_but_takes_no_work_that_would_learn_otherwise(name, cause, tmp_path):
+    directory = copied(name, tmp_path)
+    for _ in range(2):
+        results = release.sweep(name, directory=directory, callback=pytest.fail)
+        assert_behaves(results.run(seed=0), VALUES[name])
+        with pytest.raises(ValueError, match=rf"begun by jrl 0\.2, which .*{cause}"):
+            release.sweep(name, directory=directory, seeds=2)
+
+
+@pytest.mark.long
+def test_a_guessed_order_of_channels_stays_with_its_weights_alone(tmp_path, key):
+    run = jrl.load(FOLDER / "board-run", env=Board())
+    assert_behaves(run, VALUES["board"])
+    more = release.sweep("board", directory=copied("board", tmp_path), seeds=2)
+    assert_behaves(more.run(seed=0), VALUES["board"])
+    # With no rate to learn at, what starts from the weights keeps them.
+    still = SEEING.replace(learning_rate=1e-12)
+    jrl.sweep(still, Board(), start_from=run, directory=tmp_path / "new", **QUIET)
+    started = jrl.load_results(tmp_path / "new", env=Board()).run(seed=0)
+    assert_behaves(started.replace(collector=run.collector), VALUES["board"])
+    with pytest.raises(ValueError, match="may have 4 channels"):
+        jrl.train(SEEING, run.env, key=key, **MORE)
+    with pytest.raises(ValueError, match="may have 4 channels"):
+        jrl.sweep(SEEING, run.env, **QUIET)
+
+
+@pytest.mark.long
+def test_a_study_opens_but_takes_no_algorithm_that_would_meet_another_task(tmp_path):
+    directory = copied("study", tmp_path)
+    scores = jrl.load_study(directory, env=normalized_walk).scores(normalized=False)
+    assert release.study(directory=directory, callback=pytest.fail).scores(False).equals(scores)
+    with pytest.raises(ValueError, match=r"begun by jrl 0\.2"):
+        release.study([DQN, CASES["clipped"][0]], directory=directory)
+
+
+@pytest.mark.long
+def test_a_search_opens_but_takes_no_more_trials(tmp_path):
+    directory = copied("search", tmp_path)
+    for _ in range(2):
+        tuned = release.search(directory=directory, callback=pytest.fail)
+        assert_behaves(tuned.results.run(seed=1), VALUES["search"])
+        with pytest.raises(ValueError, match=r"begun by jrl 0\.2"):
+            release.search(directory=directory, trials=4)
+
+
+@pytest.mark.long
+def test_what_starts_from_a_run_under_a_learning_wrapper_keeps_that_wrapper(tmp_path, key):
+    with pytest.warns(UserWarning, match="statistics, which were not stored"):
+        run = jrl.load(write_release_0_2.FOLDER / "host-normalized", env=normalized_walk)
+    trained = jrl.train(run.algo, normalized_walk, key=key, start_from=run, **MORE)
+    jrl.save(tmp_path / "run", trained)
+    jrl.sweep(run.algo, normalized_walk, start_from=run, directory=tmp_path / "sweep", **QUIET)
+    swept = jrl.load_results(tmp_path / "sweep", env=normalized_walk).run(seed=0)
+    for each in jrl.load(tmp_path / "run", env=normalized_walk), swept:
+        # The env itself shows 99 or 101.
+        assert np.abs(jax.device_get(jrl.resume(each, **MORE).collector.obs)).max() < 10
