@@ -136,7 +136,7 @@ def _with_bounds_like(spec: Spec, like: Spec, stack: Sequence[int]) -> Spec:
         )
 
     bounds, structure = jax.tree.flatten(spec)
-    return structure.unflatten(map(fitted, bounds, jax.tree.leaves(like)))
+    return jax.tree.unflatten(structure, map(fitted, bounds, jax.tree.leaves(like)))
 
 
 def _first(tree: Any, stack: Sequence[int]) -> Any:

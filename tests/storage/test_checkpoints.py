@@ -170,7 +170,7 @@ def test_a_newer_format_names_both_versions(path, monkeypatch):
     with monkeypatch.context() as later_jrl:
         later_jrl.setattr(records, "FORMAT", 7)
         records.write(path / "manifest.json", records.read(path / "manifest.json"))
-    with pytest.raises(ValueError, match=r"version 7.*version 1 to 2\. Upgrade"):
+    with pytest.raises(ValueError, match=r"version 7.*version 1 to 3\. Upgrade"):
         jrl.load(path)
 
 

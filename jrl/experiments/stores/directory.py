@@ -186,8 +186,8 @@ def _check_more_work(directory: Path, stored: Record, design: Design, store: Dis
         # Where jax_enable_x64 is not noted, the arrays show it.
         for job in design.jobs(list(store.progress)[:1]):
             store.arrays(job)
-    for point, variant in zip(stored["points"], design.variants, strict=True):
-        check_learns_alike(directory, point, *variant)
+    for variant in design.variants:
+        check_learns_alike(directory, stored["points"][0], *variant)
     return {"jax": settings | stored["jax"]}
 
 

@@ -46,9 +46,10 @@ def readings_of(stored: Record) -> Readings:
 
 def as_begun(stored: Record, design: Design) -> Design:
     """Return `design` with its envs taken in as they were for the stored runs."""
-    if len(stored["points"]) != len(design.variants):
-        return design
-    envs = [as_stored(*pair) for pair in zip(stored["points"], _envs(design), strict=True)]
+    points = stored["points"]
+    # A record may list more points than there are variants, where they differ in floats alone.
+    points = points if len(points) == len(design.variants) else points[:1] * len(design.variants)
+    envs = list(map(as_stored, points, _envs(design)))
     if all(map(operator.is_, envs, _envs(design))):
         return design
     variants = [x._replace(env=env) for x, env in zip(design.variants, envs, strict=True)]

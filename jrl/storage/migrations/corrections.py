@@ -11,7 +11,6 @@ from typing import Any
 from jrl.algorithms import Algorithm
 from jrl.envs import Env
 from jrl.envs.adapters.from_gymnax import has_finite_horizon
-from jrl.envs.adapters.from_old_gymnax import FromOldGymnax
 from jrl.envs.env import is_on_host
 from jrl.storage.migrations.formats import RELEASES
 
@@ -38,6 +37,9 @@ def corrections(algo: Algorithm[Any] | None, env: Env, edition: int) -> Iterator
 
 def has_one_flag(env: Env) -> bool:
     """Whether it is a user's env whose `step` gives five values."""
+    # It imports gymnax, which starts the JAX backend.
+    from jrl.envs.adapters.from_old_gymnax import FromOldGymnax
+
     return type(env.source) is FromOldGymnax
 
 
