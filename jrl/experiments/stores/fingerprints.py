@@ -71,7 +71,9 @@ def first_edit(stored: Fingerprint, design: Design, only_env: bool = False) -> s
         found = _edit(stored["env"], env, holds)
         if found is None or not is_on_host(envs[0]):
             break
-        env = _of_envs(design)
+        # A value that differs between two looks is chance, and must not be named as the edit.
+        again = _of_envs(design)
+        env = again | {"values": dict(sorted(env["values"].items() & again["values"].items()))}
     if found is not None:
         return f"the environment {envs[0].name} {found}"
     found = None if only_env else _edit(stored["algorithm"], now["algorithm"], holds)
