@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 
 import jrl
+from jrl.core.identity import digest
+from jrl.envs.making import literally
+from jrl.storage.migrations.corrections import corrections
 from tests.storage import write_misread_0_2 as release
 from tests.storage import write_release_0_2
 from tests.storage.own_earlier import Board
@@ -93,3 +96,35 @@ def test_what_starts_from_a_run_under_a_learning_wrapper_keeps_that_wrapper(tmp_
     for each in jrl.load(tmp_path / "run", env=normalized_walk), swept:
         # The env itself shows 99 or 101.
         assert np.abs(jax.device_get(jrl.resume(each, **MORE).collector.obs)).max() < 10
+
+
+def pong():
+    pytest.importorskip("ale_py")
+    return "atari/Pong"
+
+
+def riddle():
+    return jrl.make(pytest.importorskip("jaxmarl").make("switch_riddle"), cooperative=False)
+
+
+def balance():
+    playground = pytest.importorskip("mujoco_playground")
+    env = playground.dm_control_suite.load("CartpoleBalance", config_overrides={"impl": "jax"})
+    return playground.wrapper.wrap_for_brax_training(env, episode_length=200)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("build", "released", "cause"),
+    [
+        (pong, "fa04343fa448", "press fire"),
+        (riddle, "29a05bd84078", "whole of its team's reward"),
+        (balance, "b7d070eca5b3", "dropped the wrappers"),
+    ],
+)
+def test_a_suites_env_taken_literally_has_the_releases_digest(build, released, cause):
+    with jax.numpy_rank_promotion("allow"):
+        env = literally(jrl.make(build()))
+    assert digest(env.source) == released
+    assert cause in next(corrections(None, env, 2))
+    assert not list(corrections(None, env, 3))

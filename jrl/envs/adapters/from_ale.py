@@ -28,6 +28,8 @@ class Game(HostSource):
     """An episode is a whole game, whose observations are stacks of frames."""
 
     stacks_frames = True
+    # ALE seeds its own spaces.
+    seeded = True, True
 
     def _jrl_identity(self) -> dict[str, Any]:
         """The keywords for learning count once, under `keywords`."""
