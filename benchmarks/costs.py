@@ -19,8 +19,8 @@ from benchmarks.contenders.with_jrl import algorithm
 from benchmarks.machine import peak_flops
 from benchmarks.worker import Worker
 from benchmarks.workloads import CRAFTAX, SMAX, WORKLOADS
+from jrl.experiments.bookkeeping.disk import DiskStore
 from jrl.experiments.running.placement import cores
-from jrl.experiments.stores.disk import DiskStore
 from jrl.replay import PrioritizedReplay
 
 

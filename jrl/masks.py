@@ -25,6 +25,12 @@ def without_mask(obs: Any) -> Any:
     return rest["observation"] if list(rest) == ["observation"] else rest
 
 
+def with_mask_of(obs: Any, seen: Any) -> Any:
+    """Undo `without_mask(obs)` on what was made of it."""
+    mask = action_mask(obs)
+    return seen if mask is None else {"observation": seen, "action_mask": mask}
+
+
 def mask_logits(logits: Array, mask: Array | None) -> Array:
     """Push the forbidden entries of `logits` `[..., actions]` below all others.
 

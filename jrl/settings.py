@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from jrl.core.fields import Role, Rule
+from jrl.core.fields import Fixed, Role, Rule
 
 __all__ = [
     "Count",
@@ -15,6 +15,7 @@ __all__ = [
     "Positive",
     "Rate",
     "Size",
+    "fixed",
     "setting",
 ]
 
@@ -35,6 +36,14 @@ LearningRate = Annotated[Positive, Role.LEARNING_RATE]
 REQUIRED: Any = dataclasses.MISSING
 
 
-def setting(default: T, help: str) -> T:
-    """Declare a field with the text that `--help` and the docs show for it."""
-    return dataclasses.field(default=default, metadata={"help": help})
+def setting(default: T, help: str, needs: str | None = None) -> T:
+    """Declare a field with the text that `--help` and the docs show for it.
+
+    `needs` names a field that switches it on. Training refuses a value that would be ignored.
+    """
+    return dataclasses.field(default=default, metadata={"help": help, "needs": needs})
+
+
+def fixed(*values: Any) -> Any:
+    """Make inherited fields constants, which a subclass does not offer: `twin = fixed(True)`."""
+    return Fixed(values[0]) if len(values) == 1 else map(Fixed, values)

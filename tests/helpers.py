@@ -11,6 +11,7 @@ from gymnax.environments import spaces
 
 import jrl
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig, ResidualEncoderConfig
+from jrl.networks.calls import Network, Pass
 from jrl.testing import Choice, Endless
 from jrl.training.relay.exchange import Exchange, open_here
 
@@ -31,7 +32,8 @@ def small(cls, **changes):
     """An actor-critic."""
     settings = {"num_envs": 4, "batch_size": 32, "buffer_size": 512, "learning_starts": 64}
     rates = {"actor_learning_rate": 3e-3, "critic_learning_rate": 1e-2, "gamma": 0.9, "tau": 0.1}
-    rates |= {"tau": 1.0} if cls is jrl.CrossQ else {}
+    if cls is jrl.CrossQ:
+        del rates["tau"]
     return cls(actor_encoder=TINY, critic_encoder=TINY, **settings, **rates).replace(**changes)
 
 
@@ -124,3 +126,17 @@ class Regularised(nn.Module):
 def pool_of(env, count):
     """Return open copies of a Python env."""
     return Exchange(jrl.make(env), count, open_here).pool
+
+
+class Summing(Network):
+    """Its output and its carry are the sum of an episode's inputs, times its one weight."""
+
+    recurrent = True
+
+    def __call__(self, weight, inputs, carry, starts, key, mode):
+        def step(total, now):
+            total = jnp.where(now[1], 0, total) + weight * now[0]
+            return total, total
+
+        carry, totals = jax.lax.scan(step, carry, (inputs.T, starts.T))
+        return Pass(totals.T, carry, {})

@@ -126,3 +126,29 @@ class Roles(Choice):
         seen = spaces.Box(-1, 3, (2,))
         twins = spaces.Dict({"observation": seen, "action_mask": spaces.Box(0, 1, (3,))})
         return spaces.Dict({"agents": spaces.Dict({"twins": twins, "lone": seen})})
+
+
+class Coin(Choice):
+    """Two agents see a coin at the first step, and earn 1 together if both name it at the third.
+
+    The world state always shows it.
+    """
+
+    groups = {"pair": 2}  # noqa: RUF012
+    cooperative = True
+
+    def get_obs(self, state, params=None, key=None):
+        seen = jnp.where(state.time == 0, state.side, 0)
+        return {"agents": {"pair": jnp.full((2, 1), seen)}, "state": state.side[None]}
+
+    def step_env(self, key, state, action, params):
+        last, after = jnp.asarray(state.time == 2), state.replace(time=state.time + 1)
+        won = last & (action["pair"] == (state.side > 0)).all()
+        return self.get_obs(after), after, {"pair": jnp.full(2, won / 2)}, last, {}
+
+    def action_space(self, params):
+        return spaces.Dict({"pair": spaces.Discrete(2)})
+
+    def observation_space(self, params):
+        coin = spaces.Box(-1, 1, (1,))
+        return spaces.Dict({"agents": spaces.Dict({"pair": coin}), "state": coin})

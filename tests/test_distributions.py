@@ -1,3 +1,4 @@
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +7,7 @@ import scipy
 from hypothesis import given
 from hypothesis import strategies as st
 
+import jrl
 from jrl import distributions
 from jrl.spaces import Box, MultiDiscrete
 from tests.helpers import assert_close
@@ -92,3 +94,12 @@ def test_each_integer_of_a_box_gets_an_equal_share_of_the_unit_range():
     assert action.dtype == np.int32
     assert list(np.bincount(action + 1)) == [100] * 4
     assert_close(distributions.to_unit(jnp.arange(-1, 3), box), np.array([-3, -1, 1, 3]) / 4)
+
+
+def test_gymnasiums_spaces_serve_for_distributions_and_encoders(key):
+    box = gymnasium.spaces.Box(-2, 2, (1,))
+    policy = jrl.distributions.distribution(box, jnp.array([[0.5, 0.0]]))
+    assert policy.to_action(policy.mode()).tolist() == [[1.0]]
+    encoder = jrl.networks.build_encoder(None, gymnasium.spaces.Discrete(3))
+    params = encoder.init(key, jnp.array([2]))["params"]
+    assert params["hidden_0"]["kernel"].shape == (3, 64)

@@ -27,9 +27,8 @@ LAYERS = {
     "jrl.algorithms": [
         {"parts"},
         {"base"},
-        {"ddpg", "dqn", "maddpg", "ppo", "pqn"},
-        {"crossq", "ippo", "pqnvdn", "qmix", "tqc"},
-        {"mappo"},
+        {"dqn", "ppo", "pqn", "sac", "td3"},
+        {"crossq", "teams", "tqc"},
         {"presets"},
     ],
     "jrl.regimes": [
@@ -41,7 +40,7 @@ LAYERS = {
     ],
     "jrl.experiments": [
         {"planning", "statistics"},
-        {"stores"},
+        {"bookkeeping"},
         {"reporting", "running"},
         {"campaign", "evolving", "plots"},
         {"comparing", "searching", "sweeping"},

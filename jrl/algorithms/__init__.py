@@ -2,18 +2,21 @@
 
 from typing import Any
 
-from jrl.algorithms.base.algorithm import Algorithm, OffPolicy, OnPolicy
-from jrl.algorithms.base.state import Decision, Lesson, State
+from jrl.algorithms.base.algorithm import Algorithm
+from jrl.algorithms.base.off_policy import OffPolicy
+from jrl.algorithms.base.on_policy import OnPolicy
+from jrl.algorithms.base.state import Decision, Lesson, QState, State
 from jrl.algorithms.crossq import CrossQ
-from jrl.algorithms.ddpg import DDPG, SAC, TD3
 from jrl.algorithms.dqn import DQN, Rainbow
-from jrl.algorithms.ippo import IPPO
-from jrl.algorithms.maddpg import HADDPG, HASAC, HATD3, MADDPG, MATD3
-from jrl.algorithms.mappo import HAPPO, MAPPO
 from jrl.algorithms.ppo import PPO
 from jrl.algorithms.pqn import PQN
-from jrl.algorithms.pqnvdn import PQNVDN
-from jrl.algorithms.qmix import IQL, QMIX, VDN
+from jrl.algorithms.sac import SAC
+from jrl.algorithms.td3 import DDPG, TD3
+from jrl.algorithms.teams.happo import HAPPO
+from jrl.algorithms.teams.maddpg import HADDPG, HASAC, HATD3, MADDPG, MATD3
+from jrl.algorithms.teams.mappo import IPPO, MAPPO
+from jrl.algorithms.teams.pqnvdn import PQNVDN
+from jrl.algorithms.teams.qmix import IQL, QMIX, VDN
 from jrl.algorithms.tqc import TQC
 
 ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
@@ -27,4 +30,4 @@ ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
     for cls in family
 }
 
-__all__ = ["Algorithm", "Decision", "Lesson", "OffPolicy", "OnPolicy", "State"]
+__all__ = ["Algorithm", "Decision", "Lesson", "OffPolicy", "OnPolicy", "QState", "State"]

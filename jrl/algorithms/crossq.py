@@ -1,23 +1,25 @@
 """SAC with batch renormalisation in place of target networks."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.ddpg import SAC
-from jrl.algorithms.parts.critics import Critics
 from jrl.algorithms.parts.optimizers import takes
-from jrl.algorithms.parts.team_view import TeamView
-from jrl.core.fields import known
+from jrl.algorithms.parts.practice import Practice
+from jrl.algorithms.sac import SAC
+from jrl.losses import td_target
 from jrl.masks import without_mask
+from jrl.networks.actor_critic import CriticNetwork
 from jrl.networks.defaults import default_encoder
 from jrl.networks.encoders import build_encoder
 from jrl.networks.renorm import renormalized
-from jrl.settings import Chance, Count, Rate, Size, setting
-from jrl.updates import crossq_update
+from jrl.settings import Chance, Count, Size, fixed, setting
+from jrl.updates import Sample, Team
+from jrl.updates.critic import regress
+from jrl.updates.learner import Metrics
 
 
 class CrossQ(SAC):
@@ -32,29 +34,33 @@ class CrossQ(SAC):
     _for_factory: ClassVar[tuple[str, ...]] = ("weight_decay", "b1")
 
     policy_delay: Size = setting(3, "Critic steps for each step of the actor.")
-    tau: Rate = setting(1.0, "Always 1, since the networks are their own targets.")
     b1: Chance | None = setting(0.5, "Adam's first momentum, for any factory that takes b1.")
     renorm_warmup: Count = setting(100_000, "A network's first steps, with plain batch norm.")
+    tau, target_update_interval, sequence_length, burn_in = fixed(1.0, None, 2, 0)
+
+    def _fit_critics(self, practice: Practice, later: Sample, bonus: Array) -> tuple[Team, Metrics]:
+        """Present and next pairs are one batch, so that its statistics are those of both."""
+        batch, critics = practice.batch, practice.critics
+        pairs = (batch.obs, batch.action), (batch.next_obs, later.action)
+        both = jax.tree.map(lambda *halves: jnp.concatenate(halves), *pairs)
+
+        def loss(outputs: Array) -> tuple[Array, Metrics]:
+            q, next_q = jnp.split(outputs, 2)
+            target = td_target(practice.reward, practice.discount, next_q.min(axis=-1) + bonus)
+            return regress(batch, q, practice.adjusted(target), "mse")
+
+        return practice.fit_critics(
+            loss, lambda params: critics.run(critics.network, params, both, None, learning=True)
+        )
 
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
         has_momentum = takes(given.get("optimizer", cls.optimizer), "b1")
         return super()._implied(given) | ({} if has_momentum else {"b1": None})
 
-    def validate(self) -> None:
-        if known(self.tau != 1) or self.target_update_interval is not None:
-            raise ValueError(
-                "CrossQ has no target networks. Leave tau and target_update_interval out."
-            )
-        super().validate()
-
-    def _critic_rule(self) -> dict[str, Any]:
-        return {"twin": self.twin, "critic_step": partial(crossq_update, twin=self.twin)}
-
-    def _critics(self, view: TeamView, key: Array) -> Critics:
-        critics = super()._critics(view, key)
-        body = renormalized(critics.network.body, self.renorm_warmup)
-        return replace(critics, network=critics.network.clone(body=body))
+    def _critic(self, spaces: Any) -> CriticNetwork:
+        critic = super()._critic(spaces)
+        return critic.clone(body=renormalized(critic.body, self.renorm_warmup))
 
     def _actor_encoder(self, spaces: Any) -> nn.Module:
         encoder = self.actor_encoder or default_encoder(without_mask(spaces))

@@ -1,45 +1,31 @@
 """Deep Q-learning, with each of Rainbow's parts as an option."""
 
-from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-from jrl.algorithms.base.algorithm import OffPolicy
-from jrl.algorithms.base.state import Decision, Lesson, QState, inner, read
-from jrl.algorithms.parts.q_policy import check_discrete, choose, epsilon_at, indexed
-from jrl.algorithms.parts.sequences import Sequences, remember, window_of, windows_in_batch
+from jrl.algorithms.base.off_policy import Remembering
+from jrl.algorithms.base.q_learning import QLearning, indexed
+from jrl.algorithms.base.state import Lesson, QState
 from jrl.core.fields import known
+from jrl.losses import greedy_value, pick, regression_loss, td_target
 from jrl.losses.td import Loss
-from jrl.networks.config import Dims, Encoder
-from jrl.networks.encoders import build_encoder, init_params
-from jrl.networks.memory import stepper
-from jrl.networks.modes import collections_of, for_acting, for_learning
-from jrl.networks.q_network import QNetwork
+from jrl.masks import action_mask
+from jrl.networks.config import Dims
 from jrl.schedules import Clock
-from jrl.settings import Count, Finite, Fraction, LearningRate, Plural, Rate, Size, setting
+from jrl.settings import Finite, Plural, Rate, Size, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
-from jrl.updates import Categorical, Learner, Quantiles, dqn_update
-from jrl.updates.discount import discounts
+from jrl.updates import Categorical, Quantiles
 from jrl.updates.learner import Metrics
+from jrl.updates.value_forms import loss_of
 
 
-class DQN(OffPolicy[QState]):
+class DQN(QLearning, Remembering[QState]):
     """Deep Q-learning (Mnih et al., 2015), for discrete actions."""
 
-    takes_memory: ClassVar[bool] = True
-
-    encoder: Encoder | None = setting(None, "Observations to features: a config or a Flax module.")
-    learning_rate: LearningRate | None = setting(1e-3, "The optimizer's step size.")
-    dueling: bool = setting(False, "Split the head into a state value and advantages.")
-    exploration_initial_eps: Fraction = setting(1.0, "Chance of a random action at the start.")
-    exploration_final_eps: Fraction = setting(0.05, "Chance of a random action after the decay.")
-    exploration_fraction: Fraction = setting(0.2, "Share of the run over which that chance falls.")
     n_step: Size = 3
     tau: Rate = 0.05
     loss: Loss | None = setting("mse", "The loss on the TD error. A distribution has its own.")
@@ -49,11 +35,59 @@ class DQN(OffPolicy[QState]):
     distribution: Literal["categorical", "quantile"] | None = setting(
         None, "Learn the distribution of returns, as C51 or QR-DQN does."
     )
-    atoms: Plural = setting(51, "The number of a distribution's atoms or quantiles.")
-    v_min: Finite = setting(-100.0, "The lowest return of a categorical distribution.")
-    v_max: Finite = setting(100.0, "The highest return of a categorical distribution.")
-    sequence_length: Plural = setting(16, "With memory, the steps of a sequence that are learned.")
-    burn_in: Count = setting(4, "With memory, the steps before those that only refresh the carry.")
+    atoms: Plural = setting(51, "The number of its atoms or quantiles.", needs="distribution")
+    v_min: Finite = setting(-100.0, "A categorical one's lowest return.", needs="distribution")
+    v_max: Finite = setting(100.0, "A categorical one's highest return.", needs="distribution")
+    widen: bool = setting(True, "Move those apart as returns pass them. Off if either is given.")
+
+    def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
+        lesson = self.lesson(key, state, self._q(state.spec), indexed(batch, state.spec))
+        batch, learner = lesson.batch, state.learner
+
+        next_q = lesson.next_apply(learner.target_params, batch.next_obs)
+        chooser = lesson.next_apply(learner.params, batch.next_obs) if self.double else next_q
+        if self.distribution:
+            return self._learn_distribution(lesson, next_q, self._mean(state, chooser))
+        next_value = greedy_value(next_q, action_mask(batch.next_obs), chooser)
+        target = self.adjusted(lesson, td_target(batch.reward, lesson.discount, next_value))
+
+        def loss(values: Array) -> tuple[Array, Metrics]:
+            q = pick(values, batch.action)
+            error = target - q
+            each = regression_loss(error, self.loss or "mse")
+            return batch.mean(each), {"q": q.mean(), "td_error": error}
+
+        return self._step(lesson, loss)
+
+    def _step(self, lesson: Lesson, loss: Any) -> tuple[QState, Metrics]:
+        """Take one gradient step, and then move the target if that is due."""
+        learner, metrics = self.fit(lesson, lesson.state.learner, loss, self.learning_rate)
+        clock, tau = self.target_step(lesson.state.clock)
+        return lesson.state.replace(learner=learner.move_target(tau), clock=clock), metrics
+
+    def _learn_distribution(
+        self, lesson: Lesson, next_q: Array, chooser: Array
+    ) -> tuple[QState, Metrics]:
+        """`next_q` is `[batch, actions, atoms]`, and `chooser` has a value for each action."""
+        if type(self).adjust_target is not DQN.adjust_target:
+            raise ValueError("adjust_target changes one value, so it excludes a distribution.")
+        state, batch, form = lesson.state, lesson.batch, self._form(lesson.state)
+        state, metrics = self._step(lesson, loss_of(form, batch, lesson.discount, next_q, chooser))
+        if state.stretch is None or not self.widen:
+            return state, metrics
+        # Only as far as a target's mean, since more would raise the next targets without end.
+        next_value = greedy_value(form.mean(next_q), action_mask(batch.next_obs), chooser)
+        target = td_target(batch.reward, lesson.discount, next_value)
+        reach = jnp.abs(2 * target - self.v_min - self.v_max).max() / (self.v_max - self.v_min)
+        return state.replace(stretch=jnp.maximum(state.stretch, reach)), metrics
+
+    def network(self, spec: Spec) -> nn.Module:
+        atoms = self.atoms if self.distribution else None
+        return super().network(spec).clone(atoms=atoms, noisy=self.noisy, head_dims=self.head_dims)
+
+    def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
+        stretch = jnp.float32(1) if self.distribution == "categorical" else None
+        return super().initial_state(key, spec, clock).replace(stretch=stretch)
 
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -62,6 +96,8 @@ class DQN(OffPolicy[QState]):
             implied |= {"exploration_initial_eps": 0.0, "exploration_final_eps": 0.0}
         if given.get("distribution", cls.distribution):
             implied |= {"loss": None}
+        if given.keys() & {"v_min", "v_max"}:
+            implied |= {"widen": False}
         return super()._implied(given) | implied
 
     def validate(self) -> None:
@@ -76,105 +112,18 @@ class DQN(OffPolicy[QState]):
                 f"v_min must be below v_max, but they are {self.v_min} and {self.v_max}."
             )
 
-    def check_spec(self, spec: Spec) -> None:
-        super().check_spec(spec)
-        check_discrete(type(self).__name__, spec)
-
     @property
-    def window(self) -> int:
-        return window_of(self)
+    def _is_noisy(self) -> bool:
+        return self.noisy
 
-    @property
-    def samples(self) -> int:
-        return windows_in_batch(self)
+    def _mean(self, state: QState, outputs: Any) -> Any:
+        return self._form(state).mean(outputs) if self.distribution else outputs
 
-    def network(self, spec: Spec) -> nn.Module:
-        """Return the Flax module whose params the state holds."""
-        encoder = build_encoder(self.encoder, spec.observation, self.default_mlp)
-        atoms = self.atoms if self.distribution else None
-        return QNetwork(encoder, spec.action.n, self.dueling, atoms, self.noisy, self.head_dims)
-
-    def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
-        params = init_params(self.network(spec), key, spec.observation)
-        optimizer = self.transform(self.learning_rate, clock)
-        return QState(spec, clock, Learner.create(params, optimizer, True, collections_of(params)))
-
-    def q_values(self, state: QState, obs: Any, carry: Any = None) -> Array:
-        """Return the online network's values `[batch, actions]`, with no mask and no noise."""
-        return self._values(inner(state), read(state, obs), carry, None, False)[0]
-
-    def epsilon(self, state: QState) -> Array:
-        """Return the chance of a random action at the state's clock."""
-        return epsilon_at(self, state.clock)
-
-    def policy(self, key: Array, state: QState, obs: Any, carry: Any, explore: bool) -> Decision:
-        q, after = self._values(state, obs, carry, key, explore)
-        action = choose(key, q, obs, self.epsilon(state) if explore else None, state.spec.action)
-        return Decision(action, after, remember(carry, after) or None)
-
-    def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
-        network, batch = self.network(state.spec), indexed(batch, state.spec.action)
-        now, later = jax.random.split(key)
-        gamma: Any
-        if self.recurrent:
-            sequences = Sequences(batch, self.burn_in, self.n_step, self.gamma)
-            batch, gamma = sequences.batch, sequences.gamma
-            apply = sequences.at_obs(partial(stepper, network, key=now, **self._noise(now)))
-            next_apply = sequences.at_next_obs(
-                partial(stepper, network, key=later, **self._noise(later))
-            )
-            train_apply = sequences.training(network, now, **self._noise(now))
-        else:
-            batch, gamma = self.fold(batch)
-            apply, next_apply = (for_acting(network, k, **self._noise(k)) for k in (now, later))
-            train_apply = for_learning(network, now, **self._noise(now))
-        lesson = Lesson(
-            jax.random.fold_in(key, 2), state, batch, discounts(batch, gamma), apply, next_apply
-        )
-        adjusts = type(self).adjust_target is not DQN.adjust_target
-        learner, metrics = dqn_update(
-            state.learner,
-            batch,
-            apply=apply,
-            next_apply=next_apply,
-            train_apply=train_apply,
-            optimizer=self.transform(self.learning_rate, state.clock),
-            gamma=gamma,
-            double=self.double,
-            loss=self.loss or "mse",
-            distribution=self._distribution(),
-            adjust_target=partial(self.adjust_target, lesson) if adjusts else None,
-            extra_loss=partial(self.extra_loss, lesson),
-        )
-        if self.recurrent:
-            metrics["td_error"] = sequences.by_window(metrics["td_error"])
-        clock, tau = self.target_step(state.clock)
-        return state.replace(learner=learner.move_target(tau), clock=clock), metrics
-
-    def adjust_target(self, lesson: Lesson, target: Array) -> Array:
-        """Return what Q regresses on, given the usual `target` `[batch]`."""
-        return target
-
-    def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
-        """Return a scalar to add to the loss of `params`, and metrics for the history."""
-        return 0.0, {}
-
-    def _values(
-        self, state: QState, obs: Any, carry: Any, key: Any, explore: bool
-    ) -> tuple[Array, Any]:
-        """Return the values `[batch, actions]` and the new carry."""
-        noise = self._noise(key) if explore else {}
-        step = stepper(self.network(state.spec), state.learner.params, key, **noise)
-        (outputs, carry), distribution = step(obs, carry), self._distribution()
-        return outputs if distribution is None else distribution.mean(outputs), carry
-
-    def _noise(self, key: Array) -> dict[str, Array]:
-        return {"noise": key} if self.noisy else {}
-
-    def _distribution(self) -> Categorical | Quantiles | None:
-        if self.distribution == "categorical":
-            return Categorical(jnp.linspace(self.v_min, self.v_max, self.atoms, dtype=jnp.float32))
-        return Quantiles() if self.distribution else None
+    def _form(self, state: QState) -> Categorical | Quantiles:
+        if state.stretch is None:
+            return Quantiles()
+        atoms = jnp.linspace(self.v_min, self.v_max, self.atoms, dtype=jnp.float32)
+        return Categorical(atoms + (state.stretch - 1) * (atoms - (self.v_min + self.v_max) / 2))
 
 
 class Rainbow(DQN):
@@ -183,5 +132,5 @@ class Rainbow(DQN):
     dueling: bool = True
     noisy: bool = True
     prioritized_replay: bool = True
-    priority_alpha: Fraction = 0.5
+    priority_alpha: float = 0.5
     distribution: Literal["categorical", "quantile"] | None = "categorical"

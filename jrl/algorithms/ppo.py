@@ -1,34 +1,29 @@
 """Proximal policy optimisation."""
 
-from functools import partial
 from typing import Any, ClassVar
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-from jrl.algorithms.base.algorithm import OnPolicy
-from jrl.algorithms.base.state import Decision, Lesson, State, inner, read
+from jrl.algorithms.base.on_policy import OnPolicy
+from jrl.algorithms.base.state import Decision, State, read
 from jrl.algorithms.parts.normalizers import RewardNormalizer
-from jrl.algorithms.parts.rollouts import along, as_steps
-from jrl.algorithms.parts.sequences import remember
+from jrl.algorithms.parts.rollouts import along
+from jrl.algorithms.parts.steps import remember
 from jrl.distributions import distribution
-from jrl.losses import gae
+from jrl.losses import clipped_surrogate_loss, gae
 from jrl.masks import action_mask
-from jrl.networks import MLPEncoderConfig
-from jrl.networks.config import Encoder
-from jrl.networks.encoders import init_params
-from jrl.networks.memory import stepper
-from jrl.networks.modes import collections_of
+from jrl.networks import Encoder, MLPEncoderConfig
+from jrl.networks.calls import FlaxNetwork
 from jrl.networks.policy_value import build_policy_value
 from jrl.schedules import Clock, linear
 from jrl.settings import Fraction, LearningRate, Limit, NonNegative, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
-from jrl.updates import Learner, PPOBatch, ppo_update
-from jrl.updates.discount import discounts
+from jrl.updates import Learner
 from jrl.updates.learner import Metrics
-from jrl.updates.ppo import without_noise
+from jrl.updates.ppo import normalized, ratio_metrics
 
 
 class PPOState(State):
@@ -65,84 +60,86 @@ class PPO(OnPolicy[PPOState]):
     normalize_advantage: bool = setting(True, "Standardise each batch's advantages.")
     normalize_rewards: bool = setting(False, "Scale rewards by the deviation of the returns.")
 
-    def network(self, spec: Spec) -> nn.Module:
-        """Return the Flax module whose params the state holds."""
-        return build_policy_value(self.encoder, spec, self.default_mlp, self.free_log_std)
-
-    def initial_state(self, key: Array, spec: Spec, clock: Clock) -> PPOState:
-        params = init_params(self.network(spec), key, spec.observation)
-        optimizer = self.transform(self.learning_rate, clock)
-        learner = Learner.create(params, optimizer, False, collections_of(params))
-        rewards = RewardNormalizer.create(self.num_envs) if self.normalize_rewards else None
-        return PPOState(spec, clock, learner, rewards)
-
-    def values(self, state: PPOState, obs: Any, carry: Any = None) -> Array:
-        """Return the critic's values `[batch]`, in the environment's units of reward."""
-        obs, network = read(state, obs), self.network(inner(state).spec)
-        (_, value), _ = stepper(network, state.learner.params)(obs, carry)
-        return value if state.rewards is None else value * state.rewards.scale
-
-    def policy(self, key: Array, state: PPOState, obs: Any, carry: Any, explore: bool) -> Decision:
-        step = stepper(self.network(state.spec), state.learner.params, key)
-        (outputs, _), after = step(obs, carry)
-        policy = distribution(state.spec.action, outputs, action_mask(obs))
-        sample = policy.sample(key) if explore else policy.mode()
-        extras = {"sample": sample, "log_prob": policy.log_prob(sample)}
-        return Decision(policy.to_action(sample), after, extras | remember(carry, after))
-
     def with_targets(self, state: PPOState, rollout: Transition) -> tuple[PPOState, Transition]:
         if state.rewards is not None:
             rewards = state.rewards.add(rollout, self.gamma)
             state = state.replace(rewards=rewards)
             rollout = rollout.replace(reward=rewards(rollout.reward))
-        network, params = self.network(state.spec), state.learner.params
+        network, params = self._network(state.spec), state.learner.params
         (outputs, value), (_, next_value) = along(network, params, rollout)
-        flags = rollout.terminated, rollout.truncated
-        advantage = gae(
-            rollout.reward, value, next_value, *flags, gamma=self.gamma, gae_lambda=self.gae_lambda
+        advantage = self._advantage(rollout, value, next_value)
+        extras = rollout.extras or as_if_acted(
+            state.spec.action, outputs, rollout.obs, rollout.action
         )
-        extras = rollout.extras or _as_if_acted(outputs, rollout, state.spec.action)
         targets = {"advantage": advantage, "target": advantage + value}
         return state, rollout.replace(extras=extras | targets)
 
     def learn(self, key: Array, state: PPOState, batch: Transition) -> tuple[PPOState, Metrics]:
-        steps, apply, train_apply = as_steps(self.network(state.spec), batch, key)
-        extras = (steps.extras[name] for name in ("sample", "log_prob", "advantage", "target"))
-        lesson = Lesson(key, state, steps, discounts(steps, self.gamma), apply, apply)
-        rows = PPOBatch(steps.obs, *extras)
-        rows = rows._replace(target=self.adjust_target(lesson, rows.target))
-        learner, metrics = ppo_update(
-            state.learner,
-            without_noise(rows, steps.weight) if self.normalize_advantage else rows,
-            apply=apply,
-            train_apply=train_apply,
-            optimizer=self.transform(self.learning_rate, state.clock),
-            space=state.spec.action,
-            clip_range=self.clip_range,
-            vf_coef=self.vf_coef,
-            ent_coef=self._entropy_weight(state.clock),
-            normalize_advantage=self.normalize_advantage,
-            weight=steps.weight,
-            extra_loss=partial(self.extra_loss, lesson),
-        )
+        lesson = self.lesson(key, state, self._network(state.spec), batch)
+        batch, old = lesson.batch, lesson.batch.extras
+        advantage, target = old["advantage"], self.adjusted(lesson, old["target"])
+        if self.normalize_advantage:
+            advantage = normalized(advantage, target, batch.weight)
+
+        def loss(outputs: tuple[Array, Array]) -> tuple[Array, Metrics]:
+            policy = distribution(state.spec.action, outputs[0], action_mask(batch.obs))
+            log_ratio = policy.log_prob(old["sample"]) - old["log_prob"]
+            clipped = clipped_surrogate_loss(jnp.exp(log_ratio), advantage, self.clip_range)
+            policy_loss, entropy = batch.mean(clipped), batch.mean(policy.entropy())
+            value_loss = batch.mean((target - outputs[1]) ** 2)
+            total = policy_loss + self.vf_coef * value_loss - self._ent_coef(state.clock) * entropy
+            metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+            return total, metrics | ratio_metrics(log_ratio, self.clip_range)
+
+        learner, metrics = self.fit(lesson, state.learner, loss, self.learning_rate)
         return state.replace(learner=learner), metrics
 
-    def adjust_target(self, lesson: Lesson, target: Array) -> Array:
-        """Return what the value regresses on, given the usual `target` `[batch]`."""
-        return target
+    def policy(self, key: Array, state: PPOState, obs: Any, carry: Any, explore: bool) -> Decision:
+        (outputs, _), after, _ = self._network(state.spec).step(
+            state.learner.params, obs, carry, key
+        )
+        action, extras = choose(key, state.spec.action, outputs, obs, explore)
+        return Decision(action, after, extras | remember(carry, after))
 
-    def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
-        """Return a scalar to add to the loss of `params`, and metrics for the history."""
-        return 0.0, {}
+    def values(self, state: PPOState, obs: Any, carry: Any = None) -> Array:
+        """Return the critic's values `[batch]`, in the environment's units of reward."""
+        obs = read(state, obs)
+        _, value = self._network(state.spec).step(state.learner.params, obs, carry).outputs
+        return value if state.rewards is None else value * state.rewards.scale
 
-    def _entropy_weight(self, clock: Clock) -> Any:
+    def network(self, spec: Spec) -> nn.Module:
+        """Return the Flax module whose params the state holds."""
+        return build_policy_value(self.encoder, spec, self.default_mlp, self.free_log_std)
+
+    def initial_state(self, key: Array, spec: Spec, clock: Clock) -> PPOState:
+        learner = self.new_learner(self._network(spec).init(key), self.learning_rate, clock)
+        rewards = RewardNormalizer.create(self.num_envs) if self.normalize_rewards else None
+        return PPOState(spec, clock, learner, rewards)
+
+    def _network(self, spec: Spec) -> FlaxNetwork:
+        return FlaxNetwork(self.network(spec), spec.observation)
+
+    def _advantage(self, rollout: Transition, value: Array, next_value: Array) -> Array:
+        steps = rollout.reward, value, next_value, rollout.terminated, rollout.truncated
+        return gae(*steps, gamma=self.gamma, gae_lambda=self.gae_lambda)
+
+    def _ent_coef(self, clock: Clock) -> Any:
         if not self.linear_ent_decay:
             return self.ent_coef
         return linear(self.ent_coef, 0.0, clock.length, clock.now)
 
 
-def _as_if_acted(outputs: Array, rollout: Transition, space: Any) -> dict[str, Array]:
+def choose(key: Array, space: Any, outputs: Array, obs: Any, explore: bool) -> tuple[Any, Any]:
+    """Return the env's action, and what learning needs to know of it."""
+    policy = distribution(space, outputs, action_mask(obs))
+    sample = policy.sample(key) if explore else policy.mode()
+    return policy.to_action(sample), {"sample": sample, "log_prob": policy.log_prob(sample)}
+
+
+def as_if_acted(space: Any, outputs: Array, obs: Any, action: Any) -> dict[str, Array]:
     """Return the extras for a rollout that holds none, taking it to be the present policy's."""
-    policy = distribution(space, outputs, action_mask(rollout.obs))
-    sample = policy.to_sample(rollout.action)
-    return {"sample": sample, "log_prob": policy.log_prob(sample)}
+    policy = distribution(space, outputs, action_mask(obs))
+    return {
+        "sample": policy.to_sample(action),
+        "log_prob": policy.log_prob(policy.to_sample(action)),
+    }

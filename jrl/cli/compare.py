@@ -28,9 +28,9 @@ from jrl.core.files import check_writable
 from jrl.core.inputs import as_path, match_name, unknown_name
 from jrl.envs import names as env_names
 from jrl.experiments import Study
+from jrl.experiments.bookkeeping import studies
+from jrl.experiments.bookkeeping.named import Named, task_of
 from jrl.experiments.planning.changes import ENV, changed_algorithm
-from jrl.experiments.stores import studies
-from jrl.experiments.stores.named import Named
 from jrl.training.run import EVALUATIONS
 
 _COMPARE_FLAGS = SHARED_FLAGS | {
@@ -80,6 +80,9 @@ def compare(args: list[str]) -> None:
     if isinstance(algorithms, dict):
         folder = directory_of(line)
         read = {k: _configured(k, x, sources, folder) for k, x in algorithms.items()}
+        names = [_name_in(label, table) for label, table in algorithms.items()]
+        names = [name for name in names if not is_code(name)]
+        envs = [task_of(names, env, *studies.places_of(folder, env.name)) for env in envs]
         algorithms = {k: {t: x.algo for t, x in each.items()} for k, each in read.items()}
         given.setdefault("steps", {(k, t): x.steps for k in read for t, x in read[k].items()})
     else:
@@ -124,6 +127,12 @@ def _is_algorithm(name: str) -> bool:
     if "/" not in name and name.lower() not in map(str.lower, known):
         raise unknown_name(name, known, "algorithm or environment")
     return name.lower() in ALGORITHMS
+
+
+def _name_in(label: str, table: Any) -> str:
+    return str(
+        flattened(table, label).get("algorithm", label) if isinstance(table, dict) else table
+    )
 
 
 def _configured(

@@ -16,8 +16,8 @@ from tyro.constructors import PrimitiveConstructorSpec
 
 from jrl.cli.lists import split_list
 from jrl.core.fields import plain_type
+from jrl.core.frozen import Settings, field_types
 from jrl.core.numerals import float_in_file
-from jrl.core.settings import Settings, field_types
 from jrl.envs import Env
 from jrl.envs.registry import keywords
 from jrl.experiments.planning.changes import ENV

@@ -4,9 +4,9 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from jrl.core.frozen import field_types
 from jrl.core.inputs import as_path
 from jrl.core.numerals import float_in_file
-from jrl.core.settings import field_types
 from jrl.networks import ModelConfig
 
 

@@ -15,8 +15,8 @@ from jrl.cli.user_code import instance, is_code
 from jrl.core import signals
 from jrl.core.inputs import as_path, match_name
 from jrl.envs import Env, make
+from jrl.experiments.bookkeeping.named import named, task_of
 from jrl.experiments.planning.changes import ENV, configs_of
-from jrl.experiments.stores.named import named, task_of
 from jrl.storage.plain import revive
 from jrl.training.checks import check_algorithm
 from jrl.training.run import EVAL_EPISODES

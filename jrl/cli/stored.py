@@ -16,11 +16,11 @@ from jrl.cli.user_code import find, instance, is_code
 from jrl.core.inputs import as_int, as_path
 from jrl.envs import Env, make
 from jrl.experiments import load_results, load_study, plots
+from jrl.experiments.bookkeeping.directory import check_holds_no_more, holds_sweep
+from jrl.experiments.bookkeeping.studies import holds_study
 from jrl.experiments.planning.changes import ENV
 from jrl.experiments.reporting.rendering import GIF
 from jrl.experiments.reporting.tables import CSV
-from jrl.experiments.stores.directory import check_holds_no_more, holds_sweep
-from jrl.experiments.stores.studies import holds_study
 from jrl.storage.exporting import expects
 from jrl.storage.rebuilding import MissingCodeError
 from jrl.training import Run

@@ -22,7 +22,7 @@ from jrl.cli.setup import (
 )
 from jrl.cli.stored import open_for
 from jrl.cli.user_code import is_code
-from jrl.core.settings import field_types
+from jrl.core.frozen import field_types
 from jrl.experiments import sweep
 from jrl.experiments.planning.changes import changed_algorithm
 from jrl.training.run import EVALUATIONS

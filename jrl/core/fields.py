@@ -21,6 +21,13 @@ class Rule:
     text: str
 
 
+@dataclasses.dataclass(frozen=True)
+class Fixed:
+    """The constant that takes the place of an inherited field."""
+
+    value: Any
+
+
 class Role(enum.Enum):
     """What a field is for, as a mark in its annotation."""
 

@@ -13,6 +13,7 @@ from jrl.distributions import functions
 from jrl.masks import mask_logits, masked_argmax
 from jrl.spaces import Box
 from jrl.spaces.choices import as_flat, by_entry, from_index, masks_by_part, to_index
+from jrl.spaces.converting import as_spaces
 from jrl.spaces.definitions import Choices, from_parts, map_spaces, parts, show, width
 from jrl.spaces.spec import keys_by_part
 
@@ -153,7 +154,7 @@ def distribution(space: Any, outputs: Array, mask: Any = None) -> Distribution:
             boxes.
         mask: An observation's `"action_mask"`.
     """
-    if outputs.shape[-1] != output_size(space):
+    if outputs.shape[-1] != output_size(space := as_spaces(space)):
         raise ValueError(
             f"The actions {show(space)} need {output_size(space)} outputs, not {outputs.shape[-1]}."
         )
@@ -181,7 +182,7 @@ def product(space: Any, centres: Array, log_std: Array, mask: Any) -> Product:
 
 def output_size(space: Any) -> int:
     """Return how many outputs `distribution` needs for `space`."""
-    return width(space) + deviations(space)
+    return width(space := as_spaces(space)) + deviations(space)
 
 
 def deviations(space: Any) -> int:

@@ -1,6 +1,7 @@
 """Many runs at once: placement, progress, resuming, searching, statistics and plots."""
 
 from jrl.experiments import plots, statistics
+from jrl.experiments.bookkeeping.accepting import accept_code
 from jrl.experiments.comparing import compare
 from jrl.experiments.evolving import evolve
 from jrl.experiments.reporting.population import Lineage, Population
@@ -8,7 +9,6 @@ from jrl.experiments.reporting.rendering import Episode, render
 from jrl.experiments.reporting.results import Results, load_results
 from jrl.experiments.reporting.study import Study, load_study
 from jrl.experiments.reporting.tuned import Tuned
-from jrl.experiments.stores.accepting import accept_code
 from jrl.experiments.sweeping import sweep
 from jrl.experiments.tuning import tune
 

@@ -10,10 +10,14 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 
-from jrl.core import hosts, signals
+from jrl.core import cluster, signals
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_switch
 from jrl.envs.env import is_on_host
+from jrl.experiments.bookkeeping import directory as directories
+from jrl.experiments.bookkeeping.fingerprints import Fingerprint, fingerprint, first_edit
+from jrl.experiments.bookkeeping.record import jax_settings
+from jrl.experiments.bookkeeping.store import Progress, Store, length
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.outline import RunId
 from jrl.experiments.reporting import progress as progresses
@@ -23,10 +27,6 @@ from jrl.experiments.reporting.progress import Meter, Points
 from jrl.experiments.reporting.results import Results
 from jrl.experiments.running.runner import Runner
 from jrl.experiments.running.scheduler import train_all
-from jrl.experiments.stores import directory as directories
-from jrl.experiments.stores.fingerprints import Fingerprint, fingerprint, first_edit
-from jrl.experiments.stores.record import jax_settings
-from jrl.experiments.stores.store import Progress, Store, length
 from jrl.training.plan import MAX_EVALUATIONS
 
 T = TypeVar("T")
@@ -75,7 +75,7 @@ class Campaign:
 
     def __init__(self, parts: list[Part], stores: list[Store], audience: Audience) -> None:
         self.parts, self._stores, self._audience = parts, stores, audience
-        self._shares = hosts.share([part.design.runs() for part in parts])
+        self._shares = cluster.share([part.design.runs() for part in parts])
 
     def counts(self) -> tuple[int, int]:
         """Return the transitions that this host has done, and has to do in all."""
@@ -109,7 +109,9 @@ class Campaign:
             for run in self._shares[number]
         ]
         everyone: list[dict[RunId, Progress]] = [{} for _ in self.parts]
-        for number, point, seed, *fields in (row for share in hosts.gather(news) for row in share):
+        for number, point, seed, *fields in (
+            row for share in cluster.gather(news) for row in share
+        ):
             everyone[number][point, seed] = Progress(*fields)
         return everyone
 

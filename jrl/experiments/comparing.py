@@ -9,9 +9,12 @@ from typing import Any
 import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.core.frozen import left_out
 from jrl.core.inputs import as_path, match_name
-from jrl.core.settings import left_out
 from jrl.envs import Env
+from jrl.experiments.bookkeeping import studies
+from jrl.experiments.bookkeeping.named import named, task_of
+from jrl.experiments.bookkeeping.record import Record
 from jrl.experiments.campaign import (
     Audience,
     Callback,
@@ -29,9 +32,6 @@ from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.labels import short_label
 from jrl.experiments.reporting.results import Results
 from jrl.experiments.reporting.study import Study
-from jrl.experiments.stores import studies
-from jrl.experiments.stores.named import named, task_of
-from jrl.experiments.stores.record import Record
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 
 
@@ -131,7 +131,7 @@ def _task(algorithms: dict[str, Any], envs: dict[str, Env], task: str, folder: P
         for label in (each if isinstance(each, Mapping) else [task])
         if tasks.find(label, envs, "task") == task
     ]
-    begun = sorted(folder.glob(f"*/{tasks.folder_of(task)}")) if folder else []
+    begun = studies.places_of(folder, task)
     return task_of([x for x in given if isinstance(x, str)], envs[task], *begun)
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from jrl.algorithms import Algorithm
-from jrl.core import hosts
+from jrl.core import cluster
 from jrl.envs import Env
+from jrl.experiments.bookkeeping.searches import Journal
 from jrl.experiments.campaign import Audience, Campaign, Part, conduct
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.changes import changed_algorithm
@@ -27,7 +28,6 @@ from jrl.experiments.planning.search import (
 from jrl.experiments.planning.space import Space
 from jrl.experiments.planning.trials import TRIAL
 from jrl.experiments.reporting.progress import Meter
-from jrl.experiments.stores.searches import Journal
 
 # A trial is evaluated four times, and may be stopped at the first two.
 EVALUATIONS = 4
@@ -95,7 +95,7 @@ class Search:
                 sampler.ask(len(journal.batches[number]))
             else:
                 # A sampler of the user's may differ from host to host.
-                params = hosts.gather(sampler.ask(min(size, count - len(self.trials))))[0]
+                params = cluster.gather(sampler.ask(min(size, count - len(self.trials))))[0]
                 journal.batches.append(list(map(Trial, params)))
                 journal.save()
             batch, name = journal.batches[number], f"batch-{number}"

@@ -6,6 +6,9 @@ from typing import Any
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_int, as_path, as_switch
+from jrl.experiments.bookkeeping.fingerprints import jax_settings
+from jrl.experiments.bookkeeping.named import named, task_of
+from jrl.experiments.bookkeeping.searches import Journal, sampler_terms
 from jrl.experiments.campaign import Audience, Callback
 from jrl.experiments.comparing import compare
 from jrl.experiments.planning import tasks
@@ -17,9 +20,6 @@ from jrl.experiments.planning.space import Choices, largest, read_space
 from jrl.experiments.reporting import progress as progresses
 from jrl.experiments.reporting.tuned import Tuned
 from jrl.experiments.searching import Search
-from jrl.experiments.stores.fingerprints import jax_settings
-from jrl.experiments.stores.named import named, task_of
-from jrl.experiments.stores.searches import Journal, sampler_terms
 from jrl.experiments.sweeping import sweep
 from jrl.regimes.parts.episodes import as_episodes
 from jrl.storage.plain import holds_own, plain

@@ -32,7 +32,7 @@ def n_step_transition(window: Transition, gamma: ArrayLike) -> tuple[Transition,
 
     steps = window.replace(weight=None)
     first = jax.tree.map(lambda x: x[:, 0], steps)
-    last = jax.tree.map(lambda x: x[jnp.arange(batch), length - 1], steps)
+    last = first if n == 1 else jax.tree.map(lambda x: x[jnp.arange(batch), length - 1], steps)
     folded = first.replace(
         reward=jax.tree.map(discounted_sum, window.reward),
         next_obs=last.next_obs,

@@ -1,5 +1,6 @@
 """Network configs under RLlib's names, and the Flax modules that they build."""
 
+from jrl.networks.calls import Ensemble, FlaxNetwork, Group, Mode, Network, Pass
 from jrl.networks.cnn import CNNEncoderConfig
 from jrl.networks.cnn_transpose import CNNTransposeHeadConfig
 from jrl.networks.config import Encoder, ModelConfig
@@ -19,14 +20,20 @@ __all__ = [
     "CNNEncoderConfig",
     "CNNTransposeHeadConfig",
     "Encoder",
+    "Ensemble",
+    "FlaxNetwork",
     "FreeLogStdMLPHeadConfig",
     "FullyConnectedNetwork",
+    "Group",
     "MLPEncoderConfig",
     "MLPHeadConfig",
+    "Mode",
     "ModelConfig",
     "MonotonicMixer",
     "MultiStreamEncoderConfig",
+    "Network",
     "NoisyDense",
+    "Pass",
     "RecurrentEncoderConfig",
     "ResidualEncoderConfig",
     "build_encoder",

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.core.fields import Role
+from jrl.core.frozen import Settings
 from jrl.core.inputs import match_name
-from jrl.core.settings import Settings
 from jrl.networks.features import flatten
 from jrl.settings import Size, setting
 from jrl.spaces.definitions import width

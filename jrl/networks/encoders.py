@@ -18,6 +18,7 @@ from jrl.networks.mlp import MLPEncoderConfig
 from jrl.networks.modes import call
 from jrl.networks.paired import ActorCriticEncoderConfig
 from jrl.spaces import zeros
+from jrl.spaces.converting import as_spaces
 from jrl.spaces.definitions import Space, map_spaces
 
 
@@ -30,7 +31,7 @@ def build_encoder(
     Flax module sees the observation as it is, less any action mask. A config's network sees
     floats: one-hot for indices, and pixels scaled to 0..1.
     """
-    spaces = without_mask(spaces)
+    spaces = without_mask(as_spaces(spaces, observed=True))
     return Features(Static(fit(encoder or default_encoder(spaces, mlp), spaces)), lambda: spaces)
 
 

@@ -1,4 +1,4 @@
-"""Calling networks that may or may not have memory.
+"""Flax modules that may or may not have memory, and leaves with an axis of time.
 
 A recurrent one is called as `module(x, carry, starts)` on `[batch, time, ...]`, and returns
 `(outputs, carry)`. Any other is called as `module(x)`.
@@ -6,7 +6,6 @@ A recurrent one is called as `module(x, carry, starts)` on `[batch, time, ...]`,
 
 import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -14,10 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.networks.modes import call, for_acting
-
-Step = Callable[[Any, Any], tuple[Any, Any]]
-"""`step(obs, carry) -> (outputs, carry)`, for one time step `[batch, ...]`."""
+from jrl.networks.modes import call
 
 
 def is_recurrent(network: Any) -> bool:
@@ -45,35 +41,6 @@ def then(encoder: nn.Module, head: Callable[[Any], Any], x: Any, carry: Any, sta
     return head(features), carry
 
 
-def stepper(network: nn.Module, params: Any, key: Array | None = None, **rngs: Array) -> Step:
-    """Return the `Step` with which any network acts. Without memory, its carry is None."""
-    apply = partial(for_acting(network, key, **rngs), params)
-    return one_step(apply) if is_recurrent(network) else lambda obs, _: (apply(obs), None)
-
-
-def one_step(apply: Callable[[Any, Any], tuple[Any, Any]]) -> Step:
-    """Return the `Step` of `apply(sequences, carry) -> (outputs, carry)`."""
-
-    def step(obs: Any, carry: Any) -> tuple[Any, Any]:
-        outputs, carry = apply(jax.tree.map(lambda x: x[:, None], obs), carry)
-        return jax.tree.map(lambda x: x[:, 0], outputs), carry
-
-    return step
-
-
-def unroll(step: Step, obs: Any, carry: Any, done: Array) -> tuple[Any, Any]:
-    """Return the outputs and the carry after each step of `obs`, all `[batch, time, ...]`.
-
-    The step after one that is `done` `[batch, time]` starts from a fresh carry.
-    """
-
-    def advance(carry: Any, inputs: tuple[Any, Array]) -> tuple[Any, Any]:
-        outputs, carry = step(inputs[0], carry)
-        return zero_where(inputs[1], carry), (outputs, carry)
-
-    return _swap(jax.lax.scan(advance, carry, _swap((obs, done)))[1])
-
-
 def zero_where(condition: Array, tree: Any) -> Any:
     """Zero the rows of each leaf `[batch, ...]` where `condition` `[batch]` holds."""
     zero_row = jax.vmap(lambda flag, row: jnp.where(flag, jnp.zeros_like(row), row))
@@ -85,5 +52,11 @@ def merge_time(tree: Any) -> Any:
     return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)
 
 
-def _swap(tree: Any) -> Any:
-    return jax.tree.map(lambda x: x.swapaxes(0, 1), tree)
+def split_time(tree: Any, shape: tuple[int, ...]) -> Any:
+    """Undo `merge_time`, given `(batch, time)`."""
+    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), tree)
+
+
+def over_time(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Apply a function of rows to leaves `[batch, time, ...]`."""
+    return split_time(function(merge_time(tree)), jax.tree.leaves(tree)[0].shape[:2])

@@ -4,8 +4,8 @@ import importlib.metadata
 from typing import Any
 
 from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.core.frozen import given_fields
 from jrl.core.identity import digest
-from jrl.core.settings import given_fields
 from jrl.envs import Env
 from jrl.envs.env import cooperative_of, recipe_of, wrappers_of
 from jrl.spaces.readings import kinds_of, marks_of, sizes_of

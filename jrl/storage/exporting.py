@@ -6,9 +6,9 @@ from typing import Any
 import jax
 
 from jrl.core.files import Format, replacing
+from jrl.core.frozen import field_types
 from jrl.core.identity import name_of
 from jrl.core.inputs import strong_types
-from jrl.core.settings import field_types
 from jrl.envs.env import wrappers_of
 from jrl.spaces import zeros
 from jrl.spaces.readings import sizes_of

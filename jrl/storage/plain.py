@@ -20,9 +20,9 @@ import optax
 
 from jrl import networks
 from jrl.algorithms.parts.optimizers import OPTIMIZERS
+from jrl.core.frozen import Settings, left_out
 from jrl.core.identity import digest, name_of
 from jrl.core.inputs import match_name, unknown_name
-from jrl.core.settings import Settings, left_out
 from jrl.envs.params import param_names
 from jrl.networks import FullyConnectedNetwork, ModelConfig, fully_connected
 from jrl.wrappers.base import Wrapper, is_built_in

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.core.frozen import given_fields, restore
 from jrl.core.inputs import match_name, unknown_name
-from jrl.core.settings import given_fields, restore
 from jrl.envs import Env, make
 from jrl.envs.env import cooperative_of, rewrapped, wrappers_of
 from jrl.envs.making import is_function

@@ -8,7 +8,7 @@ import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.compile_keys import Static
-from jrl.core.settings import field_types
+from jrl.core.frozen import field_types
 from jrl.envs import make
 from jrl.storage import load, save
 from jrl.storage.arrays import to_arrays

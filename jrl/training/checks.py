@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.core.frozen import ignored_fields
 from jrl.core.inputs import strong_types
 from jrl.core.memory import format_bytes, total_bytes, tree_bytes
 from jrl.envs import Env
@@ -35,6 +36,8 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
             f"{env.name} steps in Python, but the rounds of {type(regime).__name__} are compiled "
             "whole. Use an env in JAX, or a regime that subclasses jrl.regimes.Stepwise."
         )
+    for name, switch in ignored_fields(algo).items():
+        raise ValueError(f"{name} would be ignored, since {switch} is off. Set that too.")
     for path, value in jax.tree.leaves_with_path(algo):
         if np.ndim(value) > 0:
             raise ValueError(

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -13,7 +12,7 @@ from jrl.core.inputs import as_shape
 from jrl.losses.td import Loss, regression_loss, td_target
 from jrl.transition import Transition, as_batch, as_rows
 from jrl.updates.discount import discounts
-from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, plus, stateless
+from jrl.updates.learner import Learner, Metrics, TrainApply, forward_of
 
 
 def critic_update(
@@ -28,8 +27,6 @@ def critic_update(
     loss: Loss = "mse",
     twin: bool = False,
     next_bonus: Array | None = None,
-    adjust_target: Callable[[Array], Array] | None = None,
-    extra_loss: Objective | None = None,
     train_apply: TrainApply | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on the TD error. `target_params` is left alone.
@@ -47,8 +44,6 @@ def critic_update(
         loss: `"mse"` or `"huber"`.
         twin: `apply` adds a last axis of critics. All regress on the lowest of their targets.
         next_bonus: Added to the next value, as SAC adds entropy. It has the rewards' shape.
-        adjust_target: Given the usual target `[batch, agents]`, returns the one to use.
-        extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
         train_apply: Used in place of `apply` under the gradient, as from
             `jrl.networks.for_learning`. It returns `(outputs, collections)`.
 
@@ -60,14 +55,11 @@ def critic_update(
     next_action = as_rows(next_action, len(batch.terminated), "next_action")
     next_q = by_critic(apply(learner.target_params, batch.next_obs, next_action), batch, twin)
     discount = discounts(batch, gamma, use_proper_time_limits)
-    target = backed_up(batch, discount, next_q.min(axis=-1), next_bonus, adjust_target)
-
-    def objective(params: Any) -> tuple[Array, Metrics]:
-        q, collections = (train_apply or stateless(apply))(params, batch.obs, batch.action)
-        total, metrics = regress(batch, by_critic(q, batch, twin), target, loss)
-        return total, metrics | {"collections": collections}
-
-    return learner.minimize(plus(objective, extra_loss), optimizer)
+    target = backed_up(batch, discount, next_q.min(axis=-1), next_bonus)
+    forward = forward_of(apply, train_apply, batch.obs, batch.action)
+    return learner.fit(
+        forward, lambda q: regress(batch, by_critic(q, batch, twin), target, loss), optimizer
+    )
 
 
 def by_critic(q: Array, batch: Transition, twin: bool) -> Array:
@@ -78,26 +70,21 @@ def by_critic(q: Array, batch: Transition, twin: bool) -> Array:
     return q.reshape(rows, -1, q.shape[-1] if twin else 1)
 
 
-def backed_up(
-    batch: Transition,
-    discount: Array,
-    next_value: Array,
-    next_bonus: Array | None,
-    adjust: Callable[[Array], Array] | None,
-) -> Array:
+def backed_up(batch: Transition, discount: Array, next_value: Array, next_bonus: Any) -> Array:
     """Return the target for `next_value` `[batch, columns]`, with no gradient."""
     shape = next_value.shape
     if next_bonus is not None:
         next_value += as_shape(next_bonus, shape, jnp.float32, "next_bonus")
     reward = as_shape(batch.reward, shape, jnp.float32, "reward")
-    target = td_target(reward, jnp.broadcast_to(discount[:, None], shape), next_value)
-    if adjust is None:
-        return target
-    return jax.lax.stop_gradient(as_shape(adjust(target), shape, jnp.float32, "The target"))
+    return td_target(reward, jnp.broadcast_to(discount[:, None], shape), next_value)
 
 
 def regress(batch: Transition, q: Array, target: Array, loss: Loss) -> tuple[Array, Metrics]:
     """Return the loss of `q` `[batch, agents, critics]` on `target` `[batch, agents]`."""
     error = target[..., None] - q
-    metrics = {"q": q.mean(), "td_error": jnp.abs(error).mean(axis=(1, 2))}
-    return batch.mean(regression_loss(error, loss).sum(axis=(1, 2))), metrics
+    return batch.mean(regression_loss(error, loss).sum(axis=(1, 2))), td_metrics(q, error)
+
+
+def td_metrics(q: Array, error: Array) -> Metrics:
+    """Return the mean value, and the mean size of each row's errors."""
+    return {"q": q.mean(), "td_error": jnp.abs(error).reshape(len(error), -1).mean(axis=1)}

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jrl.transition import Transition, as_batch, as_rows
 from jrl.updates.critic import backed_up, by_critic, regress
 from jrl.updates.discount import discounts
-from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, plus, stateless
+from jrl.updates.learner import Learner, Metrics, TrainApply, forward_of
 
 
 def crossq_update(
@@ -26,8 +26,6 @@ def crossq_update(
     use_proper_time_limits: bool = True,
     twin: bool = False,
     next_bonus: Array | None = None,
-    adjust_target: Callable[[Array], Array] | None = None,
-    extra_loss: Objective | None = None,
     train_apply: TrainApply | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one step on the squared TD error, with no target network.
@@ -43,11 +41,8 @@ def crossq_update(
     )
     both = jax.tree.map(lambda *halves: jnp.concatenate(halves), now, later)
 
-    def objective(params: Any) -> tuple[Array, Metrics]:
-        outputs, collections = (train_apply or stateless(apply))(params, *both)
+    def loss(outputs: Array) -> tuple[Array, Metrics]:
         q, next_q = (by_critic(half, batch, twin) for half in (outputs[:rows], outputs[rows:]))
-        target = backed_up(batch, discount, next_q.min(axis=-1), next_bonus, adjust_target)
-        loss, metrics = regress(batch, q, target, "mse")
-        return loss, metrics | {"collections": collections}
+        return regress(batch, q, backed_up(batch, discount, next_q.min(-1), next_bonus), "mse")
 
-    return learner.minimize(plus(objective, extra_loss), optimizer)
+    return learner.fit(forward_of(apply, train_apply, *both), loss, optimizer)

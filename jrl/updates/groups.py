@@ -1,18 +1,16 @@
-"""Applying one agent's function to its whole group.
+"""A team's agents: their numbers, their turns, and how much each counts.
 
 A group's params are `[copies, ...]`, with a copy for each agent or one that all share.
 """
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-
-from jrl.updates.learner import TrainApply, stateless
 
 
 class Sample(NamedTuple):
@@ -24,48 +22,43 @@ class Sample(NamedTuple):
         penalty: `[batch]`, which is added to that loss as it is.
     """
 
-    action: Array
+    action: Any
     log_prob: Any = None
     penalty: Any = None
 
 
-Actor = Callable[[Any, Any, Array], Sample | Array]
-"""`actor(params, obs, key)`, for one agent's params and observations `[batch, ...]`."""
+def weights_of(obs: Any, groups: Mapping[str, int], weight: Array | None) -> dict[str, Array]:
+    """Return how much each agent's rows count, `[rows, agents]`: 0 for the dead, and else `weight`.
+
+    An agent's living rows weigh as much together as if it had never died.
+    """
+    rows = len(jax.tree.leaves(obs)[0])
+    alive = {g: living(obs, g, jnp.ones((rows, n), jnp.float32)) for g, n in groups.items()}
+    scale = 1 if weight is None else weight[:, None]
+    return {g: scale * x / jnp.maximum(x.mean(0, keepdims=True), 1e-30) for g, x in alive.items()}
 
 
-def apply_group(
-    function: Callable[[Any, Any, Array], Any], params: Any, obs: Any, key: Array
-) -> Any:
-    """Apply `function(params, obs, key)` for each agent, with `[batch, agents, ...]` in and out."""
-    return train_group(stateless(function), params, obs, key)[0]
+def living(obs: Any, group: str, values: Any) -> Any:
+    """Return a group's leaves `[..., agents, ...]`, with zeros where `obs` shows an agent dead."""
+    if "alive" not in obs:
+        return values
+    alive = jnp.asarray(obs["alive"][group]) != 0
+
+    def kept(x: Array) -> Array:
+        return jnp.where(jnp.expand_dims(alive, range(alive.ndim, x.ndim)), x, jnp.zeros_like(x))
+
+    return jax.tree.map(kept, values)
 
 
-def train_group(function: TrainApply, params: Any, obs: Any, key: Array) -> tuple[Any, Any]:
-    """Like `apply_group`, for a function that also returns collections: `[copies, ...]`."""
-    batch, agents = jax.tree.leaves(obs)[0].shape[:2]
-    if len(jax.tree.leaves(params)[0]) > 1:
-        return jax.vmap(function, (0, 1, 0), (1, 0))(params, obs, jax.random.split(key, agents))
-    merged = jax.tree.map(lambda x: x.reshape(batch * agents, *x.shape[2:]), obs)
-    result, collections = function(jax.tree.map(lambda x: x[0], params), merged, key)
-    result = jax.tree.map(lambda x: x.reshape(batch, agents, *x.shape[1:]), result)
-    return result, jax.tree.map(lambda x: x[None], collections)
+def first_agents(by_group: Mapping[str, Array]) -> dict[str, int]:
+    """Return the number of each group's first agent, from any arrays `[rows, agents, ...]`."""
+    sizes = (x.shape[1] for x in by_group.values())
+    return dict(zip(by_group, itertools.accumulate(sizes, initial=0), strict=False))
 
 
-def sample_group(actor: Actor, params: Any, obs: Any, key: Array) -> Sample:
-    """Return a group's `Sample`, with every field `[batch, agents, ...]`."""
-    return filled(apply_group(actor, params, obs, key))
-
-
-def filled(result: Sample | Array) -> Sample:
-    """Return what a group's actors gave as a `Sample`, with zeros for what they left out."""
-    action, *costs = result if isinstance(result, Sample) else Sample(result)
-    return Sample(action, *(jnp.zeros(action.shape[:2]) if x is None else x for x in costs))
-
-
-def first_agents(obs: dict[str, Any], groups: Iterable[str]) -> dict[str, int]:
-    """Return the number of each group's first agent. Agents are numbered through the groups."""
-    sizes = {group: jax.tree.leaves(obs[group])[0].shape[1] for group in groups}
-    return dict(zip(sizes, itertools.accumulate(sizes.values(), initial=0), strict=False))
+def keys_of(key: Array, groups: Mapping[str, Any]) -> dict[str, Array]:
+    """Return a key for each group."""
+    return dict(zip(groups, jax.random.split(key, len(groups)), strict=True))
 
 
 def in_turns(

@@ -57,30 +57,61 @@ class Learner(struct.PyTreeNode):
         _check_no_statistics(_without(params, held))
         return cls(params, target_params, _built(optimizer).init(_without(params, held)), held)
 
+    @property
+    def slow(self) -> Any:
+        """The target's params, or with no target the network's own."""
+        return self.params if self.target_params is None else self.target_params
+
     def minimize(
-        self, loss: Callable[[Any], tuple[Array, Metrics]], optimizer: optax.GradientTransformation
+        self, loss: Objective, optimizer: optax.GradientTransformation
     ) -> tuple[Self, Metrics]:
         """Take one step down `loss(params) -> (scalar, metrics)`, which gain `"loss"`.
 
         A dict under `"collections"` in the metrics is taken out, as the network's new state.
         """
+
+        def forward(params: Any) -> tuple[Any, Any]:
+            value, metrics = loss(params)
+            others = {name: x for name, x in metrics.items() if name != "collections"}
+            return (value, others), metrics.get("collections", {})
+
+        return self.fit(forward, lambda outputs: outputs, optimizer)
+
+    def fit(
+        self,
+        forward: Callable[[Any], tuple[Any, Any]],
+        loss: Callable[[Any], tuple[Array, Metrics]],
+        optimizer: optax.GradientTransformation,
+        extra_loss: Objective | None = None,
+    ) -> tuple[Self, Metrics]:
+        """Take one step on a network's outputs, and keep its new state.
+
+        Args:
+            forward: `forward(params) -> (outputs, collections)`, in training mode.
+            loss: `loss(outputs) -> (scalar, metrics)`. The metrics gain `"loss"`.
+            optimizer: The transform that the learner was created with.
+            extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to that.
+        """
         if self.opt_state is None:
             raise ValueError("This state was saved with policy_only=True, so it cannot learn on.")
         trained = _without(self.params, self.collections)
         kept = {name: self.params[name] for name in self.collections}
-        gradient = jax.value_and_grad(lambda trained: loss(_with(trained, kept)), has_aux=True)
-        (value, metrics), grads = gradient(trained)
-        updates, opt_state = _built(optimizer).update(grads, self.opt_state, trained)
-        metrics = {"loss": value, **metrics}
-        if isinstance(metrics.get("collections"), Mapping):
-            kept |= metrics.pop("collections")
-        for name in kept.keys() - self.collections:
+
+        def objective(trained: Any) -> tuple[Array, Any]:
+            outputs, state = forward(params := _with(trained, kept))
+            value, metrics = loss(outputs)
+            more, further = (0, {}) if extra_loss is None else _checked(extra_loss(params))
+            return value + more, (metrics | further, state)
+
+        (value, (metrics, state)), grads = jax.value_and_grad(objective, has_aux=True)(trained)
+        for name in state.keys() - self.collections:
             raise ValueError(
                 f"The network keeps state in {name!r}, which the optimizer must not train. "
                 f"Pass collections=[{name!r}] where the learner is created."
             )
-        params = _with(optax.apply_updates(trained, updates), kept)
-        return self.replace(params=params, opt_state=opt_state), metrics
+        updates, opt_state = _built(optimizer).update(grads, self.opt_state, trained)
+        params = _with(optax.apply_updates(trained, updates), kept | dict(state))
+        return self.replace(params=params, opt_state=opt_state), {"loss": value, **metrics}
 
     def move_target(self, tau: ArrayLike) -> Self:
         """Move the target a fraction `tau` of the way to `params`."""
@@ -89,26 +120,11 @@ class Learner(struct.PyTreeNode):
         return self.replace(target_params=polyak_update(self.params, self.target_params, tau))
 
 
-def plus(objective: Objective, extra: Objective | None) -> Objective:
-    """Return the sum of two losses, with the metrics of both."""
-    if extra is None:
-        return objective
-
-    def both(params: Any) -> tuple[Array, Metrics]:
-        (loss, metrics), result = objective(params), extra(params)
-        if not isinstance(result, tuple | list):
-            raise ValueError("extra_loss must return a pair: a scalar, and a dict of metrics.")
-        more, further = result
-        if jnp.shape(more):
-            raise ValueError(f"extra_loss must give a scalar, not shape {jnp.shape(more)}.")
-        return loss + more, metrics | further
-
-    return both
-
-
-def stateless(apply: Callable[..., Any]) -> TrainApply:
-    """Return the `TrainApply` of a network that learns as it acts."""
-    return lambda *inputs: (apply(*inputs), {})
+def forward_of(apply: Any, train_apply: TrainApply | None, *inputs: Any) -> Callable[[Any], Any]:
+    """Return what `Learner.fit` takes. Without `train_apply`, a network learns as it acts."""
+    if train_apply is None:
+        return lambda params: (apply(params, *inputs), {})
+    return lambda params: train_apply(params, *inputs)
 
 
 def stacked(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
@@ -123,6 +139,14 @@ def _check_no_statistics(trained: Any) -> None:
                 f"The optimizer would train params{jax.tree_util.keystr(path)} as a weight. Put "
                 'all statistics at the top, as in {"params": ..., "batch_stats": ...}.'
             )
+
+
+def _checked(result: Any) -> Any:
+    if not isinstance(result, tuple | list):
+        raise ValueError("extra_loss must return a pair: a scalar, and a dict of metrics.")
+    if jnp.shape(result[0]):
+        raise ValueError(f"extra_loss must give a scalar, not shape {jnp.shape(result[0])}.")
+    return result
 
 
 def _without(params: Any, names: tuple[str, ...]) -> Any:

@@ -14,7 +14,8 @@ from jrl.masks import action_mask, masked_argmax
 from jrl.spaces.conforming import check_indices
 from jrl.transition import Transition, as_batch
 from jrl.updates.critic import critic_update
-from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, stateless
+from jrl.updates.groups import living
+from jrl.updates.learner import Learner, Metrics, TrainApply, forward_of
 
 Mixer = Callable[[Any, Array, Any], Array]
 """`mixer(params, values [batch, agents], obs) -> [batch]`, which rises with each of the values."""
@@ -30,9 +31,6 @@ def mixed_q_update(
     gamma: ArrayLike,
     double: bool = False,
     loss: Loss = "mse",
-    next_apply: Callable[[Any, Any], dict[str, Array]] | None = None,
-    adjust_target: Callable[[Array], Array] | None = None,
-    extra_loss: Objective | None = None,
     train_apply: TrainApply | None = None,
 ) -> tuple[Learner, Metrics]:
     """Take one optimizer step on the team's TD error. `target_params` is left alone.
@@ -45,14 +43,13 @@ def mixed_q_update(
         apply: `apply(params, obs) -> {group: [batch, agents, actions]}`. The order of its groups
             is that of the values that the mixer gets.
         mixer: A `Mixer`, to which a dead agent gives 0. With None, each agent has its own target.
-        optimizer, gamma, double, loss, next_apply, extra_loss, train_apply: As in `dqn_update`.
-        adjust_target: Given the usual target `[batch, 1 or agents]`, returns the one to use.
+        optimizer, gamma, double, loss, train_apply: As in `dqn_update`.
 
     Returns:
         The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`.
     """
-    batch, next_apply = as_batch(batch), next_apply or apply
-    chooser = next_apply(learner.params if double else learner.target_params, batch.next_obs)
+    batch = as_batch(batch)
+    chooser = apply(learner.params if double else learner.target_params, batch.next_obs)
     action = {}
     for group, q in chooser.items():
         check_indices(batch.action[group], q.shape[-1], f"action[{group!r}]")
@@ -69,20 +66,18 @@ def mixed_q_update(
         return team_value(params, {group: q[group] for group in chooser}, obs, action, mixer)
 
     def train(params: Any, obs: Any, action: dict[str, Array]) -> tuple[Array, Any]:
-        q, collections = (train_apply or stateless(apply))(params, obs)
+        q, collections = forward_of(apply, train_apply, obs)(params)
         return mixed(params, q, obs, action), collections
 
     return critic_update(
         learner,
         batch.replace(action=action, reward=reward),
         greedy_actions(chooser, batch.next_obs),
-        apply=lambda params, obs, action: mixed(params, next_apply(params, obs), obs, action),
+        apply=lambda params, obs, action: mixed(params, apply(params, obs), obs, action),
         train_apply=train,
         optimizer=optimizer,
         gamma=gamma,
         loss=loss,
-        adjust_target=adjust_target,
-        extra_loss=extra_loss,
     )
 
 
@@ -94,11 +89,10 @@ def greedy_actions(q: dict[str, Array], obs: Any) -> dict[str, Array]:
 def team_value(
     params: Any, q: dict[str, Array], obs: Any, action: dict[str, Array], mixer: Mixer | None
 ) -> Array:
-    """Return the value `[batch]` of a joint action, or with no mixer each agent's."""
-    values = jnp.concatenate([pick(x, action[group]) for group, x in q.items()], axis=1)
+    """Return the value `[batch, 1]` of a joint action, or with no mixer each agent's."""
+    values = {group: pick(x, action[group]) for group, x in q.items()}
     if mixer is None:
         # A dead agent's value is what carries the team's later rewards back to its actions.
-        return values
-    if "alive" in obs:
-        values = jnp.where(jnp.concatenate([obs["alive"][g] for g in q], axis=1), values, 0)
-    return as_shape(mixer(params, values, obs), values.shape[:1], jnp.float32, "The mixer's value")
+        return jnp.concatenate(list(values.values()), axis=1)
+    joined = jnp.concatenate([living(obs, group, x) for group, x in values.items()], axis=1)
+    return as_shape(mixer(params, joined, obs), (len(joined), 1), jnp.float32, "The mixer's value")

@@ -16,8 +16,9 @@ from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
 from jrl.spaces import Discrete
 from jrl.spaces.conforming import conform
+from jrl.spaces.converting import as_spaces
 from jrl.transition import as_rows, weighted_mean
-from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, plus, stateless
+from jrl.updates.learner import Learner, Metrics, TrainApply, forward_of
 
 # The least divisor of advantages, as a share of the targets' size or of 1, whichever is less. It
 # rises to the second share as the targets all become equal, when one rare miss would dominate.
@@ -53,7 +54,6 @@ def ppo_update(
     ent_coef: ArrayLike = 0.0,
     normalize_advantage: bool = True,
     weight: Array | None = None,
-    extra_loss: Objective | None = None,
     space: Any = None,
     train_apply: TrainApply | None = None,
 ) -> tuple[Learner, Metrics]:
@@ -70,7 +70,6 @@ def ppo_update(
         normalize_advantage: Give the batch's advantages mean 0 and deviation 1. The divisor has a
             floor of at most 0.3, which shrinks with small targets, so that noise stays small.
         weight: Each row's weight in the loss, `[batch]`.
-        extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to the loss.
         space: Any action space but one `Discrete` from 0. `apply` then gives the outputs that
             `jrl.distributions.distribution` takes, and `batch.action` holds its samples.
         train_apply: Used in place of `apply` under the gradient, as from
@@ -91,38 +90,42 @@ def ppo_update(
     if normalize_advantage and rows > 1:
         advantage = standardized(advantage, target, weight)
 
-    def objective(params: Any) -> tuple[Array, Metrics]:
-        (outputs, value), collections = (train_apply or stateless(apply))(params, obs)
-        actions = Discrete(outputs.shape[-1]) if space is None else space
+    def loss(result: tuple[Array, Array | None]) -> tuple[Array, Metrics]:
+        outputs, value = result
+        actions = Discrete(outputs.shape[-1]) if space is None else as_spaces(space)
         policy = distribution(actions, outputs, action_mask(obs))
         log_prob = policy.log_prob(conform(batch.action, sample_space(actions), (rows,), "action"))
-        log_ratio = log_prob - old_log_prob
-        ratio = jnp.exp(log_ratio)
-        metrics = {
+        ratio = jnp.exp(log_prob - old_log_prob)
+        metrics = ratio_metrics(log_prob - old_log_prob, clip_range) | {
             "policy_loss": mean(clipped_surrogate_loss(ratio, advantage, clip_range)),
             "entropy": mean(policy.entropy()),
-            "approx_kl": (ratio - 1 - log_ratio).mean(),
-            "clip_fraction": (jnp.abs(ratio - 1) > clip_range).mean(),
-            "collections": collections,
         }
-        rest = -(ent_coef * metrics["entropy"])
-        if value is not None:
-            error = target - as_shape(value, (rows,), jnp.float32, "value")
-            metrics["value_loss"] = mean(error**2)
-            rest += vf_coef * metrics["value_loss"]
-        return metrics["policy_loss"] + rest, metrics
+        total = metrics["policy_loss"] - ent_coef * metrics["entropy"]
+        if value is None:
+            return total, metrics
+        value_loss = mean((target - as_shape(value, (rows,), jnp.float32, "value")) ** 2)
+        return total + vf_coef * value_loss, metrics | {"value_loss": value_loss}
 
-    return learner.minimize(plus(objective, extra_loss), optimizer)
+    return learner.fit(forward_of(apply, train_apply, obs), loss, optimizer)
 
 
-def without_noise(batch: PPOBatch, weight: Array | None) -> PPOBatch:
-    """Shrink advantages that vary more than their targets, as the rest is the critic's error.
+def ratio_metrics(log_ratio: Array, clip_range: ArrayLike) -> Metrics:
+    """Return how far a policy has moved from the one that acted."""
+    change = jnp.exp(log_ratio) - 1
+    clipped = jnp.abs(change) > clip_range
+    return {"approx_kl": (change - log_ratio).mean(), "clip_fraction": clipped.mean()}
 
-    Once a task is solved and every target is the same, standardising would otherwise blow that
-    error up until it undoes the policy.
+
+def normalized(advantage: Array, target: Array, weight: Array | None) -> Array:
+    """Like `standardized`, once advantages that vary more than their targets have been shrunk.
+
+    The rest is the critic's error. Once a task is solved and every target is the same,
+    standardising would otherwise blow that error up until it undoes the policy.
     """
-    spread, signal = (_deviation(x, weight) for x in (batch.advantage, batch.target))
-    return batch._replace(advantage=batch.advantage * jnp.minimum(signal / (spread + 1e-30), 1))
+    if advantage.size == 1:
+        return advantage
+    spread, signal = (_deviation(x, weight) for x in (advantage, target))
+    return standardized(advantage * jnp.minimum(signal / (spread + 1e-30), 1), target, weight)
 
 
 def standardized(advantage: Array, target: Array, weight: Array | None) -> Array:

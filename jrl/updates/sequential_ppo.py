@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,8 @@ from jrl.core.inputs import as_int
 from jrl.distributions import distribution
 from jrl.masks import action_mask
 from jrl.updates.groups import first_agents, in_turns, put, take
-from jrl.updates.learner import Learner, Metrics, TrainApply
-from jrl.updates.ppo import PPOBatch, ppo_update, standardized, without_noise
+from jrl.updates.learner import Learner, Metrics
+from jrl.updates.ppo import PPOBatch, normalized, ppo_update
 from jrl.updates.shuffle import shuffled
 
 
@@ -34,14 +34,11 @@ def sequential_ppo_update(
     ent_coef: ArrayLike = 0.0,
     normalize_advantage: bool = True,
     alive: Mapping[str, Array] | None = None,
-    sequence_length: int = 1,
-    train_actors: Mapping[str, TrainApply] | None = None,
-    extra_loss: Callable[[str, PPOBatch, Any], tuple[Any, Metrics]] | None = None,
 ) -> tuple[dict[str, Learner], Metrics]:
     """Let each agent take all its PPO steps in turn (Kuba et al., 2022).
 
-    After its turn, an agent's new-over-old probability ratio multiplies the advantages of those
-    that follow.
+    The ratio of an agent's probabilities after and before its turn multiplies the advantages of
+    those that follow.
 
     Args:
         key: For shuffling.
@@ -55,81 +52,97 @@ def sequential_ppo_update(
         clip_range, ent_coef: As in `ppo_update`.
         normalize_advantage: Standardise each agent's advantages, before any ratio multiplies them.
         alive: `{group: [rows, agents]}`. A dead agent learns nothing, and its ratio is 1.
-        sequence_length: Runs of this many rows stay together, for actors with memory.
-        train_actors: Used in place of `actors` under the gradient. Each takes a key last, and
-            also returns its new collections.
-        extra_loss: `extra_loss(group, rows, params) -> (scalar, metrics)`, added to a step's loss.
 
     Returns:
         The learners, and the means of `ppo_update`'s metrics for each agent, `[agents]`.
     """
     batch = {group: PPOBatch(*jax.tree.map(jnp.asarray, batch[group])) for group in actors}
-    firsts = first_agents({group: each.advantage for group, each in batch.items()}, actors)
-    rows, epochs = len(batch[next(iter(actors))].advantage), as_int(n_epochs, "n_epochs", minimum=1)
-    size = rows if batch_size is None else as_int(batch_size, "batch_size", minimum=1, limit=rows)
+    living = {
+        g: jnp.float32(alive[g]) if alive else jnp.ones(batch[g].target.shape) for g in actors
+    }
+    rows = len(batch[next(iter(actors))].target)
 
-    def batches(key: Array) -> Array:
-        runs = shuffled(key, rows // sequence_length)[:, None] * sequence_length
-        chosen = (runs + jnp.arange(sequence_length, dtype=runs.dtype)[None]).ravel()
-        return chosen[: rows // size * size].reshape(-1, size)
-
-    def turn(group: str, member: Array, before: Any) -> tuple[Any, Metrics]:
-        (learners, factor), actor = before, actors[group]
-        train = train_actors[group] if train_actors else lambda p, obs, _: (actor(p, obs), {})
-        living = jnp.ones(batch[group].advantage.shape) if alive is None else alive[group]
-        whole = batch[group], jnp.asarray(living, jnp.float32)
-        own, living = jax.tree.map(lambda x: x[:, 0], take(whole, member, axis=1))
-        if normalize_advantage:
-            advantage = standardized(without_noise(own, living).advantage, own.target, living)
-            own = own._replace(advantage=advantage)
-        own = own._replace(advantage=factor * own.advantage)
-
-        def step(learner: Learner, inputs: tuple[Array, Array]) -> tuple[Learner, Metrics]:
-            some, weight = jax.tree.map(lambda x: x[inputs[0]], (own, living))
-            return actor_update(
-                learner,
-                some,
-                weight,
-                lambda params, obs: train(params, obs, inputs[1]),
-                optimizer=optimizer,
-                space=spaces[group],
-                clip_range=clip_range,
-                ent_coef=ent_coef,
-                normalize_advantage=False,
-                extra_loss=extra_loss and partial(extra_loss, group, some),
-            )
-
-        shuffle_key, step_key = jax.random.split(jax.random.fold_in(key, firsts[group] + member))
-        chosen = jax.vmap(batches)(jax.random.split(shuffle_key, epochs)).reshape(-1, size)
-        # With shared params, every member's turn moves the one copy.
-        learner = jax.tree.map(lambda x: x[0], take(learners[group], member))
-        learner, metrics = jax.lax.scan(
-            step, learner, (chosen, jax.random.split(step_key, len(chosen)))
+    def step(group: str, learner: Learner, some: PPOBatch, weight: Array, _: Array) -> Any:
+        return ppo_update(
+            learner,
+            some,
+            apply=lambda params, obs: (actors[group](params, obs), None),
+            optimizer=optimizer,
+            clip_range=clip_range,
+            ent_coef=ent_coef,
+            normalize_advantage=False,
+            weight=weight / jnp.maximum(weight.mean(), 1e-30),
+            space=spaces[group],
         )
-        policy = distribution(spaces[group], actor(learner.params, own.obs), action_mask(own.obs))
-        ratio = jnp.where(living, jnp.exp(policy.log_prob(own.action) - own.log_prob), 1)
-        moved = put(learners[group], jax.tree.map(lambda x: x[None], learner), member)
-        return (learners | {group: moved}, factor * ratio), jax.tree.map(jnp.mean, metrics)
 
-    (learners, _), metrics = in_turns(
-        turn, (dict(learners), jnp.ones(rows, jnp.float32)), order, firsts
-    )
-    return learners, metrics
+    def log_prob(group: str, params: Any, own: PPOBatch) -> Array:
+        outputs = actors[group](params, own.obs)
+        return distribution(spaces[group], outputs, action_mask(own.obs)).log_prob(own.action)
+
+    size = rows if batch_size is None else as_int(batch_size, "batch_size", minimum=1, limit=rows)
+    turns = Turns(step, log_prob, as_int(n_epochs, "n_epochs", 1), size, normalize_advantage)
+    return turns.take(key, learners, batch, living, order)
 
 
-def actor_update(
-    learner: Learner, batch: PPOBatch, alive: Array, train_apply: TrainApply, **options: Any
-) -> tuple[Learner, Metrics]:
-    """Take `ppo_update`'s step for an actor with no value, on the rows in which it is `alive`."""
+class Turns(NamedTuple):
+    """HAPPO's turns. A row may be one step, or a sequence with a further axis.
 
-    def with_no_value(params: Any, obs: Any) -> tuple[Any, Any]:
-        outputs, collections = train_apply(params, obs)
-        return (outputs, None), collections
+    Attributes:
+        step: `step(group, learner, rows, weight, key)` gives one agent's learner and metrics.
+        log_prob: `log_prob(group, params, rows)` gives that of its actions.
+        batch_size: The rows of one step.
+    """
 
-    def apply(params: Any, obs: Any) -> Any:
-        return with_no_value(params, obs)[0]
+    step: Callable[..., tuple[Learner, Metrics]]
+    log_prob: Callable[[str, Any, PPOBatch], Array]
+    n_epochs: int
+    batch_size: int
+    normalize_advantage: bool
 
-    weight = alive / jnp.maximum(alive.mean(), 1e-30)
-    return ppo_update(
-        learner, batch, apply=apply, train_apply=with_no_value, weight=weight, **options
-    )
+    def take(
+        self, key: Array, learners: Any, batch: Mapping[str, PPOBatch], weights: Any, order: Array
+    ) -> tuple[dict[str, Learner], Metrics]:
+        """`batch` and `weights` have leaves `[rows, agents, ...]`, and 0 weighs the dead."""
+        firsts = first_agents(weights)
+
+        def turn(group: str, member: Array, before: Any) -> tuple[Any, Metrics]:
+            (learners, factor), whole = before, (batch[group], weights[group])
+            own, weight = jax.tree.map(lambda x: x[:, 0], take(whole, member, axis=1))
+            if self.normalize_advantage:
+                own = own._replace(advantage=normalized(own.advantage, own.target, weight))
+            # With shared params, every member's turn moves the one copy.
+            old = jax.tree.map(lambda x: x[0], take(learners[group], member))
+            new, metrics = in_epochs(
+                jax.random.split(jax.random.fold_in(key, firsts[group] + member)),
+                lambda learner, rows, key: self.step(group, learner, *rows, key),
+                old,
+                (own._replace(advantage=factor * own.advantage), weight),
+                self.n_epochs,
+                self.batch_size,
+            )
+            gain = self.log_prob(group, new.params, own) - self.log_prob(group, old.params, own)
+            moved = put(learners[group], jax.tree.map(lambda x: x[None], new), member)
+            return (
+                learners | {group: moved},
+                factor * jnp.where(weight, jnp.exp(gain), 1),
+            ), metrics
+
+        start = dict(learners), jnp.ones_like(next(iter(weights.values()))[:, 0])
+        (learners, _), metrics = in_turns(turn, start, order, firsts)
+        return learners, metrics
+
+
+def in_epochs(keys: Any, step: Any, value: Any, rows: Any, n_epochs: int, size: int) -> Any:
+    """Apply `step(value, some rows, key) -> (value, metrics)` in shuffled passes. Average those.
+
+    Of the two `keys`, the first shuffles.
+    """
+    count, (shuffle_key, step_key) = len(jax.tree.leaves(rows)[0]), keys
+    orders = jax.vmap(partial(shuffled, count=count))(jax.random.split(shuffle_key, n_epochs))
+    chosen = orders[:, : count // size * size].reshape(-1, size)
+
+    def one(value: Any, inputs: tuple[Array, Array]) -> Any:
+        return step(value, jax.tree.map(lambda x: x[inputs[0]], rows), inputs[1])
+
+    value, metrics = jax.lax.scan(one, value, (chosen, jax.random.split(step_key, len(chosen))))
+    return value, jax.tree.map(jnp.mean, metrics)

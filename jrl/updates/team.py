@@ -1,6 +1,5 @@
-"""The whole update of a team: the critic, then the actors, then the targets."""
+"""The MADDPG family's steps for plain functions: the actors' alone, and a team's whole update."""
 
-import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, Self
 
@@ -12,12 +11,18 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_shape, match_name
+from jrl.networks.calls import Function, Group
 from jrl.transition import Transition, as_batch
-from jrl.updates.actors import sequential_actor_update, simultaneous_actor_update
+from jrl.updates.actors import ActorSteps, Joint, Learners
 from jrl.updates.critic import critic_update
-from jrl.updates.groups import Actor, sample_group
-from jrl.updates.learner import Learner, Metrics, Objective, TrainApply, stacked
-from jrl.updates.team_critics import Critic, for_each_agent, training_each_agent, world_state
+from jrl.updates.critics import Critics
+from jrl.updates.groups import Sample, keys_of, living, take, weights_of
+from jrl.updates.learner import Learner, Metrics, stacked
+
+Actor = Callable[[Any, Any, Array], Sample | Array]
+"""`actor(params, obs, key)`, for one agent's params and observations `[batch, ...]`."""
+Value = Callable[[Joint, Array], Array]
+"""`value(joint_action, agent) -> [batch]`: what the agent with that number wants to raise."""
 
 
 class Team(struct.PyTreeNode):
@@ -61,13 +66,67 @@ class Team(struct.PyTreeNode):
         return self.replace(actors=actors, critic=self.critic.move_target(tau))
 
 
+def simultaneous_actor_update(
+    key: Array,
+    learners: Learners,
+    obs: dict[str, Any],
+    teammate_actions: Joint | None,
+    *,
+    actors: Mapping[str, Actor],
+    value: Value,
+    optimizer: optax.GradientTransformation,
+    temperature: Array | None = None,
+    weight: Array | None = None,
+) -> tuple[Learners, Metrics]:
+    """Move every actor up its value at once, as MADDPG does. Targets are left alone.
+
+    Args:
+        key: For the actors' sampling.
+        learners: Each group's learner, with params `[copies, ...]` and a `stacked` optimizer.
+        obs: `{group: [batch, agents, ...]}`.
+        teammate_actions: What the others do while an agent tries its own action, as
+            `{group: [batch, agents, width]}`. None asks their current policies.
+        actors: Each group's `Actor`, in the order of the groups.
+        value: The critic, closed over its params and the world state. It gets no gradient.
+        optimizer: The transform for one agent.
+        temperature: Each agent's weight on entropy, `[agents]`.
+        weight: Each row's weight in the loss and in the entropy, `[batch]`.
+
+    Returns:
+        The learners, and each agent's `"loss"` and `"entropy"`, both `[agents]`.
+    """
+    steps = _steps({"agents": obs}, actors, value, optimizer, temperature, weight)
+    return steps.at_once(key, learners, teammate_actions)
+
+
+def sequential_actor_update(
+    key: Array,
+    learners: Learners,
+    obs: dict[str, Any],
+    order: Array,
+    *,
+    actors: Mapping[str, Actor],
+    value: Value,
+    optimizer: optax.GradientTransformation,
+    temperature: Array | None = None,
+    weight: Array | None = None,
+) -> tuple[Learners, Metrics]:
+    """Move the actors one by one, as HADDPG does. Each sees its forerunners' new policies.
+
+    `order` `[agents]` is a permutation of the agents' numbers. The other arguments and the result
+    are those of `simultaneous_actor_update`.
+    """
+    steps = _steps({"agents": obs}, actors, value, optimizer, temperature, weight)
+    return steps.one_by_one(key, learners, order)
+
+
 def team_update(
     key: Array,
     team: Team,
     batch: Transition,
     *,
     actors: Mapping[str, Actor],
-    critic: Critic,
+    critic: Callable[[Any, Any, Joint], Array],
     actor_optimizer: optax.GradientTransformation,
     critic_optimizer: optax.GradientTransformation,
     gamma: ArrayLike,
@@ -79,24 +138,18 @@ def team_update(
     temperature: Array | None = None,
     use_proper_time_limits: bool = True,
     actors_due: Any = True,
-    adjust_target: Callable[[Array], Array] | None = None,
-    extra_loss: Objective | None = None,
-    extra_actor_loss: Callable[[dict[str, Array]], Any] | None = None,
-    train_actors: Mapping[str, TrainApply] | None = None,
-    train_critic: TrainApply | None = None,
-    critic_step: Callable[..., tuple[Learner, Metrics]] | None = None,
-    actor_value: Callable[[Array], Array] | None = None,
 ) -> tuple[Team, Metrics]:
     """Step the critic, then the actors against the new critic, then move the targets.
 
     Args:
         key: For the actors' sampling.
         team: From `Team.create`, with the same optimizers.
-        batch: `obs` is `{"agents": {group: [batch, agents, ...]}, "state": ...}`, and `action` is
-            `{group: [batch, agents, width]}`. `reward` is `{group: [batch, agents]}` or, for a
-            shared critic, its sum `[batch]`. Without a state the critic gets `obs["agents"]`.
+        batch: `obs` is `{"agents": {group: [batch, agents, ...]}}`, with any `"state"` and
+            `"alive"`, and `action` is `{group: [batch, agents, width]}`. `reward` is
+            `{group: [batch, agents]}` or, for a shared critic, its sum `[batch]`.
         actors: Each group's `Actor`, in the order of the groups.
-        critic: The `Critic`. With `twin` it returns `[batch, 2]`.
+        critic: `critic(params, state, action) -> [batch]`, or with `twin` `[batch, 2]`. Without a
+            state it gets `obs["agents"]`.
         actor_optimizer, critic_optimizer: The transforms for one network.
         gamma, use_proper_time_limits, twin: As in `critic_update`.
         tau: How far the targets move.
@@ -105,88 +158,50 @@ def team_update(
         next_actors: Used in place of `actors` for the next action, as TD3 adds noise there.
         temperature: Each agent's weight on entropy, `[agents]`, as in SAC.
         actors_due: If false, which may be traced, only the critic moves.
-        adjust_target, extra_loss: For the critic, as in `critic_update`.
-        extra_actor_loss: From the joint action that an actor tries, `[batch]` more of its loss.
-        train_actors, train_critic: Used in place of `actors` and `critic` under their own
-            gradients. Each takes a key last, and also returns its new collections.
-        critic_step: Used in place of `critic_update`, with all its arguments but `twin`.
-        actor_value: From the critic's outputs to the values `[batch]` that an actor raises.
 
     Returns:
         The team, and the metrics of `critic_update` with `"actor_loss"` and `"entropy"`, both
         `[agents]` and zero where the actors were not due.
     """
-    batch = as_batch(batch)
-    next_key, actor_key = jax.random.split(key)
-    state, own_state = world_state(batch.obs, actors)
-    next_action, log_prob = _next_action(next_key, team, batch.next_obs, next_actors or actors)
-
-    def credit(per_agent: Array) -> Array:
-        """Turn `[batch, agents]` into what each of the critic's values is credited with."""
-        if team.per_agent:
-            return per_agent
-        total = per_agent.sum(axis=1, keepdims=True)
-        return jnp.broadcast_to(total, log_prob.shape) if own_state else total
-
-    learner, metrics = (critic_step or functools.partial(critic_update, twin=twin))(
+    batch, (next_key, actor_key) = as_batch(batch), jax.random.split(key)
+    groups, obs = {g: batch.action[g].shape[1] for g in actors}, batch.obs
+    critics = Critics(Function(lambda params, x, _: critic(params, *x)), groups, team.per_agent)
+    later = {
+        g: _sample((next_actors or actors)[g], team.actors[g].slow, batch.next_obs["agents"][g], k)
+        for g, k in keys_of(next_key, groups).items()
+    }
+    entropy = {g: living(batch.next_obs, g, -x.log_prob) for g, x in later.items()}
+    learner, metrics = critic_update(
         team.critic,
-        batch.replace(
-            obs=state,
-            reward=credit(_rewards(batch, actors)),
-            next_obs=world_state(batch.next_obs, actors)[0],
-        ),
-        next_action,
-        apply=for_each_agent(critic, team.per_agent, own_state),
+        batch.replace(reward=_rewards(batch, critics)),
+        {group: sample.action for group, sample in later.items()},
+        apply=lambda params, *inputs: critics.step(params, inputs).outputs,
         optimizer=stacked(critic_optimizer) if team.per_agent else critic_optimizer,
         gamma=gamma,
         use_proper_time_limits=use_proper_time_limits,
-        next_bonus=None if temperature is None else credit(-temperature[None] * log_prob),
-        adjust_target=adjust_target,
-        extra_loss=extra_loss,
-        train_apply=train_critic
-        and training_each_agent(
-            train_critic, jax.random.fold_in(key, 2), log_prob.shape[1], team.per_agent, own_state
-        ),
+        twin=twin,
+        next_bonus=None if temperature is None else critics.credit(obs, entropy, temperature),
     )
 
-    def value(joint: dict[str, Array], agent: Array) -> Array:
-        params = jax.tree.map(lambda x: x[agent] if team.per_agent else x, learner.params)
-        q = critic(params, jax.tree.map(lambda x: x[:, agent] if own_state else x, state), joint)
-        if actor_value is not None:
-            q = actor_value(q)
-        elif twin:  # TD3 follows its first critic, and SAC the lower one.
-            q = q[:, 0] if temperature is None else q.min(axis=1)
-        if extra_actor_loss is None:
-            return q
-        return q - as_shape(extra_actor_loss(joint), q.shape, jnp.float32, "extra_actor_loss")
+    def value(joint: Joint, agent: Array) -> Array:
+        q = critics.member.step(*critics.of_agent(agent, learner.params, (obs, joint), None))[0]
+        # TD3 follows its first critic, and SAC the lower one.
+        return q if not twin else q[:, 0] if temperature is None else q.min(axis=1)
 
-    step: Callable[..., Any]
-    if order is not None:
-        step = functools.partial(sequential_actor_update, order=order)
-    else:
+    def move(team: Team) -> tuple[Team, Metrics]:
+        steps = _steps(obs, actors, value, actor_optimizer, temperature, batch.weight)
         source = match_name(teammate_actions, ("buffer", "policy"), "teammate_actions")
-        recorded = batch.action if source == "buffer" else None
-        step = functools.partial(simultaneous_actor_update, teammate_actions=recorded)
-
-    def move_actors(team: Team) -> tuple[Team, Metrics]:
-        options: dict[str, Any] = {
-            "actors": actors,
-            "optimizer": actor_optimizer,
-            "temperature": temperature,
-        }
-        options |= {"weight": batch.weight, "train_actors": train_actors}
-        moved, results = step(actor_key, team.actors, batch.obs["agents"], value=value, **options)
+        moved, results = (
+            steps.at_once(actor_key, team.actors, batch.action if source == "buffer" else None)
+            if order is None
+            else steps.one_by_one(actor_key, team.actors, order)
+        )
         results = {"actor_loss": results["loss"], "entropy": results["entropy"]}
         return team.replace(actors=moved).move_targets(tau), results
 
-    def wait(team: Team) -> tuple[Team, Metrics]:
-        return team, dict.fromkeys(("actor_loss", "entropy"), jnp.zeros_like(log_prob[0]))
-
-    team = team.replace(critic=learner)
-    team, results = (
-        move_actors(team)
-        if actors_due is True
-        else jax.lax.cond(actors_due, move_actors, wait, team)
+    idle = dict.fromkeys(("actor_loss", "entropy"), jnp.zeros(sum(groups.values())))
+    team, results = jax.lax.cond(
+        actors_due, move, lambda x: (x, idle), team.replace(critic=learner)
     )
     return team, metrics | results
 
@@ -198,25 +213,40 @@ def temperature_update(
     return learner.minimize(lambda log: (jnp.sum(log * (entropy - target)), {}), optimizer)[0]
 
 
-def _next_action(
-    key: Array, team: Team, obs: Any, actors: Mapping[str, Actor]
-) -> tuple[Any, Array]:
-    """Return the joint action from the target actors, if there are any, and its log_probs."""
-    samples = {}
-    for group, group_key in zip(actors, jax.random.split(key, len(actors)), strict=True):
-        learner = team.actors[group]
-        params = learner.params if learner.target_params is None else learner.target_params
-        samples[group] = sample_group(actors[group], params, obs["agents"][group], group_key)
-    log_prob = jnp.concatenate([sample.log_prob for sample in samples.values()], axis=1)
-    return {group: sample.action for group, sample in samples.items()}, log_prob
+def _steps(
+    obs: Any, actors: Any, value: Value, optimizer: Any, temperature: Any, weight: Any
+) -> ActorSteps:
+    seen = {group: obs["agents"][group] for group in actors}
+    shapes = {group: jax.tree.leaves(x)[0].shape[:2] for group, x in seen.items()}
+    if weight is not None:
+        weight = as_shape(weight, next(iter(shapes.values()))[:1], jnp.float32, "weight")
+
+    def choose(group: str, params: Any, key: Array, member: Any, _: bool) -> tuple[Sample, Any]:
+        own = seen[group] if member is None else take(seen[group], member, axis=1)
+        return _sample(actors[group], params, own, key), {}
+
+    def loss(joint: Joint, agent: Array, sample: Sample) -> Array:
+        bonus = 0 if temperature is None else -temperature[agent] * sample.log_prob
+        return sample.penalty - value(joint, agent).reshape(sample.penalty.shape) - bonus
+
+    weights = weights_of(obs, {group: shape[1] for group, shape in shapes.items()}, weight)
+    return ActorSteps(choose, loss, weights, optimizer)
 
 
-def _rewards(batch: Transition, groups: Mapping[str, Any]) -> Array:
-    """Return `[batch, agents]`, or `[batch, 1]` for a reward that is already summed."""
+def _sample(actor: Actor, params: Any, obs: Any, key: Array) -> Sample:
+    """Return a group's `Sample`, with zeros for what its actor leaves out."""
+    result = Group(Function(actor), 1).step(params, obs, key=key).outputs
+    action, *costs = result if isinstance(result, Sample) else Sample(result)
+    return Sample(action, *(jnp.zeros(action.shape[:2]) if x is None else x for x in costs))
+
+
+def _rewards(batch: Transition, critics: Critics) -> Array:
+    rows = len(batch.terminated)
     if not isinstance(batch.reward, Mapping):
-        return as_shape(batch.reward, (len(batch.terminated), 1), jnp.float32, "reward")
-    parts = [
-        as_shape(batch.reward[g], batch.action[g].shape[:2], jnp.float32, f"reward[{g!r}]")
-        for g in groups
-    ]
-    return jnp.concatenate(parts, axis=1)
+        total = as_shape(batch.reward, (rows, 1), jnp.float32, "reward")
+        return total if critics.per_agent else total.repeat(critics.columns(batch.obs), axis=1)
+    sizes = critics.groups.items()
+    each = {
+        g: as_shape(batch.reward[g], (rows, n), jnp.float32, f"reward[{g!r}]") for g, n in sizes
+    }
+    return critics.credit(batch.obs, each)

@@ -1,6 +1,6 @@
 """What a Q network's outputs for one action stand for: a value, or a distribution of returns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,8 @@ from jax import Array
 
 from jrl import losses
 from jrl.losses.td import Loss
+from jrl.masks import action_mask, masked_argmax
+from jrl.transition import Transition
 
 
 class Expected(NamedTuple):
@@ -58,3 +60,16 @@ class Quantiles(NamedTuple):
         target = jax.vmap(losses.td_target, (None, None, 1), 1)(reward, discount, next_q)
         loss = losses.quantile_loss(q, target)
         return loss, loss
+
+
+def loss_of(form: Any, batch: Transition, discount: Array, next_q: Array, values: Array) -> Any:
+    """Return the loss of a network's outputs, toward `next_q` where `values` are best."""
+    take = losses.pick if next_q.ndim == 2 else jax.vmap(losses.pick, (-1, None), -1)
+    next_q = take(next_q, masked_argmax(values, action_mask(batch.next_obs)))
+
+    def loss(outputs: Array) -> tuple[Array, dict[str, Array]]:
+        q = take(outputs, batch.action)
+        each, error = form._errors(q, batch.reward, discount, next_q)
+        return batch.mean(each), {"q": form.mean(q).mean(), "td_error": error}
+
+    return loss

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.core.settings import Settings
+from jrl.core.frozen import Settings
 from jrl.envs import Env, Step, make
 from jrl.envs.env import Info, wrapped
 from jrl.spaces import Spec

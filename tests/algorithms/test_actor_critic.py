@@ -5,7 +5,6 @@ import pytest
 from gymnax.environments import spaces
 
 import jrl
-from jrl.algorithms.parts.team_view import TeamView
 from jrl.envs.builtin.kuhn_poker import WAIT
 from jrl.testing import Choice, Endless
 from tests.helpers import TINY, assert_same, small
@@ -25,7 +24,10 @@ class Wide(Endless):
         return spaces.Box(-self.bound, self.bound, (2,))
 
 
-@pytest.mark.parametrize(("proper", "value"), [(True, 10), (False, 1 / (1 - 0.9 * 0.8))])
+@pytest.mark.parametrize(
+    ("proper", "value"),
+    [(True, 10), pytest.param(False, 1 / (1 - 0.9 * 0.8), marks=pytest.mark.long)],
+)
 def test_time_limit_does_not_stop_bootstrapping_unless_asked(proper, value):
     algo = small(jrl.TD3, use_proper_time_limits=proper, twin=proper, n_step=1 + proper)
     run = train(algo.replace(linear_lr_decay=True), Endless(continuous_actions=True), 16_000)
@@ -80,10 +82,9 @@ def test_no_illegal_action_is_taken_in_kuhn_poker(key):
 
 def test_target_noise_differs_by_row_and_dimension_and_scales_with_the_range(key):
     algo, spec = small(jrl.TD3), jrl.make(Wide(100)).spec
-    view, params = TeamView(spec), algo.init(key, spec, steps=1).team.actors["agent"].params
-    params = jax.tree.map(lambda x: 0 * x[0], params)
-    sample = algo._actor(view, "agent").sample_next(params, np.ones((2000, 1)), key)
-    action = jrl.distributions.from_unit(sample.action, spec.action)
+    head, outputs = algo._networks(spec).heads["agent"], np.zeros((2000, 1, 2), np.float32)
+    sample = head.sample(key, outputs, None, *algo._smoothing)
+    action = jrl.distributions.from_unit(sample.action[:, 0], spec.action)
     np.testing.assert_allclose(action.std(axis=0), 20, rtol=0.06)
     assert abs(np.corrcoef(action.T)[0, 1]) < 0.1
     assert np.abs(action).max() == 50

@@ -141,3 +141,15 @@ def test_bfloat16_rounds_the_hidden_products_and_keeps_the_state_in_float32(key)
     (after, coarse), (_, fine) = rounded.update(key, state, BATCH), exact.update(key, state, BATCH)
     assert 0 < abs(coarse["q"] - fine["q"]) < 0.01
     assert {leaf.dtype.name for leaf in jax.tree.leaves(after.learner.params)} == {"float32"}
+
+
+def test_the_target_moves_in_a_loop_that_never_advances_the_clock(key):
+    algo, batch = (
+        small_dqn(target_update_interval=3, tau=1.0),
+        jrl.Transition([[1.0]], [0], [1.0], [[1.0]], [True]),
+    )
+    states = [algo.init(key, jrl.make(Choice()).spec, steps=100)]
+    for _ in range(3):
+        states.append(algo.update(key, states[-1], batch)[0])
+    assert_same(states[2].learner.target_params, states[0].learner.params)
+    assert_same(states[3].learner.target_params, states[3].learner.params)

@@ -73,3 +73,17 @@ def test_weights_scale_each_rows_loss(key, algo, continuous):
 def test_bad_options_are_refused_by_name(settings, message):
     with pytest.raises(ValueError, match=message):
         jrl.Rainbow(**settings)
+
+
+@pytest.mark.parametrize("reward", [400.0, pytest.param(-5e4, marks=pytest.mark.long)])
+def test_returns_beyond_the_atoms_are_not_clipped(reward, key):
+    algo = small_dqn(distribution="categorical", learning_rate=1e-2)
+    run = jrl.train(algo, jrl.make(Choice(), reward=reward), key=key, steps=4_000, evaluations=1)
+    values = algo.q_values(run.state, [[-1.0], [1.0]])
+    np.testing.assert_allclose(values, reward * np.eye(2), atol=0.03 * abs(reward))
+
+
+def test_bounds_that_are_given_hold(key):
+    algo = small_dqn(distribution="categorical", v_max=10.0)
+    batch = jrl.Transition([[1.0]], [0], [400.0], [[1.0]], [True])
+    assert algo.update(key, algo.init(key, jrl.make(Choice()).spec, 1), batch)[0].stretch == 1

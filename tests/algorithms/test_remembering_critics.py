@@ -1,41 +1,12 @@
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jrl
-from jrl.algorithms.parts.recall import Recalled, forward
-from jrl.updates.groups import apply_group
 from tests.helpers import MEMORY, Recall, small
 from tests.team_envs import TeamRecall
 
 SETTINGS = {"actor_encoder": MEMORY, "critic_encoder": None, "sequence_length": 4, "burn_in": 1}
 SETTINGS |= {"actor_learning_rate": 3e-3, "critic_learning_rate": 5e-3}
-
-
-class Summing(nn.Module):
-    def __call__(self, x, carry, starts):
-        def step(total, inputs):
-            total = jnp.where(inputs[1], 0, total) + inputs[0]
-            return total, total
-
-        carry, totals = jax.lax.scan(step, carry, (x.T, starts.T))
-        return totals.T, carry
-
-
-@pytest.mark.parametrize("copies", [1, 2])
-def test_each_agent_remembers_its_own_sequence_and_forgets_at_a_start(copies, key):
-    # Two sequences of three steps, for two agents.
-    obs = jnp.array([[1, 10], [2, 20], [3, 30], [4, 40], [5, 50], [6, 60]])
-    carry = jnp.array([[100, 200], [300, 400]]).repeat(3, axis=0)
-    starts = jnp.array([0, 0, 0, 0, 1, 0], bool)[:, None].repeat(2, axis=1)
-
-    def outputs(params, obs, key):
-        return forward(Summing(), {}, obs, key).outputs
-
-    sums = apply_group(outputs, jnp.zeros(copies), Recalled(obs, carry, starts, (2, 3)), key)
-    assert sums.T.tolist() == [[101, 103, 106, 304, 5, 11], [210, 230, 260, 440, 50, 110]]
 
 
 @pytest.mark.long

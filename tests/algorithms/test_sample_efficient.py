@@ -39,12 +39,9 @@ def test_crossqs_momentum_reaches_any_optimizer_that_has_one(key):
 @pytest.mark.parametrize(
     ("cls", "settings", "cause"),
     [
-        (jrl.CrossQ, {"tau": 0.005}, "no target networks"),
-        (jrl.CrossQ, {"target_update_interval": 5}, "no target networks"),
         (jrl.CrossQ, {"optimizer": "sgd", "b1": 0.9}, "b1="),
         (jrl.CrossQ, {"actor_encoder": MEMORY}, "cannot use memory"),
         (jrl.TQC, {"n_quantiles": 2}, "below n_quantiles"),
-        (jrl.TQC, {"twin": False}, "n_critics=1"),
         (jrl.SAC, {"critic_dropout": 1}, "below 1"),
     ],
 )

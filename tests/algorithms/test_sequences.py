@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.algorithms.parts.sequences import Sequences
-from tests.helpers import MEMORY, Recall, small_dqn
+from jrl.algorithms.parts.steps import Reader, Steps, by_window
+from tests.helpers import MEMORY, Recall, Summing, small_dqn
 
 OBS = jnp.array([[1.0, 2.0, 4.0, 8.0, 16.0]])
 WINDOW = jrl.Transition(
@@ -21,26 +21,33 @@ WINDOW = jrl.Transition(
 )
 
 
-def summing(weight):
-    return lambda obs, carry: (carry + weight * obs,) * 2
+def reader(**options):
+    return Reader(Summing(), Steps(WINDOW, **options), (jax.random.key(0),) * 2)
 
 
 def test_values_start_from_the_stored_carry_and_forget_at_an_episodes_end():
-    sequences = Sequences(WINDOW, burn_in=1, n_step=2, gamma=0.5)
-    batch = sequences.batch
-    np.testing.assert_array_equal(sequences.at_obs(summing)(1, batch.obs), [103, 107, 8])
-    np.testing.assert_array_equal(
-        sequences.at_next_obs(summing)(1, batch.next_obs), [1107, 1107, 56]
-    )
+    summing = reader(gamma=0.5, n_step=2, burn_in=1)
+    batch = summing.steps.rows
+    np.testing.assert_array_equal(summing.apply(1, batch.obs), [103, 107, 8])
+    np.testing.assert_array_equal(summing.next_apply(1, batch.next_obs), [1107, 1107, 56])
     np.testing.assert_array_equal(batch.reward, [4, 4, 16])
-    np.testing.assert_array_equal(sequences.gamma, [0.25, 0.5, 0.25])
-    assert sequences.by_window(jnp.array([1, -4, 1])) == pytest.approx(0.9 * 4 + 0.1 * 2)
+    np.testing.assert_array_equal(summing.steps.gamma, [0.25, 0.5, 0.25])
+    assert by_window(jnp.array([1, -4, 1]), 1) == pytest.approx(0.9 * 4 + 0.1 * 2)
+
+
+def test_other_observations_take_the_place_of_the_batchs():
+    summing, other = reader(gamma=0.5, n_step=2, burn_in=1), jnp.array([10.0, 20.0, 30.0])
+    np.testing.assert_array_equal(summing.apply(1, other), [111, 131, 30])
+    np.testing.assert_array_equal(summing.next_apply(1, other), [117, 127, 54])
+    with pytest.raises(ValueError, match="the batch's 3 rows, not 2"):
+        summing.apply(1, other[:2])
 
 
 @pytest.mark.parametrize(("burn_in", "value", "slope"), [(0, 101, 1), (2, 107, 4), (3, 8, 8)])
 def test_no_gradient_flows_into_the_burn_in(burn_in, value, slope):
-    apply = Sequences(WINDOW, burn_in, n_step=1, gamma=1.0).at_obs(summing)
-    assert jax.value_and_grad(lambda weight: apply(weight, None)[0])(1.0) == (value, slope)
+    summing = reader(gamma=1.0, n_step=1, burn_in=burn_in)
+    first = jax.value_and_grad(lambda weight: summing.apply(weight, summing.steps.rows.obs)[0])
+    assert first(1.0) == (value, slope)
 
 
 @pytest.mark.long

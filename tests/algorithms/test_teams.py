@@ -9,7 +9,7 @@ import jrl
 from jrl.algorithms.parts.agent_ids import spaces_with_id, with_ids
 from jrl.spaces import Box, Discrete
 from tests.helpers import MEMORY, Regularised, small_team
-from tests.team_envs import Roles, TwoStep
+from tests.team_envs import Coin, Roles, TwoStep
 
 TEAMS = jrl.IPPO, jrl.MAPPO, jrl.HAPPO, jrl.IQL, jrl.VDN, jrl.QMIX, jrl.PQNVDN
 
@@ -125,3 +125,10 @@ def test_an_id_joins_a_vector_or_a_pictures_channels(space, shape, last):
 def test_an_id_is_paired_with_an_index():
     index, ids = with_ids(Discrete(3), jnp.array([[2, 1]]))
     assert (index.tolist(), ids.tolist()) == ([[2, 1]], [[[1, 0], [0, 1]]])
+
+
+@pytest.mark.long
+def test_qmix_with_memory_names_a_coin_that_the_world_state_gives_away():
+    algo = jrl.QMIX(encoder=jrl.networks.RecurrentEncoderConfig(hidden_dim=32))
+    results = jrl.sweep(algo, Coin(), steps=50_000, seeds=6, evaluations=1, progress=False)
+    assert results.history["eval_return"].values.ravel().tolist() == [1] * 6

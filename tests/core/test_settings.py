@@ -158,7 +158,17 @@ def test_a_fields_role_comes_from_its_type():
     assert (built.learning_rate, built.step_size, built.head_learning_rate) == (None, None, 0.1)
 
 
-@pytest.mark.parametrize("cls", ALGORITHMS.values())
-def test_an_algorithm_has_one_line_of_inheritance(cls):
-    for each in cls.__mro__:
-        assert len(set(each.__bases__) - {typing.Generic}) <= 1
+def test_only_q_learning_and_teamwork_join_a_line_of_inheritance():
+    classes = {each for cls in ALGORITHMS.values() for each in cls.__mro__}
+    bases = {
+        x.__name__: [base for base in x.__bases__ if base is not typing.Generic] for x in classes
+    }
+    joined = {
+        name: [x.__name__ for x in each[:-1]] for name, each in bases.items() if len(each) > 1
+    }
+    assert joined == {
+        "DQN": ["QLearning"],
+        "PQN": ["QLearning"],
+        "MADDPG": ["Teamwork"],
+        "HASAC": ["Teamwork"],
+    }

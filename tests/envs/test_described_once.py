@@ -8,9 +8,9 @@ import pytest
 import jrl
 from jrl.algorithms import presets
 from jrl.cli.setup import Line, read_pair
+from jrl.experiments.bookkeeping import record
+from jrl.experiments.bookkeeping.named import task_of
 from jrl.experiments.planning.design import Design
-from jrl.experiments.stores import record
-from jrl.experiments.stores.named import task_of
 from jrl.spaces.readings import channels_first
 from jrl.storage import records
 from jrl.storage.description import describe, difference

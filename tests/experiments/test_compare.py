@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jrl
-from jrl.core import hosts
+from jrl.core import cluster
 from jrl.experiments.planning.tasks import folder_of
 from jrl.experiments.reporting.typeset import Table
 from jrl.experiments.running import placement
@@ -138,9 +138,9 @@ def test_sweeps_of_one_seed_train_side_by_side(monkeypatch):
 
 
 def test_hosts_share_the_runs_of_all_sweeps_evenly(monkeypatch):
-    monkeypatch.setattr(hosts.jax, "process_count", lambda: 4)
-    monkeypatch.setattr(hosts.jax, "process_index", lambda: 3)
-    assert hosts.share([["a", "b", "c"], ["d", "e", "f"], ["g", "h"]]) == [[], ["d"], ["h"]]
+    monkeypatch.setattr(cluster.jax, "process_count", lambda: 4)
+    monkeypatch.setattr(cluster.jax, "process_index", lambda: 3)
+    assert cluster.share([["a", "b", "c"], ["d", "e", "f"], ["g", "h"]]) == [[], ["d"], ["h"]]
 
 
 def test_a_name_means_the_preset_or_else_the_defaults(monkeypatch):

@@ -6,8 +6,8 @@ import pytest
 
 import jrl
 from jrl.cli import main
+from jrl.experiments.bookkeeping import disk
 from jrl.experiments.running import runner
-from jrl.experiments.stores import disk
 from tests.experiments.test_resume import steps_redone
 from tests.helpers import assert_same, small_dqn, sweep
 

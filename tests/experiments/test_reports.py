@@ -15,6 +15,7 @@ import pytest
 import jrl
 from jrl.cli import main
 from jrl.experiments import plots
+from jrl.experiments.bookkeeping.store import Progress, Store
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.outline import Outline
 from jrl.experiments.planning.search import COMPLETE, DIVERGED, STOPPED, Sampler, Trial
@@ -23,7 +24,6 @@ from jrl.experiments.reporting import loggers
 from jrl.experiments.reporting.progress import Lines
 from jrl.experiments.reporting.rendering import Episode
 from jrl.experiments.reporting.results import Results
-from jrl.experiments.stores.store import Progress, Store
 from tests.experiments.scripted import QUIET, Dial, Scripted
 from tests.experiments.test_trials_and_best import records
 

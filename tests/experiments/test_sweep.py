@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import jrl
+from jrl.experiments.bookkeeping.store import Store
 from jrl.experiments.planning.design import Design
 from jrl.experiments.running import placement, runner
 from jrl.experiments.running.batch import Batch
-from jrl.experiments.stores.store import Store
 from jrl.testing import Choice, count_compilations
 from tests.helpers import assert_same, small_dqn, sweep
 
@@ -66,6 +66,7 @@ def test_lanes_fill_the_hardware_within_its_memory(monkeypatch, accelerator, fre
     assert [lane.width for lane in placement.lanes(runs=9, run_bytes=10)] == widths
 
 
+@pytest.mark.long
 def test_a_wave_narrows_when_the_compiled_program_needs_more_than_was_guessed(monkeypatch):
     monkeypatch.setattr(placement, "vmaps", lambda device: True)
     for module in placement, runner:

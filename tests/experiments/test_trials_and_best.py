@@ -68,6 +68,7 @@ def test_the_best_may_be_the_lowest_and_never_has_diverged():
         scripted(keep_best="eval_retrun")
 
 
+@pytest.mark.long
 def test_the_best_policy_outlives_an_interruption_and_is_exported(tmp_path, monkeypatch):
     options = {"seeds": 1, "keep_best": "-q"}
     interrupt(monkeypatch, directory=tmp_path, **options)

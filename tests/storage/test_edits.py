@@ -14,8 +14,8 @@ import pytest
 
 import jrl
 from jrl.cli import main
+from jrl.experiments.bookkeeping.fingerprints import fingerprint, first_edit
 from jrl.experiments.planning.design import Design
-from jrl.experiments.stores.fingerprints import fingerprint, first_edit
 from tests.experiments.scripted import QUIET, Dial, Scripted
 from tests.helpers import ROOT, small_dqn, small_on_policy
 from tests.storage import own_code, own_hosts, write_release, write_release_0_2

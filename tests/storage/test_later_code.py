@@ -10,8 +10,8 @@ import pytest
 from gymnax.wrappers import LogWrapper
 
 import jrl
+from jrl.experiments.bookkeeping.fingerprints import fingerprint, first_edit
 from jrl.experiments.planning.design import Design
-from jrl.experiments.stores.fingerprints import fingerprint, first_edit
 from jrl.networks import MLPEncoderConfig
 from jrl.storage.description import describe, difference
 from jrl.storage.rebuilding import rebuild

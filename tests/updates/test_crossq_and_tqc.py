@@ -83,10 +83,10 @@ def test_tqc_drops_the_top_of_the_pool_and_not_of_each_critic():
 
 @pytest.mark.parametrize(("ended", "wanted"), [(False, [2, 4, 5]), (True, [1, 1, 1])])
 def test_tqcs_targets_have_the_bonus_and_stop_at_a_termination(ended, wanted):
-    seen, batch = [], ONE.replace(terminated=[ended])
-    options = {"next_bonus": [2.0], "adjust_target": lambda x: seen.append(x) or x}
-    truncated([[0.0] * 4], [[6.0, 8.0, 0.0, 4.0]], batch, **options)
-    np.testing.assert_array_equal(seen, [[wanted]])
+    batch = ONE.replace(terminated=[ended])
+    _, metrics = truncated([[0.0] * 4], [[6.0, 8.0, 0.0, 4.0]], batch, next_bonus=[2.0])
+    # Each target is 1 or more above each quantile, and the levels' mean is a half.
+    assert metrics["loss"] == pytest.approx((np.mean(wanted) - 0.5) / 2)
 
 
 def test_tqc_refuses_to_drop_everything_and_a_critic_with_no_quantiles():

@@ -66,19 +66,18 @@ def slopes(key):
     return jax.grad(lambda values: mixer.apply(params, values, state).sum())(values)
 
 
-def turns(order, alive=None):
-    """Return the second group's step. The first's two entries have the ratios 2 and 3."""
+def turns(order, alive=None, ratio=1):
+    """Return the second group's step. The first begins its turn at this `ratio` to the rollout."""
     spaces = {"first": MultiDiscrete((2, 2), (2,)), "second": Discrete(2)}
     one = np.ones((1, 1), np.float32)
     batch = {
-        "first": PPOBatch(one, np.zeros((1, 1, 2), int), np.log(one / 4 / 6), one, one),
+        "first": PPOBatch(one, np.zeros((1, 1, 2), int), np.log(one / 4 / ratio), one, one),
         "second": PPOBatch(one, np.zeros((1, 1), int), np.log(one / 2), one, one),
     }
     learners = {
         group: Learner.create(jnp.zeros((1, size)), stacked(SGD), target=False)
         for group, size in {"first": 4, "second": 2}.items()
     }
-    # The first is past its clip, so it stays as it is.
     moved, _ = sequential_ppo_update(
         jax.random.key(0),
         learners,
@@ -93,9 +92,18 @@ def turns(order, alive=None):
     return moved["second"].params[0]
 
 
+# The first's step takes each of its two entries from a half to the sigmoid of 1.
+GAIN = (2 / (1 + np.exp(-1))) ** 2
+
+
 @pytest.mark.parametrize(
     ("order", "alive", "factor"),
-    [([0, 1], None, 6), ([1, 0], None, 1), ([0, 1], {"first": [[0]], "second": [[1]]}, 1)],
+    [([0, 1], None, GAIN), ([1, 0], None, 1), ([0, 1], {"first": [[0]], "second": [[1]]}, 1)],
 )
 def test_a_living_agents_ratio_multiplies_the_advantages_of_those_after_it(order, alive, factor):
     assert_close(turns(order, alive), factor * np.array([0.5, -0.5]))
+
+
+def test_an_agents_ratio_is_to_its_policy_before_the_turn():
+    # At 6 times the rollout's probability the first is past its clip, and stays as it is.
+    assert_close(turns([0, 1], ratio=6), np.array([0.5, -0.5]))

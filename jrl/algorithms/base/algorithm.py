@@ -1,9 +1,9 @@
-"""Every field and method that an algorithm inherits, in one line of descent.
+"""The fields and methods that all algorithms inherit.
 
-`Algorithm` is the protocol between algorithms and whoever drives them, jrl's loops or a user's own.
-`OffPolicy` and `OnPolicy` add what each of the two loops asks for.
+`Algorithm` is the protocol between algorithms and whoever drives them, a regime or a user's loop.
 """
 
+from functools import partial
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import jax
@@ -13,32 +13,32 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.algorithms.base import compiled
-from jrl.algorithms.base.state import Decision, State, inner, outer, spec_of
+from jrl.algorithms.base.state import Decision, Lesson, State, spec_of
 from jrl.algorithms.parts import optimizers
 from jrl.algorithms.parts.optimizers import Optimizer, is_built
-from jrl.algorithms.parts.rollouts import as_rollout
+from jrl.algorithms.parts.steps import Reader, Steps
 from jrl.core.fields import Role
-from jrl.core.inputs import as_int, as_key, as_switch
-from jrl.core.settings import fields_with
-from jrl.core.traced_settings import TracedSettings
-from jrl.losses import n_step_transition
+from jrl.core.frozen import fields_with
+from jrl.core.inputs import as_int, as_key, as_shape, as_switch
+from jrl.core.traced import TracedSettings
 from jrl.networks import ActorCriticEncoderConfig, FullyConnectedNetwork, MLPEncoderConfig
+from jrl.networks.calls import Network
 from jrl.networks.defaults import DEFAULT_MLP
 from jrl.networks.encoders import reads_floats
 from jrl.networks.memory import is_recurrent
-from jrl.regimes import FromReplay, FromRollouts, Prioritized, Regime, Source
+from jrl.networks.modes import collections_of
+from jrl.regimes import Regime
 from jrl.schedules import Clock, linear, linear_decay
-from jrl.settings import Count, Fraction, Limit, NonNegative, Plural, Positive, Rate, Size, setting
+from jrl.settings import Fraction, Limit, NonNegative, Positive, Size, setting
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition, as_batch
-from jrl.updates.learner import Metrics
+from jrl.updates.discount import discounts
+from jrl.updates.learner import Learner, Metrics, stacked
 
 S = TypeVar("S", bound=State)
 
 _PAIRS = ActorCriticEncoderConfig, FullyConnectedNetwork
-# Keeps a transition that was once predicted exactly from never being sampled again.
-_LEAST_ERROR = 1e-6
 
 
 class Algorithm(TracedSettings, Generic[S]):
@@ -108,7 +108,7 @@ class Algorithm(TracedSettings, Generic[S]):
 
     def update(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
         """Take one gradient step on `batch`, and move the targets if they are due."""
-        return compiled.update(self, as_key(key), state, as_batch(batch, spec_of(state)))
+        return compiled.update(self, as_key(key), state, as_batch(batch, spec_of(state)), True)
 
     def shaping(self, state: S) -> Array | None:
         """Return the present weight of the env's shaped reward, or None if that is not used."""
@@ -162,6 +162,7 @@ class Optimizing(Algorithm[S]):
     max_grad_norm: Limit | None = setting(10.0, "Clip the gradient to this global norm.")
     linear_lr_decay: bool = setting(False, "Lower the learning rates linearly over the run.")
     _for_factory: ClassVar[tuple[str, ...]] = ("weight_decay",)
+    _has_targets: ClassVar[bool] = False
 
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -191,146 +192,52 @@ class Optimizing(Algorithm[S]):
         options = self._factory_options()
         return optimizers.build(self.optimizer, learning_rate, self.max_grad_norm, **options)
 
+    def adjust_target(self, lesson: Lesson, target: Array) -> Array:
+        """A hook: return what Q, the critic or the value regresses on, given the usual `target`."""
+        return target
+
+    def extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
+        """A hook: return a scalar to add to the loss of `params`, and metrics for the history."""
+        return 0.0, {}
+
+    def new_learner(
+        self, variables: Any, rate: Any, clock: Clock, is_stack: bool = False
+    ) -> Learner:
+        """Return a learner at that learning `rate`, with a target if the algorithm has any."""
+        optimizer = self.transform(rate, clock)
+        optimizer = stacked(optimizer) if is_stack else optimizer
+        return Learner.create(variables, optimizer, self._has_targets, collections_of(variables))
+
+    def lesson(
+        self, key: Array, state: S, network: Network, batch: Transition, part: str | None = None
+    ) -> Lesson:
+        """Return `network` on the rows of `batch`. Its carry is that `part` of the policy's."""
+        steps, (now, later, own) = self._steps(batch), jax.random.split(key, 3)
+        reader = Reader(network, steps, (now, later), self._is_noisy, part)
+        functions = reader.apply, reader.next_apply, reader.forward
+        return Lesson(own, state, steps.rows, discounts(steps.rows, steps.gamma), *functions)
+
+    def adjusted(self, lesson: Lesson, target: Array) -> Array:
+        """Return what the hook `adjust_target` makes of `target`, with no gradient."""
+        adjusted = self.adjust_target(lesson, target)
+        return jax.lax.stop_gradient(as_shape(adjusted, target.shape, jnp.float32, "The target"))
+
+    def fit(
+        self, lesson: Lesson, learner: Learner, loss: Any, rate: Any
+    ) -> tuple[Learner, Metrics]:
+        """Take one gradient step down `loss(outputs) -> (scalar, metrics)` and `extra_loss`."""
+        optimizer = self.transform(rate, lesson.state.clock)
+        return learner.fit(lesson.forward, loss, optimizer, partial(self.extra_loss, lesson))
+
+    def _steps(self, batch: Transition) -> Steps:
+        return Steps(batch, self.gamma, n_step=1)
+
+    @property
+    def _is_noisy(self) -> bool:
+        return False
+
     def _factory_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._for_factory}
-
-
-class OffPolicy(Optimizing[S]):
-    """An algorithm that learns from replay, toward targets from a slowly moving copy."""
-
-    batch_size: Size = setting(128, "Transitions in one gradient step.")
-    buffer_size: Size = setting(100_000, "Transitions that replay holds.")
-    learning_starts: Count = setting(1_000, "Transitions of random play before the first update.")
-    train_freq: Size = setting(1, "Vector steps between update rounds.")
-    gradient_steps: Size = setting(1, "Gradient steps in one update round.")
-    n_step: Size = setting(1, "Rewards that a target sums before it bootstraps.")
-    tau: Rate = setting(
-        0.01, "How far a target moves toward its network. 1 if only an interval is given."
-    )
-    target_update_interval: Size | None = setting(
-        None, "Transitions between moves of the targets. None moves them at every update."
-    )
-    prioritized_replay: bool = setting(False, "Sample by the size of the last error.")
-    priority_alpha: Fraction = setting(0.6, "The exponent that turns an error into a priority.")
-    priority_beta: Fraction = setting(0.4, "The importance weights' exponent. It rises to 1.")
-
-    @classmethod
-    def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
-        periodic = given.get("target_update_interval") is not None
-        return super()._implied(given) | ({"tau": 1.0} if periodic else {})
-
-    def validate(self) -> None:
-        super().validate()
-        if self.batch_size > self.buffer_size:
-            raise ValueError(
-                f"batch_size {self.batch_size} is larger than buffer_size {self.buffer_size}. "
-                "Lower the first or raise the second."
-            )
-        if self.buffer_size < self.window * self.num_envs:
-            raise ValueError(
-                f"buffer_size {self.buffer_size} cannot hold {self.window} consecutive steps of "
-                f"num_envs={self.num_envs}. Raise it to {self.window * self.num_envs} or more."
-            )
-
-    def regime(self) -> Regime:
-        return FromReplay(self, Prioritized() if self.prioritized_replay else Source())
-
-    @property
-    def window(self) -> int:
-        """The number of consecutive steps in one sample from replay."""
-        return self.n_step
-
-    @property
-    def samples(self) -> int:
-        """The number of windows in one batch."""
-        return self.batch_size
-
-    def observe(self, state: S, obs: Any) -> S:
-        """Add fresh observations `[batch, ...]` to the moments of `normalize_observations`."""
-        if state.observations is None:
-            return state
-        return compiled.observe(state, conform_batch(obs, state.spec.observation, "obs"))
-
-    def importance_exponent(self, clock: Clock) -> Array:
-        """Return how fully the weights undo the bias of prioritised sampling at `clock`."""
-        return linear(self.priority_beta, 1.0, clock.length, clock.now)
-
-    def priorities(self, error: Array) -> Array:
-        """Return the priorities `[samples]` for the `"td_error"` of an update."""
-        return (jnp.abs(error) + _LEAST_ERROR) ** self.priority_alpha
-
-    def fold(self, batch: Transition) -> tuple[Transition, ArrayLike]:
-        """Return transitions `[batch]` and their discounts, from windows or single steps."""
-        if batch.terminated.ndim == 1:
-            return batch, self.gamma
-        return n_step_transition(batch, self.gamma)
-
-    def target_step(self, clock: Clock) -> tuple[Clock, Array]:
-        """Return the new clock, and how far the targets move now: `tau` if due, or else 0."""
-        if self.target_update_interval is None:
-            return clock, jnp.asarray(self.tau)
-        clock, due = clock.tick(self.target_update_interval)
-        return clock, jnp.where(due, self.tau, 0)
-
-
-class OnPolicy(Optimizing[S]):
-    """An algorithm that learns from its latest rollout, and then drops it.
-
-    A subclass also writes `with_targets`.
-    """
-
-    n_steps: Size = setting(128, "Steps of each environment in one rollout.")
-    n_epochs: Size = setting(4, "Passes over each rollout.")
-    batch_size: Size = setting(256, "Transitions in one gradient step.")
-    sequence_length: Plural = setting(16, "With memory, the steps that a gradient flows through.")
-
-    def validate(self) -> None:
-        super().validate()
-        if self.batch_size > self.num_envs * self.n_steps:
-            raise ValueError(
-                f"batch_size {self.batch_size} is larger than a rollout of num_envs * n_steps = "
-                f"{self.num_envs * self.n_steps}. Lower the first or raise the others."
-            )
-        for name in "n_steps", "batch_size":
-            if self.recurrent and getattr(self, name) % self.sequence_length:
-                raise ValueError(
-                    f"With a recurrent encoder, {name} must be a multiple of sequence_length "
-                    f"{self.sequence_length}, not {getattr(self, name)}."
-                )
-
-    def regime(self) -> Regime:
-        return FromRollouts(self)
-
-    @property
-    def samples(self) -> int:
-        """The number of rows of `prepare` in one batch."""
-        return self.batch_size // self.sequence_length if self.recurrent else self.batch_size
-
-    @property
-    def passes(self) -> int:
-        """The number of times that the loop hands each row to `update`."""
-        return self.n_epochs
-
-    def prepare(self, state: S, rollout: Transition) -> tuple[S, Transition]:
-        """Turn a rollout `[envs, time]` into rows with their targets, to shuffle and `update` on.
-
-        A row is one step, or with memory `sequence_length` steps.
-        """
-        length = self.sequence_length if self.recurrent else None
-        return compiled.prepare(self, state, as_rollout(rollout, spec_of(state), length))
-
-    def update(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
-        """Take one gradient step, on rows from `prepare` or on a whole rollout `[envs, time]`."""
-        spec_of(state)
-        if "target" not in (getattr(batch, "extras", None) or {}):
-            state, batch = self.prepare(state, batch)
-        # The rows are standardised already.
-        learned, metrics = super().update(key, inner(state), batch)
-        return outer(learned, state), metrics
-
-    def with_targets(self, state: S, rollout: Transition) -> tuple[S, Transition]:
-        """Return the rollout `[envs, time]` with a dict of extras that holds a `"target"`."""
-        raise NotImplementedError
 
 
 def encoders_of(algo: Algorithm[Any]) -> dict[str, Any]:

@@ -8,15 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base.state import Decision, State, inner, outer
+from jrl.algorithms.base.state import Decision, State, alive_in
 from jrl.algorithms.parts.normalizers import ObservationNormalizer
-from jrl.algorithms.parts.rollouts import as_rows
+from jrl.algorithms.parts.rollouts import cut_up
 from jrl.core.inputs import strong_types
 from jrl.networks.precision import computing_in
 from jrl.schedules import Clock
 from jrl.spaces import Spec
 from jrl.transition import Transition
-from jrl.updates.learner import Metrics
 
 T = TypeVar("T")
 
@@ -36,37 +35,43 @@ def _compiled(method: Callable[..., T], **options: Any) -> Callable[..., T]:
 def init(algo: Any, key: Array, spec: Spec, steps: Array, integers: bool) -> Any:
     wanted = algo.normalize_observations or spec.standardized
     normalizer = ObservationNormalizer.create(spec, integers) if wanted else None
-    bare = State(spec, Clock.create(steps), observations=normalizer)
-    return strong_types(outer(algo.initial_state(key, inner(bare).spec, bare.clock), bare))
+    state = algo.initial_state(key, spec, Clock.create(steps))
+    return strong_types(state.replace(observations=normalizer))
 
 
 @functools.partial(_compiled, static_argnums=5)
 def act(algo: Any, key: Array, state: Any, obs: Any, carry: Any, explore: bool) -> Decision:
-    return algo.policy(key, inner(state), state.normalized(obs), carry, explore)
+    return algo.policy(key, state.replace(observations=None), state.normalized(obs), carry, explore)
 
 
-@_compiled
-def update(algo: Any, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
-    if (normalizer := state.observations) is not None:
-        state = state.replace(observations=normalizer.started(batch.obs))
-    learned, metrics = algo.learn(key, inner(state), _standardized(state, batch))
-    return outer(learned, state), metrics
+@functools.partial(_compiled, static_argnums=4)
+def update(algo: Any, key: Array, state: Any, batch: Transition, is_raw: bool) -> Any:
+    if is_raw and state.observations is not None:
+        started = state.observations.started(batch.obs, alive_in(state, batch.obs))
+        state = state.replace(observations=started)
+    return _hook(
+        functools.partial(algo.learn, key), state, _standardized(state, batch) if is_raw else batch
+    )
 
 
 @_compiled
 def prepare(algo: Any, state: Any, rollout: Transition) -> tuple[Any, Transition]:
     # The rollout is standardised as the policy saw it, and only the next one by the new moments.
-    prepared, seen = algo.with_targets(inner(state), _standardized(state, rollout))
-    if state.observations is not None:
-        state = observe(state, rollout.obs)
-    return outer(prepared, state), as_rows(seen, algo.sequence_length if algo.recurrent else None)
+    state, seen = _hook(algo.with_targets, state, _standardized(state, rollout))
+    state = state if state.observations is None else observe(state, rollout.obs)
+    return state, cut_up(seen, algo.sequence_length if algo.recurrent else None)
 
 
 @jax.jit
 def observe(state: Any, obs: Any) -> Any:
-    return state.replace(observations=state.observations.add(obs))
+    return state.replace(observations=state.observations.add(obs, alive_in(state, obs)))
+
+
+def _hook(method: Any, state: State, batch: Transition) -> tuple[Any, Any]:
+    """A hook's state has no normaliser, so that `q_values` leaves the batch's rows as they are."""
+    learned, result = method(state.replace(observations=None), batch)
+    return learned.replace(observations=state.observations), result
 
 
 def _standardized(state: State, batch: Transition) -> Transition:
-    obs, next_obs = (state.normalized(x) for x in (batch.obs, batch.next_obs))
-    return batch.replace(obs=obs, next_obs=next_obs)
+    return batch.replace(obs=state.normalized(batch.obs), next_obs=state.normalized(batch.next_obs))

@@ -12,6 +12,7 @@ from jrl.spaces import Spec
 from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition
 from jrl.updates import Learner
+from jrl.updates.groups import living
 
 
 class State(struct.PyTreeNode):
@@ -26,14 +27,21 @@ class State(struct.PyTreeNode):
     observations: ObservationNormalizer | None = struct.field(default=None, kw_only=True)
 
     def normalized(self, obs: Any) -> Any:
-        """Return the env's observations as the networks read them."""
+        """Return the env's observations as the networks read them. The dead see nothing."""
+        if alive_in(self, obs):
+            obs = obs | {"agents": {g: living(obs, g, x) for g, x in obs["agents"].items()}}
         return obs if self.observations is None else self.observations(obs)
 
 
 class QState(State):
-    """The state of an algorithm with one Q network."""
+    """The state of an algorithm with one Q network.
+
+    Attributes:
+        stretch: How many times wider than `v_min..v_max` a categorical distribution has become.
+    """
 
     learner: Learner
+    stretch: Array | None = None
 
 
 class Decision(NamedTuple):
@@ -51,7 +59,7 @@ class Decision(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """What one gradient step works on, as `adjust_target` and `extra_loss` get it.
+    """What one gradient step works on, for the algorithm and for its hooks.
 
     Attributes:
         key: For any randomness of the hook's own.
@@ -64,6 +72,8 @@ class Lesson(NamedTuple):
         apply: The network: `apply(params, batch.obs)`, or a critic's `apply(params, obs, action)`.
             It runs as in acting, so it changes no statistic.
         next_apply: The same, for `batch.next_obs`.
+        forward: `forward(params)` gives the outputs for the batch in training mode, and the
+            network's new state, as `Learner.fit` takes it.
     """
 
     key: Array
@@ -72,6 +82,7 @@ class Lesson(NamedTuple):
     discount: Array
     apply: Callable[..., Any]
     next_apply: Callable[..., Any]
+    forward: Callable[[Any], tuple[Any, Any]]
 
 
 def spec_of(state: Any) -> Spec:
@@ -88,16 +99,6 @@ def read(state: State, obs: Any) -> Any:
     return state.normalized(conform_batch(obs, spec_of(state).observation, "obs"))
 
 
-def inner(state: Any) -> Any:
-    """Return the state as the hooks get it, as if the env gave standardised observations."""
-    if (normalizer := state.observations) is None:
-        return state
-    spec = state.spec.replace(observation=normalizer.spaces(state.spec.observation))
-    return state.replace(spec=spec, observations=None)
-
-
-def outer(state: Any, before: State) -> Any:
-    """Undo `inner(before)` on the state that a hook returned."""
-    if before.observations is None:
-        return state
-    return state.replace(spec=before.spec, observations=before.observations)
+def alive_in(state: State, obs: Any) -> dict[str, Array]:
+    """Return which agents of each group are alive, if the env tells."""
+    return obs.get("alive", {}) if state.spec.team else {}

@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.masks import action_mask
 from jrl.spaces import Box, Spec
-from jrl.spaces.definitions import Space, is_per_agent, map_spaces, one_agent
+from jrl.spaces.definitions import Space, is_per_agent, is_whole, map_spaces, one_agent
 from jrl.spaces.readings import holds_pixels, is_imposed
 from jrl.transition import Transition
 
@@ -34,13 +33,27 @@ class Moments(struct.PyTreeNode):
     def deviation(self) -> Array:
         return jnp.sqrt(self.variance + 1e-8)
 
-    def add(self, x: Array) -> Self:
-        """Take in `x` `[..., *shape]`."""
+    def add(self, x: Array, counted: Array | None = None) -> Self:
+        """Take in `x` `[..., *shape]`, or only its rows that are `counted` `[...]`."""
         x = x.reshape(-1, *self.mean.shape).astype(jnp.float32)
-        count = self.count + len(x)
-        share, shift = len(x) / count, x.mean(axis=0) - self.mean
-        variance = (1 - share) * (self.variance + share * shift**2) + share * x.var(axis=0)
-        return type(self)(self.mean + share * shift, variance, count)
+        where = None if counted is None else jnp.expand_dims(counted.ravel(), range(1, x.ndim)) != 0
+        rows = len(x) if where is None else where.sum()
+        mean, spread = (jnp.where(rows, f(x, 0, where=where), 0) for f in (jnp.mean, jnp.var))
+        share, shift = rows / jnp.maximum(self.count + rows, 1), mean - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2) + share * spread
+        return type(self)(self.mean + share * shift, variance, self.count + rows)
+
+    def to_standard(self, value: Array) -> Array:
+        """Standardise a critic's target, with no clip."""
+        return (value - self.mean) / self._scale
+
+    def from_standard(self, output: Array) -> Array:
+        return output * self._scale + self.mean
+
+    @property
+    def _scale(self) -> Array:
+        """The floor keeps targets that hardly vary from being magnified."""
+        return jnp.maximum(self.deviation, 0.01 * jnp.abs(self.mean))
 
     def standardize(self, x: Array) -> Array:
         dtype = x.dtype if jnp.issubdtype(x.dtype, jnp.floating) else jnp.float32
@@ -79,35 +92,43 @@ class ObservationNormalizer(struct.PyTreeNode):
         parts = spec.observation.items()
         return cls({name: pooled(x) if name in ("agents", "state") else None for name, x in parts})
 
-    def spaces(self, spaces: Any) -> Any:
-        """Return the spaces of the standardised observations."""
+    def seen(self, spec: Spec) -> Spec:
+        """Return `spec` with the spaces of the standardised observations."""
 
         def floats(moments: Moments | None, space: Any) -> Any:
-            is_whole = moments is not None and not jnp.issubdtype(space.dtype, jnp.floating)
-            return space.replace(dtype=np.dtype(np.float32)) if is_whole else space
+            return space.replace(dtype=jnp.float32) if moments and is_whole(space) else space
 
-        return self._map(floats, spaces)
+        spaces = jax.tree.map(floats, self.moments, spec.observation, is_leaf=_is_moments)
+        return spec.replace(observation=spaces)
 
-    def started(self, obs: Any) -> Self:
-        """Take in `obs` only if nothing has been seen yet."""
+    def started(self, obs: Any, alive: dict[str, Array]) -> Self:
+        """Take in `obs` only where nothing has been seen yet."""
 
-        def start(moments: Moments | None, x: Any) -> Any:
-            return moments and jax.tree.map(
-                partial(jnp.where, moments.count == 0), moments.add(x), moments
-            )
+        def start(old: Moments, new: Moments) -> Moments:
+            return jax.tree.map(partial(jnp.where, old.count == 0), new, old)
 
-        return type(self)(self._map(start, obs))
+        return jax.tree.map(
+            start, self, self.add(obs, alive), is_leaf=lambda x: isinstance(x, Moments)
+        )
 
-    def add(self, obs: Any) -> Self:
-        return type(self)(self._map(lambda moments, x: moments and moments.add(x), obs))
+    def add(self, obs: Any, alive: dict[str, Array]) -> Self:
+        """Take in `obs`, but for what the agents of a team see who are not `alive`."""
+
+        def add(path: Any, moments: Moments | None, x: Any) -> Moments | None:
+            group = getattr(path[1], "key", "") if len(path) > 1 else ""
+            return moments and moments.add(x, alive.get(group))
+
+        return type(self)(jax.tree.map_with_path(add, self.moments, obs, is_leaf=_is_moments))
 
     def __call__(self, obs: Any) -> Any:
-        return self._map(lambda moments, x: moments.standardize(x) if moments else x, obs)
+        def apply(moments: Moments | None, x: Any) -> Any:
+            return moments.standardize(x) if moments else x
 
-    def _map(self, function: Any, obs: Any) -> Any:
-        return jax.tree.map(
-            function, self.moments, obs, is_leaf=lambda node: isinstance(node, Moments | None)
-        )
+        return jax.tree.map(apply, self.moments, obs, is_leaf=_is_moments)
+
+
+def _is_moments(node: Any) -> bool:
+    return isinstance(node, Moments | None)
 
 
 class RewardNormalizer(struct.PyTreeNode):

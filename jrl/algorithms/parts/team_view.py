@@ -12,12 +12,12 @@ from jax import Array
 from jrl.distributions import to_unit
 from jrl.masks import without_mask
 from jrl.networks.features import flatten
-from jrl.spaces import Box, Spec
+from jrl.spaces import Box, Spec, zeros
 from jrl.spaces.choices import one_hot
 from jrl.spaces.definitions import Space, is_per_agent, map_spaces, one_agent, width, with_agents
 from jrl.transition import Transition
 
-SOLO = "agent"
+SOLO, TEAM = "agent", "team"
 
 
 def for_all(tree: Any, agents: int) -> Any:
@@ -25,6 +25,15 @@ def for_all(tree: Any, agents: int) -> Any:
     return jax.tree.map(
         lambda x: jnp.broadcast_to(x[:, None], (len(x), agents, *x.shape[1:])), tree
     )
+
+
+def split(values: Any, sizes: dict[str, int]) -> dict[str, Any]:
+    """Cut leaves `[batch, agents, ...]` into groups of these sizes."""
+    ends = itertools.accumulate(sizes.values())
+    return {
+        group: jax.tree.map(itemgetter(np.s_[:, end - size : end]), values)
+        for (group, size), end in zip(sizes.items(), ends, strict=True)
+    }
 
 
 def check_cooperative(what: str, spec: Spec, instead: str) -> None:
@@ -95,6 +104,21 @@ class TeamView:
             return self.state_spaces(), state
         return Box(-np.inf, np.inf, (width(spaces),)), flatten(spaces, state)
 
+    def for_one_critic(self) -> tuple[Any, dict[str, int], Any]:
+        """Return the spaces and the sizes of a group of one critic, and what it sees of `obs`."""
+        spaces = self.whole_state(zeros(self.spec.observation, 1))[0]
+        return {TEAM: spaces}, {TEAM: 1}, lambda obs: {TEAM: for_all(self.whole_state(obs)[1], 1)}
+
+    def for_each_critic(self) -> tuple[Any, dict[str, int], Any]:
+        """The same, where each agent has a critic of the world state."""
+
+        def see(obs: Any) -> Any:
+            if is_per_agent(state := self.observe(obs)["state"], self.groups):
+                return state
+            return {group: for_all(state, size) for group, size in self.groups.items()}
+
+        return dict.fromkeys(self.groups, self.state_spaces()), self.groups, see
+
     def rewards(self, reward: dict[str, Array]) -> Array:
         """Return what each agent learns from, `[..., agents]`: if cooperative, the team's sum."""
         own = jnp.concatenate([reward[group] for group in self.groups], axis=-1)
@@ -103,10 +127,6 @@ class TeamView:
             if self.spec.cooperative
             else own
         )
-
-    def unwrap(self, state: Any) -> Any:
-        """Return the world state of `observe` as an element of `state_spaces`."""
-        return state if self.spec.team else state[0]
 
     def encode(self, action: Any) -> dict[str, Array]:
         """Convert the environment's actions `[batch, ...]`."""
@@ -136,17 +156,11 @@ class TeamView:
             next_obs=self.observe(batch.next_obs),
         )
 
-    def join(self, action: dict[str, Array]) -> Array:
-        """Return the joint action as `[batch, width]`, in the order of the agents."""
-        return jnp.concatenate([action[g].reshape(len(action[g]), -1) for g in self.groups], axis=1)
-
-    def split(self, values: Any) -> dict[str, Any]:
-        """Cut leaves `[batch, agents, ...]` into their groups."""
-        ends = itertools.accumulate(self.groups.values())
-        return {
-            group: jax.tree.map(itemgetter(np.s_[:, end - size : end]), values)
-            for (group, size), end in zip(self.groups.items(), ends, strict=True)
-        }
+    def for_critic(self, inputs: tuple[Any, dict[str, Array]]) -> tuple[Any, Array]:
+        """Return a state of `observe` in `state_spaces`, and the joint action `[batch, width]`."""
+        state, action = inputs
+        flat = [action[group].reshape(len(action[group]), -1) for group in self.groups]
+        return state if self.spec.team else state[0], jnp.concatenate(flat, axis=1)
 
     def _grouped(self, value: Any) -> Any:
         return value if self.spec.team else {SOLO: jax.tree.map(lambda x: x[:, None], value)}

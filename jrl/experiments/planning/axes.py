@@ -12,8 +12,8 @@ import numpy as np
 from jrl.algorithms import Algorithm
 from jrl.core.compile_keys import signature
 from jrl.core.fields import plain_type
+from jrl.core.frozen import field_types
 from jrl.core.inputs import as_float, as_int, match_name, strong_types
-from jrl.core.settings import field_types
 from jrl.envs import Env
 from jrl.envs.registry import float_params, may_take_more
 from jrl.experiments.planning.changes import ENV, of_env, settings_of

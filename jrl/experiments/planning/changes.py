@@ -4,7 +4,7 @@ from typing import Any
 
 from jrl.algorithms import Algorithm
 from jrl.algorithms.base.algorithm import encoders_of
-from jrl.core.settings import field_types
+from jrl.core.frozen import field_types
 from jrl.envs import Env
 from jrl.envs.registry import keywords
 from jrl.masks import without_mask

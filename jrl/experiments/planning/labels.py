@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from jrl.core.frozen import Settings
 from jrl.core.identity import digest, name_of
 from jrl.core.inputs import as_float
-from jrl.core.settings import Settings
 
 Labels = dict[str, list[Any]]
 """Each axis's labels, which are all numbers, all flags or all text."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.fields import clean, plain_type
+from jrl.core.frozen import field_types
 from jrl.core.inputs import as_float, as_int, as_switch, match_name
-from jrl.core.settings import field_types
 from jrl.envs import Env
 from jrl.experiments.planning.changes import changed_algorithm, configs_of
 from jrl.experiments.planning.labels import distinct, label_each

@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jrl.core.inputs import as_int, as_path, match_name
+from jrl.experiments.bookkeeping import baselines
+from jrl.experiments.bookkeeping import directory as directories
+from jrl.experiments.bookkeeping.record import Record, outline_of
+from jrl.experiments.bookkeeping.store import Progress, Store
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Job
@@ -19,10 +23,6 @@ from jrl.experiments.planning.outline import Outline, RunId
 from jrl.experiments.reporting import failures, tables
 from jrl.experiments.reporting.words import rounded
 from jrl.experiments.statistics import iqm, iqm_interval
-from jrl.experiments.stores import baselines
-from jrl.experiments.stores import directory as directories
-from jrl.experiments.stores.record import Record, outline_of
-from jrl.experiments.stores.store import Progress, Store
 from jrl.storage.rebuilding import rebuild
 from jrl.training import Run
 
@@ -218,5 +218,6 @@ def load_results(directory: str | Path, **own: Any) -> Results:
 def _rebuild(stored: Record, own: dict[str, Any], point: int) -> Point:
     outline = outline_of(stored)
     varied = {name.partition(".")[0] for name in outline.grid | outline.trials}
-    variant = Point(*rebuild(stored["points"][outline.variant(point)], own, varied))
-    return variant.with_floats(outline.floats_at(point))
+    description = stored["points"][outline.variant(point)]
+    floats = {k: x for k, x in outline.floats_at(point).items() if k not in description["unused"]}
+    return Point(*rebuild(description, own, varied)).with_floats(floats)

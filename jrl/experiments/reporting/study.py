@@ -11,14 +11,14 @@ import numpy as np
 from jrl.core.files import Format, write_text
 from jrl.core.inputs import as_path, as_switch, match_name
 from jrl.experiments import statistics
+from jrl.experiments.bookkeeping import studies
+from jrl.experiments.bookkeeping.directory import holds_sweep
+from jrl.experiments.bookkeeping.record import Record
 from jrl.experiments.planning import tasks
 from jrl.experiments.reporting import study_tables, words
 from jrl.experiments.reporting.results import Results, load_results, within_study
 from jrl.experiments.reporting.study_scores import Scores
 from jrl.experiments.reporting.tables import LATEX, MARKDOWN, as_csv
-from jrl.experiments.stores import studies
-from jrl.experiments.stores.directory import holds_sweep
-from jrl.experiments.stores.record import Record
 
 if TYPE_CHECKING:
     import pandas as pd

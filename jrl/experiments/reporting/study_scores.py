@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jrl.core.inputs import match_name
+from jrl.experiments.bookkeeping.record import Record
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.reporting import failures
 from jrl.experiments.reporting.results import Results, with_start
-from jrl.experiments.stores.record import Record
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jrl.core.files import Format, replacing
+from jrl.experiments.bookkeeping.store import History
 from jrl.experiments.planning.outline import Outline, RunId
 from jrl.experiments.planning.trials import TRIAL
-from jrl.experiments.stores.store import History
 
 if TYPE_CHECKING:
     import pandas as pd

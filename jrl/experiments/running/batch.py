@@ -10,11 +10,11 @@ import jax
 import numpy as np
 
 from jrl.core.inputs import strong_types
+from jrl.experiments.bookkeeping.store import Kept, Progress, Store, append, length
 from jrl.experiments.planning.design import Design, Job
 from jrl.experiments.planning.outline import RunId
 from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.stacking import place, split
-from jrl.experiments.stores.store import Kept, Progress, Store, append, length
 from jrl.regimes.parts.loop import Loop
 from jrl.training.course import MOMENT_SECONDS, Compiled, Course
 from jrl.training.run import bare_policy

@@ -11,6 +11,7 @@ import jax
 
 from jrl.core.memory import format_bytes, free_bytes, free_host_bytes, tree_bytes
 from jrl.envs.env import is_on_host
+from jrl.experiments.bookkeeping.store import Store, length
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.outline import RunId
 from jrl.experiments.running import placement
@@ -18,7 +19,6 @@ from jrl.experiments.running.batch import Batch, inputs_of
 from jrl.experiments.running.host_batch import HostBatch, HostProgram
 from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.program import Program
-from jrl.experiments.stores.store import Store, length
 from jrl.regimes import Collector
 
 # What finished runs may hold in memory, unasked. Beyond it, only a directory keeps their replay.

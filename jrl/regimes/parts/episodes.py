@@ -34,6 +34,7 @@ class Episodes(struct.PyTreeNode):
 
     @classmethod
     def begin(cls, key: Array, env: Env, policy: Policy, count: int, first: Any = None) -> Self:
+        """Return episodes at their first step."""
         collector = Collector.create(jax.random.split(key)[0], env, policy, count, first)
         metrics = collector.no_metrics(key, env, policy)
         return cls(jnp.int32(0), collector, jnp.zeros(count, bool), metrics)
@@ -44,6 +45,7 @@ class Episodes(struct.PyTreeNode):
         return cls.begin(key, env, policy, count).play(key, env, policy)
 
     def over(self, env: Env) -> Array:
+        """Whether all have ended."""
         return self.finished.all() | (self.time >= time_limit(env))
 
     def play(self, key: Array, env: Env, policy: Policy, until: ArrayLike = NO_LIMIT) -> Self:
@@ -66,6 +68,7 @@ class Episodes(struct.PyTreeNode):
         return type(self)(self.time + 1, collector, self.finished | collector.ended, metrics)
 
     def step_key(self, key: Array) -> Array:
+        """Return the key for the next step."""
         return jax.random.fold_in(jax.random.split(key)[1], self.time)
 
 

@@ -19,6 +19,7 @@ class Tally(struct.PyTreeNode):
 
     @classmethod
     def create(cls, names: Iterable[str]) -> Self:
+        """Return a tally of those metrics, with nothing in it."""
         return cls({name: jnp.zeros(2, jnp.float32) for name in names})
 
     @classmethod

@@ -2,6 +2,7 @@
 
 formats       the formats' numbers, and how their files differ
 records       the keys of descriptions, and of the records of sweeps and searches
+algorithms    their classes and fields
 arrays        the arrays of a checkpoint
 envs          how an env was taken in
 spaces        the spaces that it was taken to have

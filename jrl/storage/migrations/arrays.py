@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jrl.algorithms import Algorithm
+from jrl.algorithms import DQN, QMIX, Algorithm
 from jrl.storage.migrations.formats import edition_in
 
 Arrays = dict[str, np.ndarray]
@@ -15,7 +15,20 @@ def upgraded_arrays(arrays: Arrays, manifest: dict[str, Any], algo: Algorithm[An
 
     They are one run's, or have the leading axes of `manifest["stack"]`.
     """
-    return _with_episode_lengths(arrays) if edition_in(manifest) == 1 else arrays
+    if edition_in(manifest) == 1:
+        arrays = _with_episode_lengths(arrays)
+    return _with_todays_fields(arrays, manifest, algo) if edition_in(manifest) <= 2 else arrays
+
+
+def _with_todays_fields(arrays: Arrays, manifest: dict[str, Any], algo: Algorithm[Any]) -> Arrays:
+    """Stacked runs hold their algorithm's floats, and a categorical DQN now holds its stretch."""
+    unused = {f"algo/{name}" for name in manifest.get("unused", ())}
+    ones, added = np.ones_like(arrays["state/clock/length"]), {}
+    if isinstance(algo, QMIX) and "algo/gamma" in arrays:
+        added["algo/least_weight"] = 0 * ones
+    if isinstance(algo, DQN) and algo.distribution == "categorical":
+        added |= {f"{x}/stretch": ones for x in ("state", "best") if f"{x}/clock/length" in arrays}
+    return added | {path: x for path, x in arrays.items() if path not in unused}
 
 
 def _with_episode_lengths(arrays: Arrays) -> Arrays:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jrl.algorithms import Algorithm
+from jrl.algorithms import HAPPO, Algorithm
 from jrl.envs import Env
 from jrl.envs.adapters.from_gymnax import has_finite_horizon
 from jrl.envs.env import is_on_host
@@ -31,7 +31,7 @@ def check_learns_alike(
 
 def corrections(algo: Algorithm[Any] | None, env: Env, edition: int) -> Iterator[str]:
     """Yield what the release of that edition did otherwise with these settings."""
-    of_algorithm = () if algo is None else _of_algorithm(algo, edition)
+    of_algorithm = () if algo is None else _of_algorithm(algo, env, edition)
     return itertools.chain(_of_env(env, edition), of_algorithm)
 
 
@@ -43,7 +43,7 @@ def has_one_flag(env: Env) -> bool:
     return type(env.source) is FromOldGymnax
 
 
-def _of_algorithm(algo: Algorithm[Any], edition: int) -> Iterator[str]:
+def _of_algorithm(algo: Algorithm[Any], env: Env, edition: int) -> Iterator[str]:
     if edition <= 1:
         if getattr(algo, "normalize_rewards", False):
             yield "clipped normalised rewards"
@@ -51,6 +51,11 @@ def _of_algorithm(algo: Algorithm[Any], edition: int) -> Iterator[str]:
             yield "magnified advantages that were only noise"
         if getattr(algo, "prioritized_replay", False) and hasattr(algo, "actor_encoder"):
             yield "left importance weights out of the actors' loss"
+    if edition <= 2:
+        if env.spec.team and "alive" in env.spec.observation:
+            yield "learned from what dead agents see"
+        if isinstance(algo, HAPPO) and algo.share_parameters:
+            yield "took HAPPO's ratios to the rollout's policy"
 
 
 def _of_env(env: Env, edition: int) -> Iterator[str]:

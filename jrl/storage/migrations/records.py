@@ -5,6 +5,7 @@ What these return may be written back, so each must leave its own result as it i
 
 from typing import Any
 
+from jrl.storage.migrations.algorithms import with_todays_fields
 from jrl.storage.migrations.formats import edition_in
 
 Stored = dict[str, Any]
@@ -18,7 +19,8 @@ def upgraded(description: Stored) -> Stored:
     """
     later: Stored = {"given": [], "observes": None, "readings": 1, "wrappers": []}
     later |= {"literal": None, "cooperative": None, "edition": edition_in(description)}
-    return later | description
+    description = later | {"unused": []} | description
+    return with_todays_fields(description) if description["edition"] <= 2 else description
 
 
 def upgraded_manifest(manifest: Stored) -> Stored:

@@ -1,0 +1,142 @@
+"""One update of an off-policy actor-critic: its batch, with the networks and hooks bound to it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.algorithms.parts.actors import Actor
+from jrl.algorithms.parts.agents import Agents, params_of
+from jrl.algorithms.parts.steps import Reader, Steps
+from jrl.core.inputs import as_shape
+from jrl.updates import Learner, Sample, Team, stacked
+from jrl.updates.actors import ActorSteps, Joint
+from jrl.updates.critics import Critics
+from jrl.updates.groups import keys_of, living, take, weights_of
+from jrl.updates.learner import Metrics
+
+ActorLoss = Callable[[Array, Sample, Array], Array]
+"""`loss(q, sample, agent) -> [rows]`, where `q` is what that agent's critics give its `sample`."""
+
+
+class Networks(NamedTuple):
+    """A team's actors, how each group's outputs become actions, and its critics."""
+
+    actors: Agents
+    heads: dict[str, Actor]
+    critics: Critics
+
+
+class Practice:
+    """One agent is the group `"agent"` of a team. Values are `[rows, columns, critics]`.
+
+    There is one column, or one for each agent that has its own critics or its own world state.
+
+    Attributes:
+        batch: The rows, with each group's actions as `[rows, agents, width]`.
+        reward, discount: `[rows, columns]`.
+        critics: For rows of `(obs, action)`.
+        weights: How much each agent's rows count, `{group: [rows, agents]}`.
+        order_key: For the order of agents that take turns.
+    """
+
+    def __init__(
+        self, algo: Any, key: Array, lesson: Any, networks: Networks, steps: Steps
+    ) -> None:
+        (own, self.order_key), critics = jax.random.split(key), networks.critics
+        self._next_key, self._actor_key, training_key = jax.random.split(own, 3)
+        self._algo, self._lesson, self._networks, self.batch = algo, lesson, networks, steps.rows
+        self.critics = critic_reader(critics, steps, (training_key, key))
+        self._actors = Reader(networks.actors, steps, (key, key), part="actors")
+        self.reward = critics.credit(self.batch.obs, self.batch.reward)
+        self.discount = jnp.broadcast_to(lesson.discount[:, None], self.reward.shape)
+        self.weights = weights_of(self.batch.obs, critics.groups, self.batch.weight)
+
+    def next_actions(self, *smoothing: Any) -> Sample:
+        """Return each group's choice at `next_obs`, by its target actors if it has any."""
+        obs, heads = self.batch.next_obs, self._networks.heads
+        params = {group: actor.slow for group, actor in self._lesson.state.team.actors.items()}
+        outputs, keys = self._actors.next_apply(params, obs), keys_of(self._next_key, heads)
+        each = {
+            g: heads[g].sample(keys[g], outputs[g], obs["agents"][g], *smoothing) for g in heads
+        }
+        return Sample(*({g: x[part] for g, x in each.items()} for part in range(3)))
+
+    def next_q(self, action: Joint) -> Array:
+        """Return the target critics' values of `action` at `next_obs`."""
+        params = self._lesson.state.team.critic.target_params
+        return self.critics.next_apply(params, (self.batch.next_obs, action))
+
+    def entropy_bonus(self, later: Sample, temperature: Array) -> Array:
+        """Return what each column earns for `-temperature * log_prob` of the living agents."""
+        obs = self.batch.next_obs
+        entropy = {group: living(obs, group, -x) for group, x in later.log_prob.items()}
+        return self._networks.critics.credit(obs, entropy, temperature)
+
+    def adjusted(self, target: Array) -> Array:
+        return self._algo.adjusted(self._lesson, target)
+
+    def fit_critics(self, loss: Any, forward: Any = None) -> tuple[Team, Metrics]:
+        """Take one step down `loss(q)`, of the batch's actions or of what `forward` gives."""
+        algo, team = self._algo, self._lesson.state.team
+        optimizer = algo.transform(algo.critic_learning_rate, self._lesson.state.clock)
+        critic, metrics = team.critic.fit(
+            forward or self.critics.forward,
+            loss,
+            stacked(optimizer) if team.per_agent else optimizer,
+            partial(algo.extra_loss, self._lesson),
+        )
+        return team.replace(critic=critic), metrics
+
+    def fit_actors(
+        self, team: Team, loss: ActorLoss, others: Joint | None = None, order: Array | None = None
+    ) -> tuple[Team, Metrics]:
+        """Take each actor's step against the team's critics, and return metrics `[agents]`.
+
+        They move one by one if there is an `order`, and else at once, each while its teammates do
+        as in `others` or follow their policies.
+        """
+        algo, state = self._algo, self._lesson.state
+        choose = partial(self._choose, self._actors.carry(params_of(state.team.actors)) or {})
+        value = partial(self._value, team.critic, self.critics.carry(state.team.critic.params))
+
+        def total(joint: Joint, agent: Array, sample: Sample) -> Array:
+            own, more = (
+                loss(value(joint, agent), sample, agent),
+                algo.extra_actor_loss(self._lesson, joint),
+            )
+            return own + as_shape(more, own.shape, jnp.float32, "extra_actor_loss")
+
+        optimizer = algo.transform(algo.actor_learning_rate, state.clock)
+        steps = ActorSteps(choose, total, self.weights, optimizer)
+        actors, metrics = (
+            steps.at_once(self._actor_key, team.actors, others)
+            if order is None
+            else steps.one_by_one(self._actor_key, team.actors, order)
+        )
+        return team.replace(actors=actors), metrics
+
+    def _choose(
+        self, carry: Any, group: str, params: Any, key: Array, member: Any, learning: bool
+    ) -> tuple[Sample, Any]:
+        own = self.batch.obs["agents"][group], carry.get(group)
+        obs, carry = own if member is None else take(own, member, axis=1)
+        reader, network = (
+            replace(self._actors, keys=(key, key)),
+            self._networks.actors.groups[group],
+        )
+        outputs, state = reader.run(network, params, obs, carry, learning)
+        return self._networks.heads[group].sample(key, outputs, obs), state
+
+    def _value(self, critic: Learner, carry: Any, joint: Joint, agent: Array) -> Array:
+        critics = self._networks.critics
+        own = critics.of_agent(agent, critic.params, (self.batch.obs, joint), carry)
+        return self.critics.run(critics.member, *own)[0]
+
+
+def critic_reader(critics: Critics, steps: Steps, keys: tuple[Array, Array]) -> Reader:
+    return Reader(critics, steps, keys, part="critics", inputs=lambda x: (x.obs, x.action))

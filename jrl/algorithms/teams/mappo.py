@@ -1,0 +1,260 @@
+"""Proximal policy optimisation for each agent of a team."""
+
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.algorithms.base.state import Decision, Lesson, State, read
+from jrl.algorithms.parts.agents import Agents, each_network, own_windows, params_of
+from jrl.algorithms.parts.normalizers import Moments, RewardNormalizer
+from jrl.algorithms.parts.rollouts import along
+from jrl.algorithms.parts.steps import as_windows, remember
+from jrl.algorithms.parts.team_view import TeamView, check_cooperative, split
+from jrl.algorithms.ppo import PPO, as_if_acted, choose
+from jrl.distributions import distribution
+from jrl.distributions.objects import deviations, output_size
+from jrl.losses import clipped_surrogate_loss
+from jrl.masks import action_mask
+from jrl.networks import Encoder, build_encoder
+from jrl.networks.calls import agents_first
+from jrl.networks.memory import merge_time, over_time, split_time
+from jrl.networks.policy_value import PolicyNetwork, ValueNetwork
+from jrl.schedules import Clock
+from jrl.settings import fixed, setting
+from jrl.spaces import Spec
+from jrl.transition import Transition, weighted_mean
+from jrl.updates import Learner, PPOBatch
+from jrl.updates.groups import keys_of, weights_of
+from jrl.updates.learner import Metrics
+from jrl.updates.ppo import normalized, ratio_metrics
+
+
+class TeamPPOState(State):
+    """Each group's actors and critics `[copies, ...]`, and the normalisers that are switched on."""
+
+    actors: dict[str, Learner]
+    critics: dict[str, Learner]
+    values: dict[str, Moments] | None
+    rewards: RewardNormalizer | None
+
+
+class MAPPO(PPO):
+    """Multi-agent PPO: local actors and central critics (Yu et al., 2022).
+
+    With memory, the carry is `{"actors": ..., "critics": ...}`. Critics remember only while the
+    team explores, since only learning needs them.
+    """
+
+    for_teams: ClassVar[bool] = True
+    _takes_pairs: ClassVar[bool] = False
+
+    encoder: Encoder | None = setting(None, "An encoder that actors and critics get copies of.")
+    actor_encoder: Encoder | None = setting(None, "The actors' encoder, in place of that.")
+    critic_encoder: Encoder | None = setting(None, "The critics' encoder, in place of that.")
+    share_parameters: bool = setting(True, "Give each group one actor and one critic.")
+    agent_id: bool = setting(True, "Agents who share a network see which of them they are.")
+    normalize_values: bool = setting(True, "Critics learn standardised targets.")
+    critic: Literal["per_agent", "shared"] = setting(
+        "per_agent", "A value for each agent, or one for a cooperative team."
+    )
+
+    def with_targets(self, state: Any, rollout: Transition) -> tuple[Any, Transition]:
+        """Each critic of each env has a stream of advantages, as an env has in PPO."""
+        critics, view = self._critics(state.spec), TeamView(state.spec)
+        values = along(critics, params_of(state.critics), rollout, "critics")
+        value, next_value = (self._in_units(state, critics, x) for x in values)
+
+        def streams(x: Array) -> Array:
+            x = jnp.broadcast_to(jnp.atleast_3d(x)[..., : value.shape[2]], value.shape)
+            return merge_time(agents_first(x))
+
+        steps = view.rewards(rollout.reward), rollout.terminated, rollout.truncated
+        reward, *flags = map(streams, steps)
+        if state.rewards is not None:
+            rewards = state.rewards.add(Transition(None, None, reward, None, *flags), self.gamma)
+            state, reward = state.replace(rewards=rewards), rewards(reward)
+        each = Transition(None, None, reward, None, *flags)
+        advantage = self._advantage(each, streams(value), streams(next_value))
+        advantage = agents_first(split_time(advantage, value.shape[::2]))
+        target = advantage + value
+        if state.values is not None:
+            parts = split(merge_time(target), critics.sizes)
+            state = state.replace(values={g: state.values[g].add(x) for g, x in parts.items()})
+        extras = rollout.extras or self._as_if_acted(state, rollout)
+        return state, rollout.replace(extras=extras | {"advantage": advantage, "target": target})
+
+    def learn(self, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
+        critic_key, actor_key = jax.random.split(key)
+        state, critic_metrics = self._fit_critics(state, batch, critic_key)
+
+        def step(group: str, actor: Learner, rows: Any, key: Array) -> tuple[Learner, Metrics]:
+            own, weight = rows
+            if self.normalize_advantage:
+                own = own._replace(advantage=normalized(own.advantage, own.target, weight))
+            return self._fit_actor(state, group, actor, own, weight, key)
+
+        rows, weights = self._actor_rows(state, batch)
+        each = {group: (rows[group], weights[group]) for group in rows}
+        actors, metrics = each_network(step, state.actors, each, actor_key)
+        return state.replace(actors=actors), joined(metrics, critic_metrics)
+
+    def _fit_actor(
+        self, state: Any, group: str, actor: Learner, own: PPOBatch, weight: Array, key: Array
+    ) -> tuple[Learner, Metrics]:
+        """Take a step of one network, on its sequences `[batch, time]`."""
+        lesson = self._own_lesson(key, state, self._actors(state.spec), group, own.obs)
+        sample, old_log_prob, advantage, weight = merge_time((*own[1:4], weight))
+        mean = partial(weighted_mean, weight=weight / jnp.maximum(weight.mean(), 1e-30))
+
+        def loss(outputs: Array) -> tuple[Array, Metrics]:
+            space = TeamView(state.spec).agent_action(group)
+            policy = distribution(space, outputs, action_mask(lesson.batch.obs))
+            log_ratio = policy.log_prob(sample) - old_log_prob
+            clipped = clipped_surrogate_loss(jnp.exp(log_ratio), advantage, self.clip_range)
+            metrics = {"policy_loss": mean(clipped), "entropy": mean(policy.entropy())}
+            total = metrics["policy_loss"] - self._ent_coef(state.clock) * metrics["entropy"]
+            return total, metrics | ratio_metrics(log_ratio, self.clip_range)
+
+        return self.fit(lesson, actor, loss, self.learning_rate)
+
+    def _fit_critics(self, state: Any, batch: Transition, key: Array) -> tuple[Any, Metrics]:
+        critics, batch = self._critics(state.spec), as_windows(batch)
+        lesson = self.lesson(key, state, critics, batch, "critics")
+        targets = split(self.adjusted(lesson, lesson.batch.extras["target"]), critics.sizes)
+
+        def step(group: str, critic: Learner, rows: Any, key: Array) -> tuple[Learner, Metrics]:
+            target, weight = merge_time(rows[1])
+            target = target if state.values is None else state.values[group].to_standard(target)
+
+            def loss(value: Array) -> tuple[Array, Metrics]:
+                value_loss = weighted_mean((target - value) ** 2, weight)
+                return self.vf_coef * value_loss, {"value_loss": value_loss}
+
+            forward = self._own_lesson(key, state, critics, group, rows[0]).forward
+            return critic.fit(forward, loss, self.transform(self.learning_rate, state.clock))
+
+        # A dead agent's value is what carries the team's later rewards back to its actions.
+        weights = weights_of({"agents": targets}, critics.sizes, lesson.batch.weight)
+        windows, shape = own_windows(critics, batch, "critics"), batch.done.shape
+        rows = {
+            g: (windows[g], agents_first(split_time((targets[g], weights[g]), shape)))
+            for g in windows
+        }
+        moved, metrics = each_network(step, state.critics, rows, key)
+        return state.replace(critics=moved), metrics
+
+    def policy(self, key: Array, state: Any, obs: Any, carry: Any, explore: bool) -> Decision:
+        actors, critics, before = self._actors(state.spec), self._critics(state.spec), carry or {}
+        outputs, kept, _ = actors.step(params_of(state.actors), obs, before.get("actors"), key)
+        after = {"actors": kept} if actors.recurrent else {}
+        if explore and critics.recurrent:
+            after["critics"] = critics.step(params_of(state.critics), obs, before.get("critics"))[1]
+        space, action, extras = TeamView(state.spec).agent_action, {}, {}
+        for g, own in keys_of(key, actors.groups).items():
+            action[g], extras[g] = choose(own, space(g), outputs[g], obs["agents"][g], explore)
+        return Decision(action, after or None, _by_name(extras) | remember(carry, after or None))
+
+    def values(self, state: Any, obs: Any, carry: Any = None) -> Any:
+        """Return the critics' values in the env's units of reward, as `{group: [batch, agents]}`.
+
+        A shared critic gives `[batch]`. Its memory is in the `carry` of an `act` that explores.
+        """
+        obs, critics = read(state, obs), self._critics(state.spec)
+        outputs = critics.step(params_of(state.critics), obs, (carry or {}).get("critics")).outputs
+        values = self._in_units(state, critics, outputs)
+        values = values if state.rewards is None else values * state.rewards.scale
+        return values[:, 0] if self.critic == "shared" else split(values, critics.sizes)
+
+    def network(self, spec: Spec) -> nn.Module:
+        """Return the actor's Flax module, for the spec of one agent."""
+        encoder, free = self.actor_encoder or self.encoder, deviations(spec.action)
+        features = build_encoder(encoder, spec.observation, self.default_mlp)
+        return PolicyNetwork(features, output_size(spec.action), free * self.free_log_std)
+
+    def initial_state(self, key: Array, spec: Spec, clock: Clock) -> Any:
+        networks = self._actors(spec), self._critics(spec)
+        learner = partial(self.new_learner, rate=self.learning_rate, clock=clock, is_stack=True)
+        actors, critics = (
+            {group: learner(x) for group, x in network.init(key).items()}
+            for network, key in zip(networks, jax.random.split(key), strict=True)
+        )
+        values = {g: Moments.create(()) for g in critics} if self.normalize_values else None
+        streams = self.num_envs * sum(networks[1].sizes.values())
+        rewards = RewardNormalizer.create(streams) if self.normalize_rewards else None
+        return TeamPPOState(spec, clock, actors, critics, values, rewards)
+
+    def check_spec(self, spec: Spec) -> None:
+        super().check_spec(spec)
+        if self.critic == "shared":
+            check_cooperative('critic="shared"', spec, 'critic="per_agent"')
+        self._critic_views(TeamView(spec))
+
+    def _actors(self, spec: Spec) -> Agents:
+        return Agents.of(self.network, spec, self.share_parameters, self.agent_id)
+
+    def _critics(self, spec: Spec) -> Agents:
+        def build(_: str, spaces: Any) -> nn.Module:
+            encoder = self.critic_encoder or self.encoder
+            return ValueNetwork(build_encoder(encoder, spaces, self.default_mlp))
+
+        spaces, sizes, see = self._critic_views(TeamView(spec))
+        return Agents(build, spaces, sizes, self.share_parameters, self.agent_id, see)
+
+    def _critic_views(self, view: TeamView) -> tuple[Any, dict[str, int], Any]:
+        """Return the spaces and the number of each group's critics, and what they see of `obs`."""
+        return view.for_one_critic() if self.critic == "shared" else view.for_each_critic()
+
+    def _in_units(self, state: Any, critics: Agents, outputs: dict[str, Array]) -> Array:
+        """Return the critics' outputs as values `[..., critics]`."""
+        if state.values is not None:
+            outputs = {g: state.values[g].from_standard(x) for g, x in outputs.items()}
+        return jnp.concatenate([outputs[group] for group in critics.sizes], axis=-1)
+
+    def _own_lesson(self, key: Array, state: Any, agents: Agents, group: str, own: Any) -> Lesson:
+        return self.lesson(key, state, agents.groups[group].member, own)
+
+    def _actor_rows(self, state: Any, batch: Transition) -> tuple[dict[str, PPOBatch], Any]:
+        """Return each group's sequences `[batch, agents, time]`, and their weights."""
+        actors, batch = self._actors(state.spec), as_windows(batch)
+        old, shape, windows = batch.extras, batch.done.shape, own_windows(actors, batch, "actors")
+        whole = *shape, sum(actors.sizes.values())
+        scores = agents_first([jnp.broadcast_to(old[k], whole) for k in ("advantage", "target")])
+        weight = None if batch.weight is None else batch.weight.repeat(shape[1])
+        weights = split_time(weights_of(merge_time(batch.obs), actors.sizes, weight), shape)
+        sample, log_prob, weights = agents_first((old["sample"], old["log_prob"], weights))
+        rows = {
+            g: PPOBatch(windows[g].replace(action=sample[g]), sample[g], log_prob[g], *own)
+            for g, own in split(scores, actors.sizes).items()
+        }
+        return rows, {group: weights[group] for group in rows}
+
+    def _as_if_acted(self, state: Any, rollout: Transition) -> dict[str, Any]:
+        actors, space = self._actors(state.spec), TeamView(state.spec).agent_action
+        outputs = over_time(lambda obs: actors.step(params_of(state.actors), obs)[0], rollout.obs)
+        views, actions = rollout.obs["agents"], rollout.action
+        return _by_name(
+            {g: as_if_acted(space(g), x, views[g], actions[g]) for g, x in outputs.items()}
+        )
+
+
+class IPPO(MAPPO):
+    """Independent PPO: each critic sees only what its agent sees (de Witt et al., 2020)."""
+
+    critic = fixed("per_agent")
+
+    def _critic_views(self, view: TeamView) -> tuple[Any, dict[str, int], Any]:
+        spaces = {group: view.agent_observation(group) for group in view.groups}
+        return spaces, view.groups, lambda obs: obs["agents"]
+
+
+def joined(actors: Metrics, critics: Metrics) -> Metrics:
+    """Return the metrics of both, with the sum of their losses."""
+    return actors | critics | {"loss": actors["loss"] + critics["loss"]}
+
+
+def _by_name(extras: dict[str, Any]) -> dict[str, Any]:
+    return {name: {g: x[name] for g, x in extras.items()} for name in ("sample", "log_prob")}
