@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 
 from jrl.core.inputs import as_int
-from jrl.envs import Env, Step
+from jrl.envs import Env, Step, make
 from jrl.envs.env import Info
-from jrl.masks import action_mask, without_mask
+from jrl.masks import with_mask_of, without_mask
 from jrl.settings import Size
 from jrl.spaces import Box, MultiDiscrete, Spec, zeros
 from jrl.spaces.definitions import (
@@ -26,7 +26,7 @@ from jrl.spaces.definitions import (
     starts,
     with_agents,
 )
-from jrl.spaces.readings import holds_pixels
+from jrl.spaces.readings import channels_first, holds_pixels, with_channels
 from jrl.wrappers.base import Wrapper, WrapperState, as_function, select
 
 MOST_STACKED = 10_000_000
@@ -35,9 +35,12 @@ MOST_STACKED = 10_000_000
 def stack_frames(env: Any, frames: int) -> Env:
     """Show the last `frames` observations along the last axis, oldest first.
 
-    An episode begins with its first frame repeated. A team's world state is stacked too.
+    An episode begins with its first frame repeated. A team's world state is stacked too. A picture
+    whose channels come first is stacked along those.
     """
-    return StackFrames(frames=frames)(env)
+    spec = (env := make(env)).spec
+    found = jax.tree.leaves(_each_frame(spec, _has_channels_first, spec.observation))
+    return StackFrames(frames=frames, by_channel=any(x is True for x in found) or None)(env)
 
 
 def map_observation(env: Any, function: Callable[[Any], Any]) -> Env:
@@ -47,12 +50,17 @@ def map_observation(env: Any, function: Callable[[Any], Any]) -> Env:
 
 class StackFrames(Wrapper):
     frames: Size
+    by_channel: bool | None = None
 
     def spec(self, env: Env) -> Spec:
         values = self.frames * sum(math.prod(space.shape) for space in parts(env.spec.observation))
         as_int(values, f"The number of values in {self.frames:,} frames", limit=MOST_STACKED)
 
         def widen(space: Space, lead: int) -> Space:
+            if self._axis(space, lead) == -3:
+                *rest, channels, height, width = space.shape
+                wide = space.replace(shape=(*rest, channels * self.frames, height, width))
+                return with_channels(jax.tree.map(by_channel, wide), "first")
             *rest, last = space.shape if len(space.shape) > lead else (*space.shape, 1)
             wide = space.replace(shape=(*rest, last * self.frames))
             if isinstance(space, MultiDiscrete):
@@ -62,8 +70,11 @@ class StackFrames(Wrapper):
             # A bound with one entry holds for all. One for each entry is repeated with them.
             return jax.tree.map(lambda x: x if np.shape(x)[-1:] in ((), (1,)) else tile(x), wide)
 
-        def tile(bound: Any) -> Any:
-            return (jnp if isinstance(bound, jax.Array) else np).tile(bound, self.frames)
+        def by_channel(bound: Any) -> Any:
+            return bound if np.shape(bound)[-3:-2] in ((), (1,)) else tile(bound, 1, 1)
+
+        def tile(bound: Any, *later: int) -> Any:
+            return (jnp if isinstance(bound, jax.Array) else np).tile(bound, (self.frames, *later))
 
         return env.spec.replace(observation=_each_frame(env.spec, widen, env.spec.observation))
 
@@ -73,19 +84,29 @@ class StackFrames(Wrapper):
         return stack, WrapperState(state, stack)
 
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
-        def push(frame: Array, lead: int, stack: Array) -> Array:
-            frame = _with_last_axis(frame, lead)
-            return jnp.concatenate([stack[..., frame.shape[-1] :], frame], axis=-1)
+        def push(frame: Array, lead: int, stack: Array, space: Space) -> Array:
+            frame, axis = _with_last_axis(frame, lead), self._axis(space, lead)
+            older = jax.lax.slice_in_dim(stack, frame.shape[axis], None, axis=axis)
+            return jnp.concatenate([older, frame], axis)
 
         step, info = env.step_with_info(key, state.env_state, action)
-        next_obs = _each_frame(env.spec, push, step.next_obs, state.memory)
+        next_obs = _each_frame(env.spec, push, step.next_obs, state.memory, env.spec.observation)
         obs = select(step.done, self._repeated(env.spec, step.obs), next_obs)
         return step._replace(obs=obs, state=WrapperState(step.state, obs), next_obs=next_obs), info
 
     def _repeated(self, spec: Spec, obs: Any) -> Any:
-        return _each_frame(
-            spec, lambda x, lead: jnp.tile(_with_last_axis(x, lead), self.frames), obs
-        )
+        def repeat(frame: Array, lead: int, space: Space) -> Array:
+            counts = (self.frames, 1, 1)[: -self._axis(space, lead)]
+            return jnp.tile(_with_last_axis(frame, lead), counts)
+
+        return _each_frame(spec, repeat, obs, spec.observation)
+
+    def _axis(self, space: Space, lead: int) -> int:
+        return -3 if self.by_channel and _has_channels_first(space, lead) else -1
+
+
+def _has_channels_first(space: Space, lead: int) -> bool:
+    return len(space.shape) - lead >= 3 and channels_first(space)
 
 
 def _each_frame(spec: Spec, function: Callable[..., Any], obs: Any, *others: Any) -> Any:
@@ -127,7 +148,7 @@ class MapObservation(Wrapper):
 
     def _observe(self, spec: Spec, obs: Any) -> Any:
         def view(obs: Any) -> Any:
-            return _with_mask_of(obs, self.function(without_mask(obs)))
+            return with_mask_of(obs, self.function(without_mask(obs)))
 
         if not spec.team:
             return view(obs)
@@ -143,9 +164,4 @@ class MapObservation(Wrapper):
             return Box(np.float32(low), np.float32(high), x.shape, np.dtype(x.dtype))
 
         mapped = jax.tree.map(box, jax.eval_shape(lambda: self.function(zeros(seen))))
-        return _with_mask_of(spaces, mapped)
-
-
-def _with_mask_of(obs: Any, seen: Any) -> Any:
-    mask = action_mask(obs)
-    return seen if mask is None else {"observation": seen, "action_mask": mask}
+        return with_mask_of(spaces, mapped)

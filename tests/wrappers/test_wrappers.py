@@ -11,6 +11,7 @@ from jrl.envs.env import wrappers_of
 from jrl.experiments.planning.design import Design
 from jrl.settings import Fraction
 from jrl.spaces import Discrete, zeros
+from jrl.spaces.readings import channels_first
 from jrl.storage.description import describe, difference
 from jrl.storage.rebuilding import rebuild
 from jrl.testing import Endless, check_contract
@@ -39,6 +40,23 @@ def test_frames_are_oldest_first_and_a_reset_repeats_its_first():
     assert first.tolist() == [0, 0, 0]
     assert steps.next_obs.tolist() == [[0, 0, 1], [0, 1, 2], [0, 0, 1]]
     assert steps.obs.tolist() == [[0, 0, 1], [0, 0, 0], [0, 0, 1]]
+
+
+class Film(Counting):
+    def get_obs(self, state, params=None, key=None):
+        return jnp.zeros((2, 8, 8)) + jnp.array([state.time, -1.0])[:, None, None]
+
+    def observation_space(self, params):
+        return jrl.spaces.Box(-1, np.array([5, -1]).reshape(2, 1, 1), (2, 8, 8))
+
+
+def test_a_picture_whose_channels_come_first_is_stacked_along_them(key):
+    env = wrappers.stack_frames(Film(), 3)
+    obs = env.step(key, env.reset(key)[1], 0).obs
+    assert obs.shape == env.spec.observation.shape == (6, 8, 8)
+    assert obs[:, 0, 0].tolist() == [0, -1, 0, -1, 1, -1]
+    assert np.ravel(env.spec.observation.high[:, 0, 0]).tolist() == [5, -1] * 3
+    assert channels_first(env.spec.observation)
 
 
 def test_stacked_spaces_keep_their_kind_their_bounds_and_their_masks():
