@@ -68,7 +68,9 @@ def _unambiguous(text: str) -> str:
     for found in _DIGITS_AND_COMMAS.finditer(text):
         is_bracketed = any(text.count(a, 0, found.start()) for a in "[(")
         for first, second in itertools.pairwise(found[0].split(",")):
-            # A list has no reason to write a number with a leading zero.
+            if len(first) > 1 and first.startswith("0"):
+                break  # Padded numbers, since no one number begins so.
+            # Otherwise a list has no reason to write a number with a leading zero.
             has_zero = len(second) > 1 and second.startswith("0")
             if has_zero or (not is_bracketed and _like_thousands(first, second)):
                 mark = "" if len(second) == 3 and first != "0" else "."
