@@ -18,7 +18,7 @@ from jrl.spaces import Spec
 from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import one_agent
 from jrl.training.checks import check_same_spaces
-from jrl.training.run import Run, check_single
+from jrl.training.run import Run, as_played, check_single
 
 Player = Run | Callable[[Array, Any], Any] | Literal["random"]
 """A function is `player(key, obs) -> action`, for one observation of one agent."""
@@ -42,6 +42,7 @@ def seat(players: Player | Mapping[str, Player], env: Any, sample: bool) -> tupl
     if env is None and not runs:
         raise ValueError("No player is a run, so pass the environment as env=.")
     env = runs[0].env if env is None else make(env)
+    env = as_played(env, runs[0].state) if runs else env
     if not isinstance(players, Mapping):
         return _seat(players, env, sample), strong_types(env)
     if not env.spec.team or set(players) != set(env.spec.groups):

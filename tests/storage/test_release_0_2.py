@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jrl
+from jrl.training.players import seat
 from tests.storage import write_release_0_2 as release
 from tests.storage.own_code import Flags
 from tests.storage.own_hosts import Walk
@@ -81,3 +82,9 @@ def test_a_search_opens_and_is_not_trained_again(tmp_path):
     tuned = release.search(directory=copied("search", tmp_path), callback=pytest.fail)
     assert tuned.trials.to_dict("list") == VALUES["search"]["trials"]
     assert tuned.results.history["eval_return"].values.tolist() == VALUES["search"]["fresh"]
+
+
+@pytest.mark.filterwarnings("ignore:The policy was trained on what NormalizeObservation")
+def test_an_env_that_is_given_to_evaluate_is_read_as_the_run_read_it():
+    run = load(FOLDER / "host-normalized", "host-normalized")
+    assert seat(run, OWN["host-normalized"], False)[1].spec.literal
