@@ -8,6 +8,7 @@ import matplotlib
 import psutil
 import pytest
 from hypothesis import settings
+from jax.experimental.compilation_cache import compilation_cache
 
 from jrl.experiments.running import program
 
@@ -48,6 +49,16 @@ def share_compiled_programs(tmp_path_factory):
     for name, value in options.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(autouse=True)
+def keep_the_shared_cache():
+    """An example or a command may choose a cache of its own, which must not outlast its test."""
+    before = {name: x for name, x in jax.config.values.items() if "_cache_" in name}
+    yield
+    for name in (name for name in before if jax.config.values[name] != before[name]):
+        jax.config.update(name, before[name])
+        compilation_cache.reset_cache()
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,6 @@
 import re
 import sys
 import types
-from functools import partial
 
 import jax
 import nbformat
@@ -20,14 +19,11 @@ NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch, request):
+def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)
     monkeypatch.chdir(tmp_path)
-    # An example may choose a compilation cache, which must not outlast it.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    for name in "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs":
-        request.addfinalizer(partial(jax.config.update, name, getattr(jax.config, name)))
     text = page.read_text()
     for block in BLOCK.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))

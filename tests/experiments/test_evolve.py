@@ -47,6 +47,7 @@ def test_a_member_takes_its_parents_state_and_really_steps_at_the_moved_rate(key
     assert len(population.plot().axes) == 2
 
 
+@pytest.mark.long
 def test_those_who_diverged_are_all_replaced_and_other_floats_compile_nothing(key):
     evolve(key)
     with count_compilations() as compiled:

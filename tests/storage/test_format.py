@@ -14,7 +14,15 @@ FOLDER = ROOT / "tests" / "data" / "format-1"
 VALUES = json.loads((FOLDER / "values.json").read_text())
 
 
-@pytest.mark.parametrize("name", ["rainbow", "pqn", "ppo", "sac", "maddpg"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "rainbow",
+        "maddpg",
+        "ppo",
+        *(pytest.param(x, marks=pytest.mark.long) for x in ("pqn", "sac")),
+    ],
+)
 def test_each_family_opens_computes_what_it_did_and_can_train_on(name):
     run = jrl.load(FOLDER / name)
     np.testing.assert_allclose(probe(run), VALUES[name], rtol=1e-4, atol=1e-5)
