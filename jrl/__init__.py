@@ -1,5 +1,6 @@
 """Functional reinforcement learning in JAX."""
 
+import importlib.metadata
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
@@ -130,6 +131,8 @@ __all__ = [
     "updates",
     "wrappers",
 ]
+
+__version__ = importlib.metadata.version("jrl-jax")
 
 _HOMES = "spaces", "transition", "envs", "algorithms", "training", "storage", "experiments"
 
