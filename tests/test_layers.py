@@ -11,7 +11,7 @@ from tests.helpers import ROOT
 LAYERS = {
     "jrl": [
         {"core", "hosted"},
-        {"masks", "schedules", "settings"},
+        {"kernel", "masks", "schedules", "settings"},
         {"spaces", "tree"},
         {"distributions", "transition"},
         {"losses"},

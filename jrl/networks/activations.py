@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.core.inputs import match_name
+from jrl.kernel.formulas import ACTIVATIONS
 
 _NAMES = (
     "celu", "elu", "gelu", "hard_sigmoid", "hard_swish", "hard_tanh", "identity", "leaky_relu",
@@ -35,3 +36,10 @@ Activation = Annotated[Any, _clean]
 def activate(activation: Activation, x: Array) -> Array:
     """Apply an activation given as a cleaned name or a function."""
     return activation(x) if callable(activation) else _ACTIVATIONS[activation](x)
+
+
+def ending_in(activation: Activation, layer: Callable[[str], Array]) -> Array:
+    """Return the activation of `layer("linear")`. A layer applies those that it knows itself."""
+    if isinstance(activation, str) and activation in ACTIVATIONS:
+        return layer(activation)
+    return activate(activation, layer("linear"))

@@ -1,6 +1,7 @@
 """Convolutional networks, from images to features. Images are channels-last."""
 
 import math
+from functools import partial
 from typing import Annotated, Any, Self
 
 import flax.linen as nn
@@ -117,8 +118,8 @@ class CNN(nn.Module):
         inits = layer_inits(config, "cnn_kernel", "cnn_bias")
         for index, entry in enumerate(config.cnn_filter_specifiers):
             name = f"conv_{index}"
-            x = Conv(Filter(*entry), config.cnn_use_bias, **inits, name=name)(x)
-            x = finish_layer(x, name, config.cnn_use_layernorm, config.cnn_activation)
+            conv = partial(Conv(Filter(*entry), config.cnn_use_bias, **inits, name=name), x)
+            x = finish_layer(conv, name, config.cnn_use_layernorm, config.cnn_activation)
         return x.reshape(*x.shape[:-3], math.prod(x.shape[-3:])) if config.flatten_at_end else x
 
 

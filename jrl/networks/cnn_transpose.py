@@ -5,10 +5,11 @@ import math
 import flax.linen as nn
 from jax import Array
 
-from jrl.networks.activations import Activation
+from jrl.networks.activations import Activation, activate
 from jrl.networks.cnn import Filters, layer_inits
 from jrl.networks.config import Dims, ModelConfig
-from jrl.networks.dense import finish_layer
+from jrl.networks.dense import LAYERNORM_EPSILON
+from jrl.networks.linear import LayerNorm
 from jrl.networks.initializers import (
     InitializerArguments,
     InitializerName,
@@ -77,7 +78,9 @@ class CNNTranspose(nn.Module):
         for index, entry in enumerate(config.cnn_transpose_filter_specifiers):
             name, use_bias = f"conv_{index}", config.cnn_transpose_use_bias
             x = nn.ConvTranspose(*entry, "SAME", use_bias=use_bias, **inits, name=name)(x)
-            if index + 1 < len(config.cnn_transpose_filter_specifiers):
-                activation = config.cnn_transpose_activation
-                x = finish_layer(x, name, config.cnn_transpose_use_layernorm, activation)
+            if index + 1 == len(config.cnn_transpose_filter_specifiers):
+                break
+            if config.cnn_transpose_use_layernorm:
+                x = LayerNorm(LAYERNORM_EPSILON, name=f"{name}_norm")(x)
+            x = activate(config.cnn_transpose_activation, x)
         return x

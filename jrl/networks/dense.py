@@ -1,5 +1,7 @@
 """Dense layers, and the fields that describe a stack of them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -16,17 +18,19 @@ from jrl.networks.initializers import (
     InitializerName,
     initializer,
 )
-from jrl.networks.linear import Linear
+from jrl.networks.linear import LayerNorm, Linear
 from jrl.settings import Size, setting
 
 LAYERNORM_EPSILON = 1e-3
 
 
-def finish_layer(x: Array, name: str, use_layernorm: bool, activation: Any) -> Array:
-    """Apply what follows a linear map, inside a compact method of a Flax module."""
+def finish_layer(
+    linear: Callable[..., Array], name: str, use_layernorm: bool, activation: Activation
+) -> Array:
+    """Apply `linear(activation=...)` and what follows, inside a compact method of a Flax module."""
     if use_layernorm:
-        x = nn.LayerNorm(LAYERNORM_EPSILON, name=f"{name}_norm")(x)
-    return activate(activation, x)
+        return LayerNorm(LAYERNORM_EPSILON, name=f"{name}_norm")(linear(), activation)
+    return linear(activation=activation)
 
 
 class DenseLayer(NamedTuple):
@@ -46,11 +50,14 @@ class DenseLayer(NamedTuple):
         `dropout`, which may be traced, is the share of the linear map's outputs that are zeroed.
         """
         linear = Linear(self.width, self.use_bias, self.kernel_init, self.bias_init, name=self.name)
-        x = linear(*parts)
-        if dropout is not None:
+
+        def dropped(activation: Activation = "linear") -> Array:
+            x = linear(*parts)
             kept = jax.random.uniform(linear.make_rng("dropout"), x.shape, jnp.float32) >= dropout
-            x = jnp.where(kept, x / (1 - dropout), 0).astype(x.dtype)
-        return finish_layer(x, self.name, self.use_layernorm, self.activation)
+            return activate(activation, jnp.where(kept, x / (1 - dropout), 0).astype(x.dtype))
+
+        first = partial(linear, *parts) if dropout is None else dropped
+        return finish_layer(first, self.name, self.use_layernorm, self.activation)
 
 
 class DenseConfig(ModelConfig):

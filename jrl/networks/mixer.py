@@ -26,7 +26,7 @@ class MonotonicMixer(nn.Module):
     @nn.compact
     def __call__(self, values: Array, state: Array) -> Array:
         def hypernet(name: str, outputs: int) -> Array:
-            hidden = nn.relu(Linear(self.hypernet_features, name=f"{name}_hidden")(state))
+            hidden = Linear(self.hypernet_features, name=f"{name}_hidden")(state, activation="relu")
             return Linear(outputs, name=name)(hidden)
 
         first = jnp.abs(hypernet("first", values.shape[1] * self.features))

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.kernel.layers import dense
 from jrl.networks.initializers import DEFAULT_KERNEL
 from jrl.networks.linear import Linear, precision_of
 from jrl.networks.memory import OnEncoder, then
-from jrl.networks.products import product
 
 NOISE_SCALE = 0.5
 
@@ -37,8 +37,7 @@ class NoisyDense(nn.Module):
             rows, columns = jnp.split(jnp.sign(noise) * jnp.sqrt(jnp.abs(noise)), [inputs])
             kernel += kernel_scale * jnp.outer(rows, columns)
             bias += bias_scale * columns
-        y = product(x, kernel, precision_of(self))
-        return y + jnp.broadcast_to(bias, y.shape)
+        return dense([x], kernel, bias, precision=precision_of(self))
 
 
 class QNetwork(OnEncoder):

@@ -9,6 +9,7 @@ from jax import Array
 from jrl.networks.activations import Activation
 from jrl.networks.config import ModelConfig
 from jrl.networks.dense import DenseLayer
+from jrl.networks.linear import LayerNorm
 from jrl.settings import Size, setting
 
 
@@ -51,5 +52,5 @@ class Residual(nn.Module):
                 f"{name}_up", config.expansion * width, config.activation, kernel_init=he
             )
             down = DenseLayer(f"{name}_down", width, kernel_init=he)
-            x += down(up(nn.LayerNorm(name=f"{name}_norm")(x), dropout=dropout))
-        return nn.LayerNorm(name="norm")(x)
+            x += down(up(LayerNorm(name=f"{name}_norm")(x), dropout=dropout))
+        return LayerNorm(name="norm")(x)

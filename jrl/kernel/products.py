@@ -1,9 +1,11 @@
-"""Matrix products with a narrow side, in the forms that are fastest.
+"""Matrix products without the kernel, in the forms that are fastest.
 
 XLA's quick CPU kernels want a wide result, and a left operand that is not transposed. A kernel's
 gradient, `x.T @ g`, is neither, so a head's can take as long as a hidden layer's.
 """
 
+import itertools
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +20,27 @@ _NARROW = 16
 # A sum of this few terms is written out, so that it fuses with what follows. Not in a layer that is
 # narrow on both sides: XLA would fuse whole networks, and compute them again for each use.
 _FEW = 4
+# On an accelerator, parts of up to this width in all are joined, which saves launches.
+_JOINED = 128
+
+
+def product_of_parts(parts: Sequence[Array], kernel: Array, precision: str | None) -> Array:
+    """Return `x @ kernel`, where `x` is the `parts` `[..., width]` joined."""
+    *cuts, _ = itertools.accumulate(part.shape[-1] for part in parts)
+    multiply = partial(product, precision=precision)
+
+    def apart(parts: Sequence[Array], kernel: Array) -> Array:
+        first, *rest = map(multiply, parts, jnp.split(kernel, cuts))
+        return sum(rest, first)
+
+    def joined(parts: Sequence[Array], kernel: Array) -> Array:
+        return multiply(jnp.concatenate(parts, axis=-1), kernel)
+
+    if not cuts:
+        return multiply(parts[0], kernel)
+    if len(kernel) > _JOINED:
+        return apart(parts, kernel)
+    return jax.lax.platform_dependent(parts, kernel, cpu=apart, default=joined)
 
 
 def product(x: Array, kernel: Array, precision: str | None = None) -> Array:

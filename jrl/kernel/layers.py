@@ -1,0 +1,94 @@
+"""Dense layers, LayerNorm and convolutions: by the kernel where it serves, and else by XLA."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jrl.kernel.formulas import ACTIVATIONS, Layer, Window
+from jrl.kernel.library import status
+from jrl.kernel.patches import convolve_by_xla
+from jrl.kernel.primitive import Call
+from jrl.kernel.products import product_of_parts
+
+# Parts of up to this width in all are cheaper to join than to multiply one by one.
+_JOINED = 32
+
+
+def dense(
+    parts: Sequence[Array],
+    kernel: Array,
+    bias: Array | None = None,
+    activation: str = "linear",
+    precision: str | None = None,
+) -> Array:
+    """Return `activation(x @ kernel + bias)`, where `x` is the `parts` `[..., width]` joined.
+
+    Wide parts have a product each. Under `vmap` over the last, as when each actor tries its action
+    in the critic, the others' products are then computed once.
+    """
+    if not _serves(*parts, kernel, bias):
+        return _finished(product_of_parts(parts, kernel, precision), bias, activation)
+    if len(kernel) <= _JOINED:
+        parts = [jnp.concatenate(parts, axis=-1)]
+    *cuts, _ = itertools.accumulate(part.shape[-1] for part in parts)
+    y = _row(bias, kernel.shape[1])
+    for index, weights in enumerate(jnp.split(kernel, cuts) if cuts else [kernel]):
+        layer = Layer("dense", activation if index == len(cuts) else "linear", precision)
+        y = _apply(layer, parts[index].reshape(-1, len(weights)), weights, y)
+    return y.reshape(*parts[0].shape[:-1], -1)
+
+
+def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, activation: str) -> Array:
+    """Return the activation of Flax's LayerNorm over the last axis."""
+    layer, rows = Layer("norm", activation, epsilon=epsilon), x.reshape(-1, x.shape[-1])
+    rows = rows.astype(jnp.promote_types(x.dtype, scale.dtype))
+    way = partial(_apply, layer) if _serves(rows, scale, bias) else layer
+    return way(rows, scale[None], bias[None]).reshape(x.shape)
+
+
+def convolve(
+    images: Array,
+    kernel: Array,
+    bias: Array | None,
+    stride: tuple[int, int],
+    padding: str,
+    activation: str,
+) -> Array:
+    """Convolve `[batch, height, width, channels]`, and return a row for each image."""
+    size, (*patch, _, outputs) = images.shape[1:3], kernel.shape
+    rows, matrix = images.reshape(len(images), math.prod(images.shape[1:])), kernel.reshape(-1, outputs)
+    if padding == "valid" and size == tuple(patch):
+        return dense([rows], matrix, bias, activation)
+    pads = jax.lax.padtype_to_pads(size, patch, stride, padding)
+    ends = [(n + sum(pad) - k) // s + 1 for n, pad, k, s in zip(size, pads, patch, stride, strict=True)]
+    window = Window(*images.shape[1:], *patch, *stride, int(pads[0][0]), int(pads[1][0]), *map(int, ends))
+    layer = Layer("convolution", activation, window=window)
+    if _serves(images, kernel, bias):
+        return _apply(layer, rows, matrix, _row(bias, outputs))
+    # With a row for each image, XLA's loop over the bias and the activation is vectorised.
+    y = convolve_by_xla(images, kernel, stride, padding).reshape(len(images), layer.width(outputs))
+    return _finished(y, None if bias is None else jnp.tile(bias, layer.width(1)), activation)
+
+
+def _serves(*arrays: Any) -> bool:
+    given = [x for x in arrays if x is not None]
+    has_sizes = all(isinstance(n, int) and n for x in given for n in x.shape)
+    return has_sizes and all(x.dtype == jnp.float32 for x in given) and bool(status().instructions)
+
+
+def _apply(layer: Layer, x: Array, weights: Array, bias: Array) -> Array:
+    return Call(layer, str(status().instructions))(x, weights, bias)[0]
+
+
+def _row(bias: Array | None, width: int) -> Array:
+    return jnp.zeros((1, width), jnp.float32) if bias is None else bias[None]
+
+
+def _finished(y: Array, bias: Array | None, activation: str) -> Array:
+    return ACTIVATIONS[activation](y if bias is None else y + jnp.broadcast_to(bias, y.shape))

@@ -1,0 +1,167 @@
+// The matrix product. No entry's sum depends on the other rows, so neither do a run's bits.
+#pragma once
+
+#include "activations.h"
+
+namespace jrl {
+namespace {
+
+// A tile of sums fills the registers: AVX2 has 16, and AVX-512 and Arm have 32.
+constexpr int kRows = 6, kVectors = kLanes == 8 ? 2 : 4;
+constexpr Index kWidth = kVectors * kLanes;
+// A panel of `b`, kDepth by kWidth, stays in the first cache while all rows of `a` meet it.
+constexpr Index kDepth = kLanes == 16 ? 128 : 256;
+
+// out = max(floor, start + a @ b), where `b` may be read in whole vectors.
+struct Panel {
+  Matrix out, a, b, start;
+  float floor;
+};
+
+template <int Rows, int Vectors>
+inline void tile(const Panel& p, Index row) {
+  const auto lanes = [&](int j) { return j + 1 < Vectors ? kLanes : p.out.columns - j * kLanes; };
+  Vector sums[Rows][Vectors];
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; i++) {
+#pragma GCC unroll 4
+    for (int j = 0; j < Vectors; j++) {
+      sums[i][j] = p.start.data ? load(p.start.at(row + i) + j * kLanes, lanes(j)) : Vector{};
+    }
+  }
+  const float *a = p.a.at(row), *b = p.b.data;
+  for (Index k = p.a.columns; k > 0; k--, a += p.a.across, b += p.b.down) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Rows; i++) {
+#pragma GCC unroll 4
+      for (int j = 0; j < Vectors; j++) sums[i][j] += a[i * p.a.down] * load(b + j * kLanes);
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < Rows; i++) {
+#pragma GCC unroll 4
+    for (int j = 0; j < Vectors; j++) {
+      store(p.out.at(row + i) + j * kLanes, at_least(all(p.floor), sums[i][j]), lanes(j));
+    }
+  }
+}
+
+template <int Vectors = kVectors>
+void tiles(const Panel p) {
+  if constexpr (Vectors > 1) {
+    if (p.out.columns <= (Vectors - 1) * kLanes) return tiles<Vectors - 1>(p);
+  }
+  // With fewer than eight sums, each would wait for its own last step.
+  constexpr int kMost = Vectors == 1 ? 8 : kRows;
+  Index row = 0, rows = p.out.rows;
+  for (; row + kMost <= rows; row += kMost) tile<kMost, Vectors>(p, row);
+  for (; row + 4 <= rows; row += 4) tile<4, Vectors>(p, row);
+  for (; row + 2 <= rows; row += 2) tile<2, Vectors>(p, row);
+  if (row < rows) tile<1, Vectors>(p, row);
+}
+
+// Copy a view, which may be transposed, into rows.
+void copy(Matrix to, Matrix from) {
+  if (from.across == 1) {
+    for (Index row = 0; row < to.rows; row++) {
+      along(to.columns,
+            [=](Index i, Index n) { store(to.at(row) + i, load(from.at(row) + i, n), n); });
+    }
+    return;
+  }
+  const Index rows = to.rows / 4 * 4, columns = to.columns / 4 * 4;
+  for (Index column = 0; column < columns; column += 4) {
+    for (Index row = 0; row < rows; row += 4) {
+      Four block[4];
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; i++) __builtin_memcpy(&block[i], from.at(row, column + i), 16);
+      transpose(block);
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; i++) __builtin_memcpy(to.at(row + i, column), &block[i], 16);
+    }
+  }
+  for (Index column = 0; column < to.columns; column++) {
+    for (Index row = column < columns ? rows : 0; row < to.rows; row++) {
+      *to.at(row, column) = *from.at(row, column);
+    }
+  }
+}
+
+inline Matrix columns_of(Matrix m, Index first, Index count) {
+  return m.transposed().slice(first, count).transposed();
+}
+
+void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
+  alignas(64) float packed[kDepth * kWidth];
+  for (Index k = 0; k < a.columns; k += kDepth) {
+    const Index depth = least(kDepth, a.columns - k);
+    for (Index column = 0; column < out.columns; column += kWidth) {
+      const Index width = least(kWidth, out.columns - column);
+      Matrix panel = columns_of(b.slice(k, depth), column, width);
+      // For a few rows, as when acting, packing would take as long as the product.
+      if (b.across != 1 || width % kLanes || out.rows > 2 * kRows) {
+        const Matrix copied{packed, depth, width, (width + kLanes - 1) / kLanes * kLanes, 1};
+        for (Index row = 0; width % kLanes && row < depth; row++) {
+          store(copied.at(row, copied.down - kLanes), Vector{});
+        }
+        copy(copied, panel);
+        panel = copied;
+      }
+      tiles({columns_of(out, column, width), columns_of(a, k, depth), panel,
+             columns_of(k ? out : start, column, width),
+             k + depth == a.columns ? floor : -__builtin_inff()});
+    }
+  }
+}
+
+// For a head's few outputs, whose lanes would be empty: vectors run along the sum instead.
+void by_dots(Matrix out, Matrix a, Matrix b, Matrix start) {
+  alignas(64) float weights[kDepth * kWidth];
+  for (Index column = 0; column < out.columns; column++) {
+    for (Index k = 0; k < a.columns; k++) weights[k] = *b.at(k, column);
+    for (Index row = 0; row < out.rows; row += 4) {
+      const Index rows = least(4, out.rows - row);
+      Vector sums[4] = {};
+      along(a.columns, [&](Index k, Index n) {
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++) {
+          sums[i] += load(a.at(row + least(i, rows - 1)) + k, n) * load(weights + k, n);
+        }
+      });
+      Four parts[4] = {folded(sums[0]), folded(sums[1]), folded(sums[2]), folded(sums[3])};
+      transpose(parts);
+      const Four dots = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+      for (Index i = 0; i < rows; i++) {
+        *out.at(row + i, column) = dots[i] + (start.data ? *start.at(row + i, column) : 0);
+      }
+    }
+  }
+}
+
+// For a head's gradient, `x.T @ g`: the transposed product has full lanes.
+void by_transposing(Matrix out, Matrix a, Matrix b) {
+  constexpr Index kBlock = 256;
+  float flipped[kLanes * kBlock];
+  for (Index row = 0; row < out.rows; row += kBlock) {
+    const Index rows = least(kBlock, out.rows - row);
+    const Matrix result{flipped, out.columns, rows, rows, 1};
+    by_panels(result, b.transposed(), a.slice(row, rows).transposed(), {}, -__builtin_inff());
+    copy(out.slice(row, rows), result.transposed());
+  }
+}
+
+void multiply(Matrix out, Matrix a, Matrix b, Matrix start, Activation activation) {
+  const bool is_narrow = out.columns <= kLanes / 2, is_relu = activation == Activation::kRelu;
+  if (is_narrow && a.across == 1 && a.columns >= 2 * kLanes && a.columns <= kDepth * kWidth) {
+    by_dots(out, a, b, start);
+  } else if (is_narrow && a.down == 1 && !start.data) {
+    by_transposing(out, a, b);
+  } else {
+    by_panels(out, a, b, start, is_relu ? 0 : -__builtin_inff());
+    if (is_relu) return;
+  }
+  activate(out, activation);
+}
+
+}  // namespace
+}  // namespace jrl

@@ -1,0 +1,44 @@
+// The arithmetic that is compiled once for each instruction set.
+#pragma once
+
+#include <cstdint>
+
+namespace jrl {
+
+using Index = std::int64_t;
+
+// In the order of `ACTIVATIONS` in formulas.py.
+enum class Activation : std::int32_t { kLinear, kRelu, kLeakyRelu, kTanh };
+
+// A view. Without data it is absent, and with `down` 0 one row stands for all.
+// The methods are always inlined, or the linker might keep one compiled for another CPU.
+struct Matrix {
+  float* data;
+  Index rows, columns, down, across;
+
+  [[gnu::always_inline]] float* at(Index row, Index column = 0) const {
+    return data + row * down + column * across;
+  }
+  [[gnu::always_inline]] Matrix transposed() const { return {data, columns, rows, across, down}; }
+  [[gnu::always_inline]] Matrix slice(Index first, Index count) const {
+    return {data ? at(first) : nullptr, count, columns, down, across};
+  }
+};
+
+// Only the factors of `multiply` may be transposed.
+struct Routines {
+  // out = activation(start + a @ b). `start` may be absent, or be `out` itself.
+  void (*multiply)(Matrix out, Matrix a, Matrix b, Matrix start, Activation);
+  // out = dy * activation'(x), told from y = activation(x).
+  void (*slope)(Matrix out, Matrix dy, Matrix y, Activation);
+  // out[0] += the sum of the rows of x.
+  void (*add_rows)(Matrix out, Matrix x);
+  // out = activation(scale * (x - mean) / deviation + bias), row by row.
+  void (*normalize)(Matrix out, Matrix x, Matrix scale, Matrix bias, float epsilon, Activation);
+  // From the gradient `g` before that activation: write dx, and add to dscale.
+  void (*normalize_back)(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale, float epsilon);
+};
+
+extern const Routines portable, avx2, avx512;
+
+}  // namespace jrl
