@@ -41,7 +41,7 @@ inline void with_functions(Activation activation, Run run) {
 }
 
 // These two take whole rows that follow one another, and so one run of values.
-void activate(Matrix out, Activation activation) {
+JRL_FLAT void activate(Matrix out, Activation activation) {
   if (activation == Activation::kLinear) return;
   with_functions(activation, [&](auto function, auto) {
     along(out.rows * out.columns,
@@ -49,7 +49,7 @@ void activate(Matrix out, Activation activation) {
   });
 }
 
-void slope(Matrix out, Matrix dy, Matrix y, Activation activation) {
+JRL_FLAT void slope(Matrix out, Matrix dy, Matrix y, Activation activation) {
   with_functions(activation, [&](auto, auto function) {
     along(out.rows * out.columns, [=](Index i, Index n) {
       store(out.data + i, function(load(dy.data + i, n), load(y.data + i, n)), n);

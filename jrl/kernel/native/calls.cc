@@ -1,4 +1,5 @@
 // What XLA and Python call: one handler for all layers, and which instruction sets this CPU has.
+#include <cstring>
 #include <string_view>
 
 #include "convolution.h"
@@ -58,7 +59,7 @@ ffi::Error run(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remainin
   Threads(&pool).each(members, work, [&](Index member, Threads threads) {
     Matrix m[8] = {};
     for (size_t i = 0; i < (is_back ? 8 : 4); i++) m[i] = member_of(buffer(i), y, member);
-    if (m[2].rows == 1) m[2].down = 0;
+    if (m[2].rows == 1) m[2].down = m[7].down = 0;
     pass({*routines, threads, activation, epsilon, window, m[0], m[1], m[2], m[3], m[4], m[5], m[6],
           m[7]});
   });

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "routines.h"
@@ -31,20 +30,18 @@ inline Matrix rows_of(float* data, Index rows, Index columns) {
 }
 inline void clear(Matrix m) { std::fill_n(m.data, m.data ? size(m) : 0, 0.0f); }
 
-// Memory that is not cleared, and begins on a cache line.
-class Scratch {
- public:
-  Matrix matrix(Index rows, Index columns) {
-    lines_.reset(new Line[rows * columns / 16 + 1]);
-    return rows_of(reinterpret_cast<float*>(lines_.get()), rows, columns);
-  }
+// Memory that a thread keeps from call to call, since fresh pages cost more than a small layer.
+enum Scratch { kSlopes, kPatches, kImage };
 
- private:
+inline Matrix scratch(Scratch which, Index rows, Index columns) {
   struct alignas(64) Line {
     float values[16];
   };
-  std::unique_ptr<Line[]> lines_;
-};
+  thread_local std::vector<Line> spaces[3];
+  std::vector<Line>& lines = spaces[which];
+  lines.resize(std::max<size_t>(lines.size(), (rows * columns + 15) / 16));
+  return rows_of(reinterpret_cast<float*>(lines.data()), rows, columns);
+}
 
 // In blocks of rows: one for each thread, and few enough rows to stay in the second cache.
 inline void multiply(const Pass& p, Matrix out, Matrix a, Matrix b, Matrix start = {},
@@ -59,26 +56,36 @@ inline void multiply(const Pass& p, Matrix out, Matrix a, Matrix b, Matrix start
   });
 }
 
-// Return the gradient before the activation, and add its rows to the bias's.
-inline Matrix before_activation(const Pass& p, Matrix dy, Matrix y, Matrix dbias, Scratch& space) {
+// Return the gradient before the activation, and add its rows to the bias's or write them there.
+inline Matrix before_activation(const Pass& p, Matrix dy, Matrix y, Matrix dbias) {
   Matrix g = dy;
-  const bool is_by_row = dbias.data && dbias.rows > 1;
+  const bool is_by_row = dbias.data && dbias.down;
   if (is_by_row || p.activation != Activation::kLinear) {
-    g = is_by_row ? dbias : space.matrix(dy.rows, dy.columns);
+    g = is_by_row ? dbias : scratch(kSlopes, dy.rows, dy.columns);
     p.routines.slope(g, dy, y, p.activation);
   }
-  if (dbias.data && !is_by_row) p.routines.add_rows(dbias, g);
+  if (dbias.data && !is_by_row) p.routines.add(dbias, g);
   return g;
+}
+
+// Call `visit(first row, g)` for blocks of that gradient, which are used while in the cache.
+template <typename Visit>
+void in_blocks(const Pass& p, Visit visit) {
+  if (!p.dbias.down) clear(p.dbias);
+  for (Index first = 0; first < p.y.rows; first += 256) {
+    const auto block = [&](Matrix m) { return m.slice(first, std::min<Index>(256, p.y.rows - first)); };
+    visit(first, before_activation(p, block(p.dy), block(p.y), block(p.dbias)));
+  }
 }
 
 inline void dense(const Pass& p) { multiply(p, p.y, p.x, p.weights, p.bias, p.activation); }
 
 inline void dense_back(const Pass& p) {
-  Scratch space;
-  if (p.dbias.rows == 1) clear(p.dbias);
-  const Matrix g = before_activation(p, p.dy, p.y, p.dbias, space);
-  if (p.dweights.data) multiply(p, p.dweights, p.x.transposed(), g);
-  if (p.dx.data) multiply(p, p.dx, g, p.weights.transposed());
+  in_blocks(p, [&](Index first, Matrix g) {
+    const Matrix x = p.x.slice(first, g.rows), so_far = first ? p.dweights : Matrix{};
+    if (p.dweights.data) multiply(p, p.dweights, x.transposed(), g, so_far);
+    if (p.dx.data) multiply(p, p.dx.slice(first, g.rows), g, p.weights.transposed());
+  });
 }
 
 inline void norm(const Pass& p) {
@@ -86,11 +93,11 @@ inline void norm(const Pass& p) {
 }
 
 inline void norm_back(const Pass& p) {
-  Scratch space;
   clear(p.dweights);
-  clear(p.dbias);
-  const Matrix g = before_activation(p, p.dy, p.y, p.dbias, space);
-  p.routines.normalize_back(p.dx, p.dweights, g, p.x, p.weights, p.epsilon);
+  in_blocks(p, [&](Index first, Matrix g) {
+    p.routines.normalize_back(p.dx.slice(first, g.rows), p.dweights, g, p.x.slice(first, g.rows),
+                              p.weights, p.epsilon);
+  });
 }
 
 }  // namespace jrl

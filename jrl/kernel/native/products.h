@@ -47,7 +47,7 @@ inline void tile(const Panel& p, Index row) {
 }
 
 template <int Vectors = kVectors>
-void tiles(const Panel p) {
+JRL_FLAT void tiles(const Panel p) {
   if constexpr (Vectors > 1) {
     if (p.out.columns <= (Vectors - 1) * kLanes) return tiles<Vectors - 1>(p);
   }
@@ -61,11 +61,13 @@ void tiles(const Panel p) {
 }
 
 // Copy a view, which may be transposed, into rows.
-void copy(Matrix to, Matrix from) {
+JRL_FLAT void copy(Matrix to, Matrix from) {
   if (from.across == 1) {
+    // The last vector overlaps the one before, unless the row is shorter than one.
+    const Index last = to.columns > kLanes ? to.columns - kLanes : 0;
     for (Index row = 0; row < to.rows; row++) {
-      along(to.columns,
-            [=](Index i, Index n) { store(to.at(row) + i, load(from.at(row) + i, n), n); });
+      for (Index i = 0; i < last; i += kLanes) store(to.at(row) + i, load(from.at(row) + i));
+      store(to.at(row) + last, load(from.at(row) + last, to.columns), to.columns);
     }
     return;
   }
@@ -115,7 +117,7 @@ void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
 }
 
 // For a head's few outputs, whose lanes would be empty: vectors run along the sum instead.
-void by_dots(Matrix out, Matrix a, Matrix b, Matrix start) {
+JRL_FLAT void by_dots(Matrix out, Matrix a, Matrix b, Matrix start) {
   alignas(64) float weights[kDepth * kWidth];
   for (Index column = 0; column < out.columns; column++) {
     for (Index k = 0; k < a.columns; k++) weights[k] = *b.at(k, column);
@@ -139,13 +141,15 @@ void by_dots(Matrix out, Matrix a, Matrix b, Matrix start) {
 }
 
 // For a head's gradient, `x.T @ g`: the transposed product has full lanes.
-void by_transposing(Matrix out, Matrix a, Matrix b) {
+void by_transposing(Matrix out, Matrix a, Matrix b, Matrix start) {
   constexpr Index kBlock = 256;
   float flipped[kLanes * kBlock];
   for (Index row = 0; row < out.rows; row += kBlock) {
     const Index rows = least(kBlock, out.rows - row);
     const Matrix result{flipped, out.columns, rows, rows, 1};
-    by_panels(result, b.transposed(), a.slice(row, rows).transposed(), {}, -__builtin_inff());
+    if (start.data) copy(result, start.slice(row, rows).transposed());
+    by_panels(result, b.transposed(), a.slice(row, rows).transposed(),
+              start.data ? result : Matrix{}, -__builtin_inff());
     copy(out.slice(row, rows), result.transposed());
   }
 }
@@ -154,8 +158,8 @@ void multiply(Matrix out, Matrix a, Matrix b, Matrix start, Activation activatio
   const bool is_narrow = out.columns <= kLanes / 2, is_relu = activation == Activation::kRelu;
   if (is_narrow && a.across == 1 && a.columns >= 2 * kLanes && a.columns <= kDepth * kWidth) {
     by_dots(out, a, b, start);
-  } else if (is_narrow && a.down == 1 && !start.data) {
-    by_transposing(out, a, b);
+  } else if (is_narrow && a.down == 1 && a.across != 1) {
+    by_transposing(out, a, b, start);
   } else {
     by_panels(out, a, b, start, is_relu ? 0 : -__builtin_inff());
     if (is_relu) return;

@@ -5,13 +5,14 @@
 namespace jrl {
 namespace {
 
-void add_rows(Matrix out, Matrix x) {
-  for (Index row = 0; row < x.rows; row += 8) {
-    const Index rows = least(8, x.rows - row);
+JRL_FLAT void add(Matrix out, Matrix x) {
+  const Index together = out.down ? 1 : 8;
+  for (Index row = 0; row < x.rows; row += together) {
+    const Index rows = least(together, x.rows - row);
     along(x.columns, [=](Index i, Index n) {
       Vector sum{};
       for (Index each = 0; each < rows; each++) sum += load(x.at(row + each) + i, n);
-      store(out.data + i, load(out.data + i, n) + sum, n);
+      store(out.at(row) + i, load(out.at(row) + i, n) + sum, n);
     });
   }
 }
@@ -44,18 +45,19 @@ inline void with_moments(Matrix x, float epsilon, Visit visit) {
   }
 }
 
-void normalize(Matrix out, Matrix x, Matrix scale, Matrix bias, float epsilon,
+JRL_FLAT void normalize(Matrix out, Matrix x, Matrix scale, Matrix bias, float epsilon,
                Activation activation) {
-  with_moments(x, epsilon, [=](Index row, Moments m) {
-    along(x.columns, [=](Index i, Index n) {
-      const Vector z = m.standardized(load(x.at(row) + i, n));
-      store(out.at(row) + i, z * load(scale.data + i, n) + load(bias.data + i, n), n);
+  with_functions(activation, [&](auto function, auto) {
+    with_moments(x, epsilon, [=](Index row, Moments m) {
+      along(x.columns, [=](Index i, Index n) {
+        const Vector z = m.standardized(load(x.at(row) + i, n));
+        store(out.at(row) + i, function(z * load(scale.data + i, n) + load(bias.data + i, n)), n);
+      });
     });
   });
-  activate(out, activation);
 }
 
-void normalize_back(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale, float epsilon) {
+JRL_FLAT void normalize_back(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale, float epsilon) {
   with_moments(x, epsilon, [=](Index row, Moments m) {
     const auto z = [=](Index i, Index n) { return m.standardized(load(x.at(row) + i, n)); };
     const auto dz = [=](Index i, Index n) {
@@ -78,6 +80,6 @@ void normalize_back(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale, 
 
 }  // namespace
 
-const Routines JRL_SET{multiply, slope, add_rows, normalize, normalize_back};
+const Routines JRL_SET{multiply, slope, copy, add, normalize, normalize_back};
 
 }  // namespace jrl

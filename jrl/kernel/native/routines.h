@@ -31,8 +31,9 @@ struct Routines {
   void (*multiply)(Matrix out, Matrix a, Matrix b, Matrix start, Activation);
   // out = dy * activation'(x), told from y = activation(x).
   void (*slope)(Matrix out, Matrix dy, Matrix y, Activation);
-  // out[0] += the sum of the rows of x.
-  void (*add_rows)(Matrix out, Matrix x);
+  // out = x, and out += x. With `down` 0, `out` takes the sum of all rows.
+  void (*copy)(Matrix out, Matrix x);
+  void (*add)(Matrix out, Matrix x);
   // out = activation(scale * (x - mean) / deviation + bias), row by row.
   void (*normalize)(Matrix out, Matrix x, Matrix scale, Matrix bias, float epsilon, Activation);
   // From the gradient `g` before that activation: write dx, and add to dscale.

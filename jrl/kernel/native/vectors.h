@@ -7,6 +7,9 @@
 
 #include "routines.h"
 
+// Inlines all that a routine calls, so that its lambdas become plain loops over registers.
+#define JRL_FLAT [[gnu::flatten, gnu::noinline]]
+
 namespace jrl {
 namespace {
 
