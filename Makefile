@@ -3,12 +3,14 @@ BIN := .venv/bin
 RUNNABLE := .venv/.runnable
 READY := .venv/.installed
 SUITES := .venv/.suites
+NATIVE := $(wildcard jrl/kernel/native/*)
+STRICT := -Wall -Wextra -Werror
 
-.PHONY: install demo test test-long test-lowest lint docs wheel extras bench check-device results notebooks
+.PHONY: install demo test test-long test-lowest lint kernel docs wheel extras bench check-device results notebooks
 
 install: $(READY)
 
-$(RUNNABLE): pyproject.toml
+$(RUNNABLE): pyproject.toml $(NATIVE)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
@@ -39,19 +41,29 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Needs clang-format, and for Arm the cross compiler aarch64-linux-gnu-g++.
+kernel: $(READY)
+	clang-format --dry-run --Werror $(NATIVE)
+	mkdir -p build
+	CXX="aarch64-linux-gnu-g++ $(STRICT)" $(BIN)/python -c \
+		"from jrl.kernel.build import *; build(Path('build/arm.so'), sets=PORTABLE)"
+	CXX="$(CXX) $(STRICT)" $(BIN)/jrl kernel --build
+
 docs: $(READY)
 	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
 
 wheel: $(READY)
 	rm -rf dist
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
-	.ci/try-install $(PYTHON) "$$PWD"/dist/*.whl
+	CXX=no-compiler $(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist/plain .
+	.ci/try-install $(PYTHON) "$$PWD"/dist/*.whl "$$PWD"/dist/plain/*.whl
 
 extras: wheel
 	.ci/try-extras $(PYTHON) dist/*.whl
 
 bench: $(SUITES)
 	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.costs
 	$(BIN)/python -m benchmarks.searching

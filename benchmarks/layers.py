@@ -62,8 +62,8 @@ def timer(name, backward, kernel):
         arguments, dy, _ = carry
         y, pull = jax.vjp(layer, *arguments)
         results = (y, pull(dy)) if backward else y
-        # All that is computed is kept, and each turn changes the arguments in place.
-        return [a.at[(0,) * a.ndim].add(1e-6) for a in arguments], dy, results
+        # The barrier keeps XLA from moving the work out of the loop.
+        return *jax.lax.optimization_barrier((arguments, dy)), results
 
     with mock.patch.dict(os.environ, JRL_KERNEL=kernel):
         start = turn(0, (arguments, jnp.ones_like(layer(*arguments)), None))

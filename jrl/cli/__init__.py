@@ -8,6 +8,7 @@ from jrl.algorithms import ALGORITHMS
 from jrl.algorithms.presets import PRESETS
 from jrl.cli.compare import compare
 from jrl.cli.flags import parse, split_names
+from jrl.cli.kernel import kernel
 from jrl.cli.stored import evaluate, export, plot, render
 from jrl.cli.train import train
 from jrl.cli.tune import tune
@@ -58,6 +59,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "export": export,
     "accept": accept,
     "list": list_names,
+    "kernel": kernel,
 }
 
 

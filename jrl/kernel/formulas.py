@@ -4,7 +4,8 @@ These run wherever the kernel cannot, and give its forward-mode and higher deriv
 """
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +21,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 class Window(NamedTuple):
-    """A convolution's image, patch, stride, padding before the image, and output, as in layers.h."""
+    """A convolution's image, patch, stride, leading padding and output, as in layers.h."""
 
     height: int
     width: int
@@ -59,22 +60,23 @@ class Layer(NamedTuple):
             variance = jnp.maximum(0, jnp.square(x).mean(-1, keepdims=True) - jnp.square(mean))
             y = (x - mean) * (jax.lax.rsqrt(variance + self.epsilon) * weights) + bias
         else:
-            y = jnp.vectorize(self._convolve, signature="(n,i),(k,o),(b,o)->(n,m)")(x, weights, bias)
+            one = partial(_convolve, cast(Window, self.window))
+            y = jnp.vectorize(one, signature="(n,i),(k,o),(b,o)->(n,m)")(x, weights, bias)
         return ACTIVATIONS[self.activation](y)
 
     def width(self, outputs: int) -> int:
         """Return the columns of the result, given those of the weights."""
         return outputs if self.window is None else self.window.rows * self.window.columns * outputs
 
-    def _convolve(self, x: Array, weights: Array, bias: Array) -> Array:
-        assert (w := self.window)
-        below = (w.rows - 1) * w.down + w.tall - w.height - w.top
-        right = (w.columns - 1) * w.across + w.wide - w.width - w.left
-        y = jax.lax.conv_general_dilated(
-            x.reshape(-1, w.height, w.width, w.channels),
-            weights.reshape(w.tall, w.wide, w.channels, -1),
-            (w.down, w.across),
-            ((w.top, max(0, below)), (w.left, max(0, right))),
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
-        return (y + bias[None, None]).reshape(len(x), -1)
+
+def _convolve(w: Window, x: Array, weights: Array, bias: Array) -> Array:
+    below = (w.rows - 1) * w.down + w.tall - w.height - w.top
+    right = (w.columns - 1) * w.across + w.wide - w.width - w.left
+    y = jax.lax.conv_general_dilated(
+        x.reshape(-1, w.height, w.width, w.channels),
+        weights.reshape(w.tall, w.wide, w.channels, -1),
+        (w.down, w.across),
+        ((w.top, max(0, below)), (w.left, max(0, right))),
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+    )
+    return (y + bias[None, None]).reshape(len(x), -1)

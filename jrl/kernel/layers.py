@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jrl.kernel.formulas import ACTIVATIONS, Layer, Window
@@ -41,7 +42,7 @@ def dense(
     for index, weights in enumerate(jnp.split(kernel, cuts) if cuts else [kernel]):
         layer = Layer("dense", activation if index == len(cuts) else "linear", precision)
         y = _apply(layer, parts[index].reshape(-1, len(weights)), weights, y)
-    return y.reshape(*parts[0].shape[:-1], -1)
+    return y.reshape(*parts[0].shape[:-1], kernel.shape[1])
 
 
 def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, activation: str) -> Array:
@@ -62,12 +63,13 @@ def convolve(
 ) -> Array:
     """Convolve `[batch, height, width, channels]`, and return a row for each image."""
     size, (*patch, _, outputs) = images.shape[1:3], kernel.shape
-    rows, matrix = images.reshape(len(images), math.prod(images.shape[1:])), kernel.reshape(-1, outputs)
+    rows = images.reshape(len(images), math.prod(images.shape[1:]))
+    matrix = kernel.reshape(-1, outputs)
     if padding == "valid" and size == tuple(patch):
         return dense([rows], matrix, bias, activation)
-    pads = jax.lax.padtype_to_pads(size, patch, stride, padding)
-    ends = [(n + sum(pad) - k) // s + 1 for n, pad, k, s in zip(size, pads, patch, stride, strict=True)]
-    window = Window(*images.shape[1:], *patch, *stride, int(pads[0][0]), int(pads[1][0]), *map(int, ends))
+    before, after = np.transpose(jax.lax.padtype_to_pads(size, patch, stride, padding))
+    ends = (before + size + after - patch) // stride + 1
+    window = Window(*map(int, (*images.shape[1:], *patch, *stride, *before, *ends)))
     layer = Layer("convolution", activation, window=window)
     if _serves(images, kernel, bias):
         return _apply(layer, rows, matrix, _row(bias, outputs))

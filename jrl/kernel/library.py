@@ -15,6 +15,7 @@ TARGET = "jrl_layer"
 # "portable" is never chosen unasked, since it has not been shown to beat XLA on any CPU.
 FAST = "avx512", "avx2"
 SETS = *FAST, "portable"
+_REMEDY = "With a C++17 compiler, run `jrl kernel --build`"
 _LOADING = threading.Lock()
 
 
@@ -45,12 +46,12 @@ def _status(wish: str) -> Status:
     if jax.default_backend() != "cpu":
         return Status(None, f"the device is a {jax.default_backend().upper()}")
     if not LIBRARY.exists():
-        return Status(None, "the kernel was not built. Install jrl again with a C++17 compiler")
+        return Status(None, f"the kernel is not built. {_REMEDY}")
     try:
         library = ctypes.CDLL(str(LIBRARY))
         jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.jrl_layer), platform="cpu")
     except (OSError, RuntimeError) as error:
-        return Status(None, f"the kernel does not load here. Install jrl again ({error})")
+        return Status(None, f"the kernel does not load here ({error}). {_REMEDY}")
     library.jrl_supports.restype = ctypes.c_bool
     wanted = FAST if wish == "auto" else (wish,)
     usable = [name for name in wanted if library.jrl_supports(name.encode())]

@@ -30,7 +30,10 @@ def native(stride: Pair, padding: str, images: Array, kernel: Array) -> Array:
 def by_patches(stride: Pair, padding: str, images: Array, kernel: Array) -> Array:
     """Return what `native` does, with no more patches at a time than a core's cache holds."""
     (*patch, channels, outputs), size = kernel.shape, images.shape[1:3]
-    pads, matrix = jax.lax.padtype_to_pads(size, patch, stride, padding), kernel.reshape(-1, outputs).T
+    pads, matrix = (
+        jax.lax.padtype_to_pads(size, patch, stride, padding),
+        kernel.reshape(-1, outputs).T,
+    )
     ends = (np.sum(pads, axis=1) + size - patch) // stride + 1
     corners = np.indices(ends).reshape(2, -1).T * (stride[0], stride[1] * channels)
 

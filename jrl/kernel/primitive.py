@@ -26,7 +26,7 @@ from jrl.kernel.library import TARGET
 
 
 class Call(NamedTuple):
-    """One pass of `layer`. Of its three arguments, those at the places `moving` have derivatives."""
+    """One pass of `layer`. Its arguments at the places `moving` have derivatives."""
 
     layer: Layer
     instructions: str
@@ -93,7 +93,9 @@ class Call(NamedTuple):
 def _types(*operands: Any, call: Call) -> list[Any]:
     like = operands[0]
     sharding = like.sharding.update(spec=jax.P())
-    return [like.update(shape=s, sharding=sharding, weak_type=False) for s in call.shapes(*operands)]
+    return [
+        like.update(shape=s, sharding=sharding, weak_type=False) for s in call.shapes(*operands)
+    ]
 
 
 def _jvp(operands: Any, tangents: Any, *, call: Call) -> Any:
@@ -150,7 +152,7 @@ def _eagerly(*operands: Array, call: Call) -> list[Array]:
         return _compiled(*operands, call=call)
 
 
-_layer_p = Primitive("jrl_layer")
+_layer_p = Primitive("layer_pass")
 _layer_p.multiple_results = True
 _layer_p.def_impl(_eagerly)
 _layer_p.def_abstract_eval(_types)

@@ -22,7 +22,8 @@ PLAIN = {
 }
 ACTIVATIONS = st.sampled_from(list(PLAIN))
 SIZES = st.integers(1, 70) | st.sampled_from([1, 2, 3, 5, 129, 259])
-QUICK = settings(max_examples=6)
+QUICK = settings(max_examples=12)
+pytestmark = pytest.mark.usefixtures("built_kernel")
 
 
 def compare(ours, plain, shapes, monkeypatch):
@@ -46,9 +47,9 @@ def compare(ours, plain, shapes, monkeypatch):
         return [np.asarray(x) for case in cases for x in both(*case)]
 
     expected = results(plain)
-    for name in SETS:
+    for name in *SETS, "off":
         monkeypatch.setenv("JRL_KERNEL", name)
-        if kernel.status().instructions:
+        if kernel.status().instructions or name == "off":
             yield from zip(results(ours), expected, strict=True)
 
 
@@ -67,6 +68,9 @@ def assert_same(pairs, finite_only=False):
 @example(7, 37, 2, "relu")
 @example(411, 263, 83, "leaky_relu")
 @example(13, 3, 9, "linear")
+@example(9, 1001, 45, "relu")
+@example(523, 259, 3, "tanh")
+@example(301, 259, 257, "relu")
 def test_a_dense_layer(rows, inputs, outputs, activation):
     def plain(x, weights, bias):
         return PLAIN[activation](x @ weights + bias[None])
@@ -79,7 +83,7 @@ def test_a_dense_layer(rows, inputs, outputs, activation):
         assert_same(compare(ours, plain, shapes, patch))
 
 
-@pytest.mark.parametrize(("rows", "inputs", "activation"), [(1, 45, "tanh"), (9, 41, "relu")])
+@pytest.mark.parametrize(("rows", "inputs", "activation"), [(1, 45, "tanh"), (259, 41, "relu")])
 def test_a_dense_layer_of_several_parts(rows, inputs, activation, monkeypatch):
     def plain(x, weights, bias):
         return PLAIN[activation](x @ weights + bias[None])
@@ -93,6 +97,7 @@ def test_a_dense_layer_of_several_parts(rows, inputs, activation, monkeypatch):
 @QUICK
 @given(SIZES, SIZES.filter(lambda width: width > 2), ACTIVATIONS)
 @example(1, 1, "linear")
+@example(261, 19, "relu")
 def test_a_layer_norm(rows, width, activation):
     def plain(x, scale, bias):
         params = {"params": {"scale": scale, "bias": bias}}
@@ -125,6 +130,7 @@ PAIRS = st.tuples(st.integers(1, 3), st.integers(1, 3))
     ACTIVATIONS,
 )
 @example((23, 15, 15, 9), ((2, 3), 35, (1, 1), "same"), "relu")
+@example((67, 15, 15, 9), ((3, 3), 19, (1, 1), "valid"), "linear")
 @example((2, 2, 1, 3), ((4, 3), 2, (2, 3), "same"), "tanh")
 def test_a_convolution(images, filter, activation):
     patch, outputs, stride, padding = filter

@@ -85,8 +85,7 @@ inline Matrix pixels_of(const Pass& p, Matrix images) {
 inline void convolve(const Pass& p) {
   Groups(p).each(p.threads, [&](Index, Index first, Index count) {
     p.routines.multiply(pixels_of(p, p.y.slice(first, count)),
-                        patches_of(p, p.x.slice(first, count)), p.weights, p.bias,
-                        p.activation);
+                        patches_of(p, p.x.slice(first, count)), p.weights, p.bias, p.activation);
   });
 }
 
@@ -96,9 +95,11 @@ inline void convolve_back(const Pass& p) {
   const Index inputs = p.weights.rows, outputs = p.weights.columns, each = (inputs + 1) * outputs;
   std::vector<float> sums(groups.shares * each);
   groups.each(p.threads, [&](Index share, Index first, Index count) {
-    const Matrix sum = rows_of(&sums[share * each], inputs + 1, outputs), own = sum.slice(0, inputs);
+    const Matrix sum = rows_of(&sums[share * each], inputs + 1, outputs),
+                 own = sum.slice(0, inputs);
     const Matrix g = before_activation(p, pixels_of(p, p.dy.slice(first, count)),
-                                       pixels_of(p, p.y.slice(first, count)), {sum.at(inputs), 1, outputs, 0, 1});
+                                       pixels_of(p, p.y.slice(first, count)),
+                                       {sum.at(inputs), 1, outputs, 0, 1});
     if (p.dweights.data) {
       const Matrix patches = patches_of(p, p.x.slice(first, count));
       p.routines.multiply(own, patches.transposed(), g, own, Activation::kLinear);
@@ -110,7 +111,7 @@ inline void convolve_back(const Pass& p) {
     }
   });
   p.routines.add({sums.data(), 1, each, 0, 1},
-                      rows_of(sums.data() + each, groups.shares - 1, each));
+                 rows_of(sums.data() + each, groups.shares - 1, each));
   if (p.dweights.data) std::copy_n(sums.data(), inputs * outputs, p.dweights.data);
   if (p.dbias.data) std::copy_n(&sums[inputs * outputs], outputs, p.dbias.data);
 }

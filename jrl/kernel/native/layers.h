@@ -73,7 +73,9 @@ template <typename Visit>
 void in_blocks(const Pass& p, Visit visit) {
   if (!p.dbias.down) clear(p.dbias);
   for (Index first = 0; first < p.y.rows; first += 256) {
-    const auto block = [&](Matrix m) { return m.slice(first, std::min<Index>(256, p.y.rows - first)); };
+    const auto block = [&](Matrix m) {
+      return m.slice(first, std::min<Index>(256, p.y.rows - first));
+    };
     visit(first, before_activation(p, block(p.dy), block(p.y), block(p.dbias)));
   }
 }

@@ -11,6 +11,7 @@ constexpr int kRows = 6, kVectors = kLanes == 8 ? 2 : 4;
 constexpr Index kWidth = kVectors * kLanes;
 // A panel of `b`, kDepth by kWidth, stays in the first cache while all rows of `a` meet it.
 constexpr Index kDepth = kLanes == 16 ? 128 : 256;
+constexpr float kNoFloor = -__builtin_inff();
 
 // out = max(floor, start + a @ b), where `b` may be read in whole vectors.
 struct Panel {
@@ -54,7 +55,8 @@ JRL_FLAT void tiles(const Panel p) {
   // With fewer than eight sums, each would wait for its own last step.
   constexpr int kMost = Vectors == 1 ? 8 : kRows;
   Index row = 0, rows = p.out.rows;
-  for (; row + kMost <= rows; row += kMost) tile<kMost, Vectors>(p, row);
+  const Index fours = kMost == 6 && rows % 6 == 2 ? 8 : 0;
+  for (; row + kMost <= rows - fours; row += kMost) tile<kMost, Vectors>(p, row);
   for (; row + 4 <= rows; row += 4) tile<4, Vectors>(p, row);
   for (; row + 2 <= rows; row += 2) tile<2, Vectors>(p, row);
   if (row < rows) tile<1, Vectors>(p, row);
@@ -95,13 +97,16 @@ inline Matrix columns_of(Matrix m, Index first, Index count) {
 
 void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
   alignas(64) float packed[kDepth * kWidth];
-  for (Index k = 0; k < a.columns; k += kDepth) {
-    const Index depth = least(kDepth, a.columns - k);
+  // For a few rows, as when acting, packing would take as long as the product. Shallow panels then
+  // read `b` nearly in its order.
+  const bool is_in_place = b.across == 1 && out.rows <= 2 * kRows;
+  const Index step = is_in_place && b.rows * b.columns > 1 << 15 ? 8 : kDepth;
+  for (Index k = 0; k < a.columns; k += step) {
+    const Index depth = least(step, a.columns - k);
     for (Index column = 0; column < out.columns; column += kWidth) {
       const Index width = least(kWidth, out.columns - column);
       Matrix panel = columns_of(b.slice(k, depth), column, width);
-      // For a few rows, as when acting, packing would take as long as the product.
-      if (b.across != 1 || width % kLanes || out.rows > 2 * kRows) {
+      if (!is_in_place || width % kLanes) {
         const Matrix copied{packed, depth, width, (width + kLanes - 1) / kLanes * kLanes, 1};
         for (Index row = 0; width % kLanes && row < depth; row++) {
           store(copied.at(row, copied.down - kLanes), Vector{});
@@ -111,7 +116,7 @@ void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
       }
       tiles({columns_of(out, column, width), columns_of(a, k, depth), panel,
              columns_of(k ? out : start, column, width),
-             k + depth == a.columns ? floor : -__builtin_inff()});
+             k + depth == a.columns ? floor : kNoFloor});
     }
   }
 }
@@ -140,28 +145,35 @@ JRL_FLAT void by_dots(Matrix out, Matrix a, Matrix b, Matrix start) {
   }
 }
 
-// For a head's gradient, `x.T @ g`: the transposed product has full lanes.
+// out.T = start.T + b.T @ a.T, with the same sums.
 void by_transposing(Matrix out, Matrix a, Matrix b, Matrix start) {
-  constexpr Index kBlock = 256;
-  float flipped[kLanes * kBlock];
-  for (Index row = 0; row < out.rows; row += kBlock) {
-    const Index rows = least(kBlock, out.rows - row);
-    const Matrix result{flipped, out.columns, rows, rows, 1};
-    if (start.data) copy(result, start.slice(row, rows).transposed());
-    by_panels(result, b.transposed(), a.slice(row, rows).transposed(),
-              start.data ? result : Matrix{}, -__builtin_inff());
-    copy(out.slice(row, rows), result.transposed());
+  constexpr Index kValues = 8192;
+  alignas(64) float flipped[kValues];
+  for (Index row = 0; row < out.rows; row += 256) {
+    const Index rows = least(256, out.rows - row), step = kValues / rows;
+    for (Index column = 0; column < out.columns; column += step) {
+      const Index columns = least(step, out.columns - column);
+      const auto block = [=](Matrix m) { return columns_of(m.slice(row, rows), column, columns); };
+      const Matrix result{flipped, columns, rows, rows, 1};
+      if (start.data) copy(result, block(start).transposed());
+      by_panels(result, b.transposed().slice(column, columns), a.slice(row, rows).transposed(),
+                start.data ? result : Matrix{}, kNoFloor);
+      copy(block(out), result.transposed());
+    }
   }
 }
 
 void multiply(Matrix out, Matrix a, Matrix b, Matrix start, Activation activation) {
   const bool is_narrow = out.columns <= kLanes / 2, is_relu = activation == Activation::kRelu;
+  const bool is_wide_and_transposed =
+      b.across != 1 && b.rows >= 4 * out.rows && b.columns >= 8 * out.rows;
   if (is_narrow && a.across == 1 && a.columns >= 2 * kLanes && a.columns <= kDepth * kWidth) {
     by_dots(out, a, b, start);
-  } else if (is_narrow && a.down == 1 && a.across != 1) {
+  } else if ((is_narrow && a.across != 1) || is_wide_and_transposed) {
+    // A head's gradient then has full lanes, and a few rows' gradient packs the smaller factor.
     by_transposing(out, a, b, start);
   } else {
-    by_panels(out, a, b, start, is_relu ? 0 : -__builtin_inff());
+    by_panels(out, a, b, start, is_relu ? 0 : kNoFloor);
     if (is_relu) return;
   }
   activate(out, activation);

@@ -46,7 +46,7 @@ inline void with_moments(Matrix x, float epsilon, Visit visit) {
 }
 
 JRL_FLAT void normalize(Matrix out, Matrix x, Matrix scale, Matrix bias, float epsilon,
-               Activation activation) {
+                        Activation activation) {
   with_functions(activation, [&](auto function, auto) {
     with_moments(x, epsilon, [=](Index row, Moments m) {
       along(x.columns, [=](Index i, Index n) {
@@ -57,7 +57,8 @@ JRL_FLAT void normalize(Matrix out, Matrix x, Matrix scale, Matrix bias, float e
   });
 }
 
-JRL_FLAT void normalize_back(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale, float epsilon) {
+JRL_FLAT void normalize_back(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale,
+                             float epsilon) {
   with_moments(x, epsilon, [=](Index row, Moments m) {
     const auto z = [=](Index i, Index n) { return m.standardized(load(x.at(row) + i, n)); };
     const auto dz = [=](Index i, Index n) {

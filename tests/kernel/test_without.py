@@ -1,4 +1,4 @@
-"""The fast forms of products and convolutions, against the plain ones."""
+"""The forms that XLA gets where the kernel is absent, against the plain ones."""
 
 import re
 from functools import partial
@@ -10,11 +10,15 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.networks import convolution
-from jrl.networks.convolution import Filter
+from jrl.kernel import patches
+from jrl.kernel.products import product
 from jrl.networks.linear import Linear
-from jrl.networks.products import product
 from tests.helpers import assert_close, small_dqn
+
+
+@pytest.fixture(autouse=True)
+def no_kernel(monkeypatch):
+    monkeypatch.setenv("JRL_KERNEL", "off")
 
 
 def normal(*shapes):
@@ -41,16 +45,16 @@ def test_a_narrow_product_has_the_plain_ones_derivatives_under_vmap(inputs, outp
 
 
 @pytest.mark.parametrize(
-    "filter", [Filter(4, (3, 2), (2, 1), "valid"), Filter(4, (2, 4), (1, 3), "same")]
+    ("patch", "stride", "padding"), [((3, 2), (2, 1), "valid"), ((2, 4), (1, 3), "same")]
 )
 @pytest.mark.parametrize("limit", [2**19, 2_000])
-def test_patches_convolve_as_the_backend_does_whole_or_in_pieces(filter, limit, monkeypatch):
-    monkeypatch.setattr(convolution, "_PATCH_VALUES", limit)
-    arguments = normal((6, 7, 9, 3), (*filter.kernel, 3, 4))
-    ways = convolution.by_patches, convolution.native
-    assert_close(
-        *(jax.jit(partial(derivatives, partial(f, filter)))(*arguments) for f in ways), 1e-4
-    )
+def test_patches_convolve_as_the_backend_does_whole_or_in_pieces(
+    patch, stride, padding, limit, monkeypatch
+):
+    monkeypatch.setattr(patches, "_PATCH_VALUES", limit)
+    arguments = normal((6, 7, 9, 3), (*patch, 3, 4))
+    ways = (partial(way, stride, padding) for way in (patches.by_patches, patches.native))
+    assert_close(*(jax.jit(partial(derivatives, way))(*arguments) for way in ways), 1e-4)
 
 
 def lowered(function, *arguments, platform="cuda"):
@@ -77,11 +81,16 @@ class OwnOutput(nn.Module):
         return nn.Dense(7, name="output")(nn.Dense(19)(x))
 
 
-@pytest.mark.parametrize("noisy", [False, True])
-def test_only_heads_ask_for_full_precision_in_their_values_and_gradients(noisy, key):
+@pytest.mark.parametrize(("noisy", "kernel"), [(False, "off"), (True, "off"), (False, "auto")])
+def test_only_heads_ask_for_full_precision_in_their_values_and_gradients(
+    noisy, kernel, key, monkeypatch
+):
+    monkeypatch.setenv("JRL_KERNEL", kernel)
     algo, spec = small_dqn(encoder=OwnOutput(), noisy=noisy), jrl.make("Acrobot-v1").spec
-    obs, flags = np.zeros((5, 6), np.float32), np.zeros(5, bool)
-    batch = jrl.Transition(obs, np.zeros(5, int), obs[:, 0], obs, flags)
+    # A size of its own, since `update` keeps what it has traced.
+    rows = 5 if kernel == "off" else 4
+    obs, flags = np.zeros((rows, 6), np.float32), np.zeros(rows, bool)
+    batch = jrl.Transition(obs, np.zeros(rows, int), obs[:, 0], obs, flags)
     with jax.default_matmul_precision(None):
         text = lowered(algo.update, key, algo.init(key, spec, 100), batch)
     products = re.findall(r"stablehlo.dot_general.*", text)
