@@ -11,6 +11,7 @@ from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, updates
 
 NAMES = {
+    "release": "jrl 0.2",
     "sbx": "SBX",
     "sb3": "Stable-Baselines3",
     "benchmarl": "BenchMARL",
@@ -21,7 +22,8 @@ NAMES = {
 def compare(name, rounds):
     """Run the contenders in turn, `rounds` times after a first run that also compiles."""
     base = WORKLOADS[name]
-    work = {each: base | changes for each, changes in base["contenders"].items()}
+    contenders = dict.fromkeys(("jrl", "release"), base["contenders"]["jrl"]) | base["contenders"]
+    work = {each: base | changes for each, changes in contenders.items()}
     workers = {each: Worker(each, name, work[each]) for each in work}
     first = {each: worker.run() for each, worker in workers.items()}
     seconds, peaks = {each: [] for each in workers}, []

@@ -17,7 +17,7 @@ from benchmarks import report
 from benchmarks.arguments import choose
 from benchmarks.contenders.with_jrl import algorithm
 from benchmarks.machine import peak_flops
-from benchmarks.worker import Worker
+from benchmarks.worker import ROOT, Worker, release
 from benchmarks.workloads import CRAFTAX, SMAX, WORKLOADS
 from jrl.experiments.bookkeeping.disk import DiskStore
 from jrl.experiments.running.placement import cores
@@ -129,23 +129,26 @@ def resets():
     return {"Resets in PPO on Craftax-Classic": f"{1 - without / whole:.0%} of the time"}
 
 
-def first_sweep(algo, env, folder):
-    """Return the seconds of a new process that makes one short sweep, keeping what it compiles."""
+def first_sweep(algo, env, root, cache=None):
+    """Return the seconds of a new process that makes one short sweep with the jrl in `root`."""
+    keep = f"jrl.keep_compiled({cache!r}); " if cache else ""
     call = f"jrl.sweep(jrl.{algo}(), {env!r}, steps=10_000, seeds=2, progress=False)"
-    line = [sys.executable, "-c", f"import jrl; jrl.keep_compiled({folder!r}); {call}"]
-    return timed(lambda: subprocess.run(line, check=True).returncode)
+    line = [sys.executable, "-c", f"import jrl; {keep}{call}"]
+    return timed(lambda: subprocess.run(line, check=True, cwd=root).returncode)
 
 
 def cold_starts():
-    def twice(algo, env):
-        with tempfile.TemporaryDirectory() as folder:
-            return [first_sweep(algo, env, folder) for _ in range(2)]
-
-    return {
-        f"A new process, to the end of a short sweep of {algo}": "{:.1f} s, and {:.1f} s with "
-        "`keep_compiled`".format(*np.median([twice(algo, env) for _ in range(3)], axis=0))
-        for algo, env in [("DQN", "CartPole-v1"), ("MADDPG", "mpe/simple_spread")]
-    }
+    rows = {}
+    for algo, env in ("DQN", "CartPole-v1"), ("MADDPG", "mpe/simple_spread"):
+        with tempfile.TemporaryDirectory() as cache:
+            ways = (ROOT,), (release(),), (ROOT, cache)
+            # The first round fills the cache, and writes Python's bytecode.
+            laps = np.array([[first_sweep(algo, env, *way) for way in ways] for _ in range(4)][1:])
+        (fresh, _, kept), gain = np.median(laps, axis=0), np.median(laps[:, 1] / laps[:, 0])
+        rows[f"A new process, to the end of a short sweep of {algo}"] = (
+            f"{fresh:.1f} s, {gain:.2f} times as fast as 0.2; {kept:.1f} s with `keep_compiled`"
+        )
+    return rows
 
 
 def main():

@@ -29,7 +29,6 @@ def normed(x, scale, bias):
 # Each has its function, and the shapes of its input and its weights.
 LAYERS = {
     "dense 1 x 64 x 64": (linear("relu"), (1, 64), (64, 64)),
-    "dense 1 x 1024 x 1024": (linear("relu"), (1, 1024), (1024, 1024)),
     "dense 128 x 4 x 120": (linear("relu"), (128, 4), (4, 120)),
     "dense 128 x 120 x 84": (linear("relu"), (128, 120), (120, 84)),
     "dense 128 x 84 x 2": (linear("linear"), (128, 84), (84, 2)),
@@ -39,10 +38,8 @@ LAYERS = {
     "dense 256 x 64 x 64, tanh": (linear("tanh"), (256, 64), (64, 64)),
     "dense 32 x 1024 x 128": (linear("relu"), (32, 1024), (1024, 128)),
     "dense 256 x 256 x 256": (linear("relu"), (256, 256), (256, 256)),
-    "dense 32 x 3136 x 512": (linear("relu"), (32, 3136), (3136, 512)),
     "dense 8192 x 64 x 64": (linear("relu"), (8192, 64), (64, 64)),
-    "dense 512 x 512 x 512": (linear("relu"), (512, 512), (512, 512)),
-    "dense 1024 x 1024 x 1024": (linear("relu"), (1024, 1024), (1024, 1024)),
+    "dense 512 x 400 x 400": (linear("relu"), (512, 400), (400, 400)),
     "LayerNorm 256 x 128": (normed, (256, 128), (128,)),
     "LayerNorm 8192 x 8": (normed, (8192, 8), (8,)),
     "LayerNorm 8192 x 256": (normed, (8192, 256), (256,)),

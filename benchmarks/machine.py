@@ -10,16 +10,18 @@ import jax
 import jax.numpy as jnp
 
 from jrl.experiments.running.placement import cores
+from jrl.kernel import status
 
 
 def hardware():
-    """Return a short name, such as "2 cores of AMD EPYC"."""
+    """Return a short name, such as "2 cores of AMD EPYC, avx2 kernel"."""
     if jax.default_backend() != "cpu":
         return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
     count = "1 core" if cores() == 1 else f"{cores()} cores"
-    return f"{count} of {model[1] if model else platform.processor()}"
+    kernel = status().instructions or "no"
+    return f"{count} of {model[1] if model else platform.processor()}, {kernel} kernel"
 
 
 def peak_flops(size=2048):

@@ -1,15 +1,18 @@
 """A process that does one contender's work whenever it is asked, and reports the time."""
 
 import importlib.metadata
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 import time
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+RELEASE = "f8d6746"
 ENVIRONMENTS = {
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
     "torch": [
@@ -28,10 +31,12 @@ class Worker:
     """The driver's handle on such a process."""
 
     def __init__(self, contender, name, workload):
-        command = [python_for(contender), "-m", "benchmarks.worker", contender, name]
+        # The release is run by its own copy of this file, on today's workload.
+        root, module = (release(), "jrl") if contender == "release" else (ROOT, contender)
+        command = [python_for(contender), "-m", "benchmarks.worker", module, name]
         self.process = subprocess.Popen(
             [*command, json.dumps(workload)],
-            cwd=ROOT,
+            cwd=root,
             env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -55,6 +60,16 @@ class Worker:
         if not line:
             raise RuntimeError(f"{self.process.args[3]} failed. Its error is printed above.")
         return json.loads(line)
+
+
+def release():
+    """Return a folder with release 0.2, from git's history. Python started there imports it."""
+    folder = ROOT / ".peers" / RELEASE
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+    return folder
 
 
 def python_for(contender):

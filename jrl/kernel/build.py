@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 SOURCE = Path(__file__).with_name("native")
 # Named for its source, so that a checkout never loads one that was built from another commit.
@@ -39,7 +40,7 @@ def build(
     compiler = [*shlex.split(os.environ.get("CXX", "c++")), *_FLAGS, *flags]
     # Found without importing jaxlib, which refuses some CPUs.
     headers = Path(importlib.util.find_spec("jaxlib").origin).with_name("include")  # type: ignore
-    units = {"calls": ["-isystem", headers, SOURCE / "calls.cc"]} | {
+    units: dict[str, list[Any]] = {"calls": ["-isystem", headers, SOURCE / "calls.cc"]} | {
         name: [f"-DJRL_SET={name}", *more, SOURCE / "routines.cc"] for name, more in sets.items()
     }
     with tempfile.TemporaryDirectory(dir=library.parent, prefix=".build-") as folder:

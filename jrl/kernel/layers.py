@@ -19,6 +19,8 @@ from jrl.kernel.products import product_of_parts
 
 # Parts of up to this width in all are cheaper to join than to multiply one by one.
 _JOINED = 32
+# From this many weights on, XLA's own product is as fast on one core, and faster on several.
+_LARGE = 2**18
 
 
 def dense(
@@ -33,7 +35,7 @@ def dense(
     Wide parts have a product each. Under `vmap` over the last, as when each actor tries its action
     in the critic, the others' products are then computed once.
     """
-    if not _serves(*parts, kernel, bias):
+    if not _serves(*parts, kernel, bias) or kernel.size >= _LARGE:
         return _finished(product_of_parts(parts, kernel, precision), bias, activation)
     if len(kernel) <= _JOINED:
         parts = [jnp.concatenate(parts, axis=-1)]

@@ -118,8 +118,9 @@ class CNN(nn.Module):
         inits = layer_inits(config, "cnn_kernel", "cnn_bias")
         for index, entry in enumerate(config.cnn_filter_specifiers):
             name = f"conv_{index}"
-            conv = partial(Conv(Filter(*entry), config.cnn_use_bias, **inits, name=name), x)
-            x = finish_layer(conv, name, config.cnn_use_layernorm, config.cnn_activation)
+            conv = Conv(Filter(*entry), config.cnn_use_bias, **inits, name=name)
+            linear = partial(conv.__call__, x)
+            x = finish_layer(linear, name, config.cnn_use_layernorm, config.cnn_activation)
         return x.reshape(*x.shape[:-3], math.prod(x.shape[-3:])) if config.flatten_at_end else x
 
 

@@ -56,7 +56,7 @@ class DenseLayer(NamedTuple):
             kept = jax.random.uniform(linear.make_rng("dropout"), x.shape, jnp.float32) >= dropout
             return activate(activation, jnp.where(kept, x / (1 - dropout), 0).astype(x.dtype))
 
-        first = partial(linear, *parts) if dropout is None else dropped
+        first = partial(linear.__call__, *parts) if dropout is None else dropped
         return finish_layer(first, self.name, self.use_layernorm, self.activation)
 
 

@@ -69,6 +69,8 @@ def assert_same(pairs, finite_only=False):
 @example(411, 263, 83, "leaky_relu")
 @example(13, 3, 9, "linear")
 @example(9, 1001, 45, "relu")
+@example(37, 1001, 131, "tanh")
+@example(1301, 67, 59, "relu")
 @example(523, 259, 3, "tanh")
 @example(301, 259, 257, "relu")
 def test_a_dense_layer(rows, inputs, outputs, activation):
@@ -83,7 +85,9 @@ def test_a_dense_layer(rows, inputs, outputs, activation):
         assert_same(compare(ours, plain, shapes, patch))
 
 
-@pytest.mark.parametrize(("rows", "inputs", "activation"), [(1, 45, "tanh"), (259, 41, "relu")])
+@pytest.mark.parametrize(
+    ("rows", "inputs", "activation"), [(1, 45, "tanh"), (259, 41, "relu"), (6000, 41, "linear")]
+)
 def test_a_dense_layer_of_several_parts(rows, inputs, activation, monkeypatch):
     def plain(x, weights, bias):
         return PLAIN[activation](x @ weights + bias[None])
@@ -97,7 +101,7 @@ def test_a_dense_layer_of_several_parts(rows, inputs, activation, monkeypatch):
 @QUICK
 @given(SIZES, SIZES.filter(lambda width: width > 2), ACTIVATIONS)
 @example(1, 1, "linear")
-@example(261, 19, "relu")
+@example(2061, 129, "tanh")
 def test_a_layer_norm(rows, width, activation):
     def plain(x, scale, bias):
         params = {"params": {"scale": scale, "bias": bias}}

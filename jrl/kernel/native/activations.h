@@ -40,15 +40,19 @@ inline void with_functions(Activation activation, Run run) {
   }
 }
 
-// These two take whole rows that follow one another, and so one run of values.
 JRL_FLAT void activate(Matrix out, Activation activation) {
   if (activation == Activation::kLinear) return;
+  if (out.down == out.columns) out = {out.data, 1, out.rows * out.columns, 0, 1};
   with_functions(activation, [&](auto function, auto) {
-    along(out.rows * out.columns,
-          [=](Index i, Index n) { store(out.data + i, function(load(out.data + i, n)), n); });
+    for (Index row = 0; row < out.rows; row++) {
+      float* values = out.at(row);
+      along(out.columns,
+            [=](Index i, Index n) { store(values + i, function(load(values + i, n)), n); });
+    }
   });
 }
 
+// Its rows follow one another, and so are one run of values.
 JRL_FLAT void slope(Matrix out, Matrix dy, Matrix y, Activation activation) {
   with_functions(activation, [&](auto, auto function) {
     along(out.rows * out.columns, [=](Index i, Index n) {

@@ -55,7 +55,7 @@ ffi::Error run(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remainin
   };
   const Buffer y = buffer(3);
   const Index members = y.element_count() / size(member_of(y, y, 0));
-  const Index work = y.element_count() * std::max<Index>(8, member_of(buffer(1), y, 0).rows);
+  const Index work = members * work_of(member_of(y, y, 0), member_of(buffer(1), y, 0));
   Threads(&pool).each(members, work, [&](Index member, Threads threads) {
     Matrix m[8] = {};
     for (size_t i = 0; i < (is_back ? 8 : 4); i++) m[i] = member_of(buffer(i), y, member);

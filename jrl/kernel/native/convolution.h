@@ -57,63 +57,29 @@ inline void sum_patches(const Pass& p, Matrix patches, Matrix images) {
   }
 }
 
-// Images go in groups, whose patches stay in the cache. A share is the groups of one thread.
-struct Groups {
-  Index images, size, count, work, shares;
-
-  explicit Groups(const Pass& p) : images(p.x.rows), work(jrl::size(p.y) * p.weights.rows) {
-    size = std::max<Index>(1, 192 / (p.window.rows * p.window.columns));
-    count = (images + size - 1) / size;
-    // Not from the number of threads, on which the order of a sum must not depend.
-    shares = std::clamp<Index>(work / Threads::kWorthAThread, 1, std::min<Index>(count, 16));
-  }
-
-  template <typename Visit>
-  void each(Threads threads, Visit visit) const {
-    threads.each(shares, work, [&](Index share, Threads) {
-      for (Index first = share * size; first < images; first += shares * size) {
-        visit(share, first, std::min(size, images - first));
-      }
-    });
-  }
-};
-
-inline Matrix pixels_of(const Pass& p, Matrix images) {
-  return rows_of(images.data, size(images) / p.weights.columns, p.weights.columns);
-}
-
-inline void convolve(const Pass& p) {
-  Groups(p).each(p.threads, [&](Index, Index first, Index count) {
-    p.routines.multiply(pixels_of(p, p.y.slice(first, count)),
-                        patches_of(p, p.x.slice(first, count)), p.weights, p.bias, p.activation);
+// Call `visit(block, pixels)` for a few images at a time, and the dense layer that they amount to.
+template <typename Visit>
+void by_pixels(const Pass& whole, Visit visit) {
+  const Index each = whole.window.rows * whole.window.columns, outputs = whole.weights.columns;
+  in_blocks(whole, std::max<Index>(1, 192 / each), [&](const Pass& block) {
+    Pass pixels = block;
+    pixels.x = patches_of(block, block.x);
+    for (Matrix* m : {&pixels.y, &pixels.dy}) *m = rows_of(m->data, pixels.x.rows, outputs);
+    // Their gradient overwrites the patches, once that of the weights is done with them.
+    if (pixels.dx.data) pixels.dx = pixels.x;
+    visit(block, pixels);
   });
 }
 
-inline void convolve_back(const Pass& p) {
-  const Groups groups(p);
-  // Each share sums into a matrix of its own: the weights' gradient, and under it the bias's.
-  const Index inputs = p.weights.rows, outputs = p.weights.columns, each = (inputs + 1) * outputs;
-  std::vector<float> sums(groups.shares * each);
-  groups.each(p.threads, [&](Index share, Index first, Index count) {
-    const Matrix sum = rows_of(&sums[share * each], inputs + 1, outputs),
-                 own = sum.slice(0, inputs);
-    const Matrix g = before_activation(p, pixels_of(p, p.dy.slice(first, count)),
-                                       pixels_of(p, p.y.slice(first, count)),
-                                       {sum.at(inputs), 1, outputs, 0, 1});
-    if (p.dweights.data) {
-      const Matrix patches = patches_of(p, p.x.slice(first, count));
-      p.routines.multiply(own, patches.transposed(), g, own, Activation::kLinear);
-    }
-    if (p.dx.data) {
-      const Matrix dpatches = scratch(kPatches, g.rows, inputs);
-      p.routines.multiply(dpatches, g, p.weights.transposed(), {}, Activation::kLinear);
-      sum_patches(p, dpatches, p.dx.slice(first, count));
-    }
+inline void convolve(const Pass& whole) {
+  by_pixels(whole, [](const Pass&, const Pass& pixels) { dense(pixels); });
+}
+
+inline void convolve_back(const Pass& whole) {
+  by_pixels(whole, [](const Pass& block, const Pass& pixels) {
+    dense_block_back(pixels);
+    if (block.dx.data) sum_patches(block, pixels.dx, block.dx);
   });
-  p.routines.add({sums.data(), 1, each, 0, 1},
-                 rows_of(sums.data() + each, groups.shares - 1, each));
-  if (p.dweights.data) std::copy_n(sums.data(), inputs * outputs, p.dweights.data);
-  if (p.dbias.data) std::copy_n(&sums[inputs * outputs], outputs, p.dbias.data);
 }
 
 }  // namespace jrl

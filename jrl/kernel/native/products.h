@@ -91,10 +91,6 @@ JRL_FLAT void copy(Matrix to, Matrix from) {
   }
 }
 
-inline Matrix columns_of(Matrix m, Index first, Index count) {
-  return m.transposed().slice(first, count).transposed();
-}
-
 void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
   alignas(64) float packed[kDepth * kWidth];
   // For a few rows, as when acting, packing would take as long as the product. Shallow panels then
@@ -105,7 +101,7 @@ void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
     const Index depth = least(step, a.columns - k);
     for (Index column = 0; column < out.columns; column += kWidth) {
       const Index width = least(kWidth, out.columns - column);
-      Matrix panel = columns_of(b.slice(k, depth), column, width);
+      Matrix panel = b.slice(k, depth).strip(column, width);
       if (!is_in_place || width % kLanes) {
         const Matrix copied{packed, depth, width, (width + kLanes - 1) / kLanes * kLanes, 1};
         for (Index row = 0; width % kLanes && row < depth; row++) {
@@ -114,9 +110,8 @@ void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
         copy(copied, panel);
         panel = copied;
       }
-      tiles({columns_of(out, column, width), columns_of(a, k, depth), panel,
-             columns_of(k ? out : start, column, width),
-             k + depth == a.columns ? floor : kNoFloor});
+      tiles({out.strip(column, width), a.strip(k, depth), panel,
+             (k ? out : start).strip(column, width), k + depth == a.columns ? floor : kNoFloor});
     }
   }
 }
@@ -153,7 +148,7 @@ void by_transposing(Matrix out, Matrix a, Matrix b, Matrix start) {
     const Index rows = least(256, out.rows - row), step = kValues / rows;
     for (Index column = 0; column < out.columns; column += step) {
       const Index columns = least(step, out.columns - column);
-      const auto block = [=](Matrix m) { return columns_of(m.slice(row, rows), column, columns); };
+      const auto block = [=](Matrix m) { return m.slice(row, rows).strip(column, columns); };
       const Matrix result{flipped, columns, rows, rows, 1};
       if (start.data) copy(result, block(start).transposed());
       by_panels(result, b.transposed().slice(column, columns), a.slice(row, rows).transposed(),

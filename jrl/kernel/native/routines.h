@@ -23,6 +23,9 @@ struct Matrix {
   [[gnu::always_inline]] Matrix slice(Index first, Index count) const {
     return {data ? at(first) : nullptr, count, columns, down, across};
   }
+  [[gnu::always_inline]] Matrix strip(Index first, Index count) const {
+    return transposed().slice(first, count).transposed();
+  }
 };
 
 // Only the factors of `multiply` may be transposed.

@@ -14,7 +14,7 @@ namespace jrl {
 class Threads {
  public:
   // Below this many multiplications, waking a thread costs about as much as it saves.
-  static constexpr Index kWorthAThread = 1 << 22;
+  static constexpr Index kWorthAThread = 1 << 21;
 
   explicit Threads(xla::ffi::ThreadPool* pool = nullptr) : pool_(pool) {}
 
