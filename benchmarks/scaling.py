@@ -1,6 +1,8 @@
 """How time and memory grow: `python -m benchmarks.scaling [AXIS ...]`."""
 
+import os
 from statistics import median
+from unittest import mock
 
 import jax
 from matplotlib import pyplot
@@ -37,8 +39,9 @@ AXES = {
 }
 
 
+@mock.patch.dict(os.environ, JRL_KERNEL="off")
 def update_mflop(name, workload):
-    """Return the arithmetic in one update, as XLA counts it."""
+    """Return the arithmetic in one update, as XLA counts it. It cannot see into the kernel."""
     algo, env = algorithm(name, workload), jrl.make(workload["env"], **workload.get("make", {}))
     key = jax.random.key(0)
     loop = jax.eval_shape(lambda: stages.start(algo, env, key, 1.0))

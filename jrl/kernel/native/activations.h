@@ -13,13 +13,12 @@ inline Vector at_most(Vector ceiling, Vector x) { return ceiling < x ? ceiling :
 
 // A minimax rational function for |x| < 8. It passes 1 before 9, and so saturates exactly.
 inline Vector tanh(Vector x) {
-  x = at_most(all(9), at_least(all(-9), x));
-  const Vector s = x * x;
+  constexpr float kOne = 1169904.7f;
+  const Vector s = at_most(all(81), x * x);
   const Vector above =
-      (((1.529248779e-8f * s + 2.193914158e-5f) * s + 3.574314312e-3f) * s + 1.344679613e-1f) * s;
-  const Vector below =
-      (((8.547704718e-7f * s + 3.415720266e-4f) * s + 2.617480751e-2f) * s + 4.678012544e-1f) * s;
-  return at_most(all(1), at_least(all(-1), (above * x + x) / (below + 1)));
+      (((0.017890753f * s + 25.666705f) * s + 4181.6071f) * s + 157314.7f) * s + kOne;
+  const Vector below = (((s + 399.60672f) * s + 30622.031f) * s + 547282.89f) * s + kOne;
+  return at_most(all(1), at_least(all(-1), x * above / below));
 }
 
 // Call `run(function, slope)`, so that the choice is made outside of its loops.

@@ -48,7 +48,7 @@ ffi::Error run(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remainin
   const bool is_back = results.size() > 1;
   const auto pass = layer == "dense"  ? (is_back ? dense_back : dense)
                     : layer == "norm" ? (is_back ? norm_back : norm)
-                                      : (is_back ? convolve_back : convolve);
+                                      : convolve;
   const auto buffer = [&](size_t i) {
     return i < arguments.size() ? *arguments.get<Buffer>(i)
                                 : **results.get<Buffer>(i - arguments.size());

@@ -5,80 +5,83 @@
 
 namespace jrl {
 
-// An image with its padding, as a row for each line, and the part of that which is the image.
-struct Padded {
-  Matrix whole, inner;
-
-  explicit Padded(const Window w) {
-    const Index height = std::max(w.top + w.height, (w.rows - 1) * w.down + w.tall);
-    const Index width = std::max(w.left + w.width, (w.columns - 1) * w.across + w.wide);
-    whole = scratch(kImage, height, width * w.channels);
-    inner = {whole.at(w.top, w.left * w.channels), w.height, w.width * w.channels, whole.down, 1};
-  }
-};
-
-// Call `visit(in_patches, in_image)` for each line of the patches of each row of pixels.
-template <typename Visit>
-void each_line(const Window w, Matrix patches, Matrix lines, Visit visit) {
-  const Index run = w.wide * w.channels;
-  for (Index row = 0; row < w.rows; row++) {
-    for (Index line = 0; line < w.tall; line++) {
-      visit(Matrix{patches.at(row * w.columns, line * run), w.columns, run, patches.down, 1},
-            Matrix{lines.at(row * w.down + line), w.columns, run, w.across * w.channels, 1});
+// A patch is a run of values from each of its lines, in the image with its padding.
+class Patches {
+ public:
+  explicit Patches(const Pass& p)
+      : routines_(p.routines),
+        w_(p.window),
+        height_(std::max(w_.top + w_.height, (w_.rows - 1) * w_.down + w_.tall)),
+        width_(std::max(w_.left + w_.width, (w_.columns - 1) * w_.across + w_.wide)) {
+    runs_.reserve(w_.rows * w_.columns * w_.tall);
+    for (Index row = 0; row < w_.rows; row++) {
+      for (Index column = 0; column < w_.columns; column++) {
+        for (Index line = row * w_.down; line < row * w_.down + w_.tall; line++) {
+          runs_.push_back((line * width_ + column * w_.across) * w_.channels);
+        }
+      }
     }
   }
-}
 
-inline Matrix patches_of(const Pass& p, Matrix images) {
-  const Window w = p.window;
-  const Padded padded(w);
-  const Index pixels = w.rows * w.columns;
-  const Matrix patches = scratch(kPatches, images.rows * pixels, p.weights.rows);
-  const bool has_padding = size(padded.whole) > size(padded.inner);
-  if (has_padding) clear(padded.whole);
-  for (Index image = 0; image < images.rows; image++) {
-    const Matrix lines = rows_of(images.at(image), w.height, w.width * w.channels);
-    if (has_padding) p.routines.copy(padded.inner, lines);
-    each_line(w, patches.slice(image * pixels, pixels), has_padding ? padded.whole : lines,
-              p.routines.copy);
+  // Return a row for each pixel of each image.
+  Matrix cut(Matrix images) const {
+    const Matrix patches =
+        scratch(kPatches, images.rows * w_.rows * w_.columns, w_.tall * w_.wide * w_.channels);
+    const Matrix padded = this->padded();
+    const bool has_padding = size(padded) > images.columns;
+    if (has_padding) clear(padded);
+    for (Index image = 0; image < images.rows; image++) {
+      if (has_padding) routines_.copy(within(padded), lines(images, image));
+      routines_.gather(runs(patches, image), has_padding ? padded.data : images.at(image),
+                       runs_.data());
+    }
+    return patches;
   }
-  return patches;
-}
 
-// The transpose of `patches_of`.
-inline void sum_patches(const Pass& p, Matrix patches, Matrix images) {
-  const Window w = p.window;
-  const Padded padded(w);
-  for (Index image = 0, pixels = w.rows * w.columns; image < images.rows; image++) {
-    clear(padded.whole);
-    each_line(w, patches.slice(image * pixels, pixels), padded.whole,
-              [&](Matrix from, Matrix to) { p.routines.add(to, from); });
-    p.routines.copy(rows_of(images.at(image), w.height, w.width * w.channels), padded.inner);
+  // The transpose of `cut`.
+  void sum(Matrix patches, Matrix images) const {
+    const Matrix padded = this->padded();
+    for (Index image = 0; image < images.rows; image++) {
+      const Matrix from = runs(patches, image);
+      clear(padded);
+      for (Index run = 0; run < from.rows; run++) {
+        routines_.add(rows_of(padded.data + runs_[run], 1, from.columns), from.slice(run, 1));
+      }
+      routines_.copy(lines(images, image), within(padded));
+    }
   }
-}
 
-// Call `visit(block, pixels)` for a few images at a time, and the dense layer that they amount to.
-template <typename Visit>
-void by_pixels(const Pass& whole, Visit visit) {
-  const Index each = whole.window.rows * whole.window.columns, outputs = whole.weights.columns;
-  in_blocks(whole, std::max<Index>(1, 192 / each), [&](const Pass& block) {
-    Pass pixels = block;
-    pixels.x = patches_of(block, block.x);
-    for (Matrix* m : {&pixels.y, &pixels.dy}) *m = rows_of(m->data, pixels.x.rows, outputs);
-    // Their gradient overwrites the patches, once that of the weights is done with them.
-    if (pixels.dx.data) pixels.dx = pixels.x;
-    visit(block, pixels);
-  });
-}
+ private:
+  Matrix padded() const { return scratch(kImage, height_, width_ * w_.channels); }
+  Matrix within(Matrix padded) const {
+    return padded.slice(w_.top, w_.height).strip(w_.left * w_.channels, w_.width * w_.channels);
+  }
+  Matrix lines(Matrix images, Index image) const {
+    return rows_of(images.at(image), w_.height, w_.width * w_.channels);
+  }
+  Matrix runs(Matrix patches, Index image) const {
+    return rows_of(patches.at(image * w_.rows * w_.columns), runs_.size(), w_.wide * w_.channels);
+  }
 
+  const Routines& routines_;
+  const Window w_;
+  const Index height_, width_;
+  std::vector<Index> runs_;
+};
+
+// A few images at a time go through the dense layer that their patches amount to.
 inline void convolve(const Pass& whole) {
-  by_pixels(whole, [](const Pass&, const Pass& pixels) { dense(pixels); });
-}
-
-inline void convolve_back(const Pass& whole) {
-  by_pixels(whole, [](const Pass& block, const Pass& pixels) {
+  const Patches patches(whole);
+  const Index each = whole.window.rows * whole.window.columns, outputs = whole.weights.columns;
+  in_blocks(whole, std::max<Index>(1, 192 / each), [&](const Pass& images) {
+    Pass pixels = images;
+    pixels.x = patches.cut(images.x);
+    for (Matrix* m : {&pixels.y, &pixels.dy}) *m = rows_of(m->data, pixels.x.rows, outputs);
+    if (!images.dy.data) return dense(pixels);
+    // Their gradient overwrites the patches, once that of the weights is done with them.
+    if (images.dx.data) pixels.dx = pixels.x;
     dense_block_back(pixels);
-    if (block.dx.data) sum_patches(block, pixels.dx, block.dx);
+    if (images.dx.data) patches.sum(pixels.dx, images.dx);
   });
 }
 

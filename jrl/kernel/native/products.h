@@ -17,9 +17,11 @@ constexpr float kNoFloor = -__builtin_inff();
 struct Panel {
   Matrix out, a, b, start;
   float floor;
+  // If given, the first tile packs `b` here for the others, and its arithmetic hides the wait.
+  float* packed;
 };
 
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool Packs = false>
 inline void tile(const Panel& p, Index row) {
   const auto lanes = [&](int j) { return j + 1 < Vectors ? kLanes : p.out.columns - j * kLanes; };
   Vector sums[Rows][Vectors];
@@ -31,11 +33,18 @@ inline void tile(const Panel& p, Index row) {
     }
   }
   const float *a = p.a.at(row), *b = p.b.data;
+  float* packed = p.packed;
   for (Index k = p.a.columns; k > 0; k--, a += p.a.across, b += p.b.down) {
+    Vector factors[Vectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < Vectors; j++) {
+      factors[j] = load(b + j * kLanes);
+      if (Packs) store(packed, factors[j]), packed += kLanes;
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; i++) {
 #pragma GCC unroll 4
-      for (int j = 0; j < Vectors; j++) sums[i][j] += a[i * p.a.down] * load(b + j * kLanes);
+      for (int j = 0; j < Vectors; j++) sums[i][j] += a[i * p.a.down] * factors[j];
     }
   }
 #pragma GCC unroll 8
@@ -48,13 +57,17 @@ inline void tile(const Panel& p, Index row) {
 }
 
 template <int Vectors = kVectors>
-JRL_FLAT void tiles(const Panel p) {
+JRL_FLAT void tiles(Panel p) {
   if constexpr (Vectors > 1) {
     if (p.out.columns <= (Vectors - 1) * kLanes) return tiles<Vectors - 1>(p);
   }
   // With fewer than eight sums, each would wait for its own last step.
   constexpr int kMost = Vectors == 1 ? 8 : kRows;
   Index row = 0, rows = p.out.rows;
+  if (p.packed) {
+    tile<kMost, Vectors, true>(p, 0);
+    p.b.data = p.packed, p.b.down = Vectors * kLanes, row = kMost;
+  }
   const Index fours = kMost == 6 && rows % 6 == 2 ? 8 : 0;
   for (; row + kMost <= rows - fours; row += kMost) tile<kMost, Vectors>(p, row);
   for (; row + 4 <= rows; row += 4) tile<4, Vectors>(p, row);
@@ -65,12 +78,7 @@ JRL_FLAT void tiles(const Panel p) {
 // Copy a view, which may be transposed, into rows.
 JRL_FLAT void copy(Matrix to, Matrix from) {
   if (from.across == 1) {
-    // The last vector overlaps the one before, unless the row is shorter than one.
-    const Index last = to.columns > kLanes ? to.columns - kLanes : 0;
-    for (Index row = 0; row < to.rows; row++) {
-      for (Index i = 0; i < last; i += kLanes) store(to.at(row) + i, load(from.at(row) + i));
-      store(to.at(row) + last, load(from.at(row) + last, to.columns), to.columns);
-    }
+    for (Index row = 0; row < to.rows; row++) copy_run(to.at(row), from.at(row), to.columns);
     return;
   }
   const Index rows = to.rows / 4 * 4, columns = to.columns / 4 * 4;
@@ -102,7 +110,8 @@ void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
     for (Index column = 0; column < out.columns; column += kWidth) {
       const Index width = least(kWidth, out.columns - column);
       Matrix panel = b.slice(k, depth).strip(column, width);
-      if (!is_in_place || width % kLanes) {
+      const bool is_whole = b.across == 1 && width % kLanes == 0;
+      if (!is_whole) {
         const Matrix copied{packed, depth, width, (width + kLanes - 1) / kLanes * kLanes, 1};
         for (Index row = 0; width % kLanes && row < depth; row++) {
           store(copied.at(row, copied.down - kLanes), Vector{});
@@ -111,7 +120,8 @@ void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
         panel = copied;
       }
       tiles({out.strip(column, width), a.strip(k, depth), panel,
-             (k ? out : start).strip(column, width), k + depth == a.columns ? floor : kNoFloor});
+             (k ? out : start).strip(column, width), k + depth == a.columns ? floor : kNoFloor,
+             is_whole && !is_in_place ? packed : nullptr});
     }
   }
 }

@@ -17,6 +17,10 @@ JRL_FLAT void add(Matrix out, Matrix x) {
   }
 }
 
+JRL_FLAT void gather(Matrix out, const float* x, const Index* offsets) {
+  for (Index row = 0; row < out.rows; row++) copy_run(out.at(row), x + offsets[row], out.columns);
+}
+
 struct Moments {
   float mean, precision;
   Vector standardized(Vector x) const { return (x - mean) * precision; }
@@ -81,6 +85,6 @@ JRL_FLAT void normalize_back(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matri
 
 }  // namespace
 
-const Routines JRL_SET{multiply, slope, copy, add, normalize, normalize_back};
+const Routines JRL_SET{multiply, slope, copy, add, gather, normalize, normalize_back};
 
 }  // namespace jrl

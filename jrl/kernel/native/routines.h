@@ -37,6 +37,8 @@ struct Routines {
   // out = x, and out += x. With `down` 0, `out` takes the sum of all rows.
   void (*copy)(Matrix out, Matrix x);
   void (*add)(Matrix out, Matrix x);
+  // Row i of `out` = the values from `x + offsets[i]` on.
+  void (*gather)(Matrix out, const float* x, const Index* offsets);
   // out = activation(scale * (x - mean) / deviation + bias), row by row.
   void (*normalize)(Matrix out, Matrix x, Matrix scale, Matrix bias, float epsilon, Activation);
   // From the gradient `g` before that activation: write dx, and add to dscale.

@@ -62,6 +62,13 @@ inline void along(Index columns, Visit visit) {
   if (first < columns) visit(first, columns - first);
 }
 
+// The last vector overlaps the one before, unless there are too few values for one.
+inline void copy_run(float* to, const float* from, Index count) {
+  const Index last = count > kLanes ? count - kLanes : 0;
+  for (Index i = 0; i < last; i += kLanes) store(to + i, load(from + i));
+  store(to + last, load(from + last, count), count);
+}
+
 using Four = float __attribute__((vector_size(16)));
 
 inline Four folded(Vector v) {
