@@ -8,9 +8,6 @@ namespace {
 
 constexpr float kLeak = 0.01f;
 
-inline Vector at_least(Vector floor, Vector x) { return floor > x ? floor : x; }
-inline Vector at_most(Vector ceiling, Vector x) { return ceiling < x ? ceiling : x; }
-
 // A minimax rational function for |x| < 8. It passes 1 before 9, and so saturates exactly.
 inline Vector tanh(Vector x) {
   constexpr float kOne = 1169904.7f;

@@ -19,6 +19,15 @@ constexpr Index kLanes = JRL_LANES;
 inline Index least(Index a, Index b) { return a < b ? a : b; }
 inline Vector all(float value) { return value - Vector{}; }
 
+// A NaN in `x` stays. With AVX2, GCC would compare and blend, where one instruction does the same.
+#if defined(__AVX2__) && !defined(__AVX512F__)
+inline Vector at_least(Vector floor, Vector x) { return _mm256_max_ps(floor, x); }
+inline Vector at_most(Vector ceiling, Vector x) { return _mm256_min_ps(ceiling, x); }
+#else
+inline Vector at_least(Vector floor, Vector x) { return floor > x ? floor : x; }
+inline Vector at_most(Vector ceiling, Vector x) { return ceiling < x ? ceiling : x; }
+#endif
+
 // Read `count` floats, or a full vector if there are more. The other lanes are zero.
 inline Vector load(const float* from, Index count = kLanes) {
   Vector v{};
