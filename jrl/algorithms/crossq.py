@@ -12,9 +12,9 @@ from jrl.algorithms.parts.practice import Practice
 from jrl.algorithms.sac import SAC
 from jrl.losses import td_target
 from jrl.masks import without_mask
-from jrl.networks.actor_critic import CriticNetwork
 from jrl.networks.defaults import default_encoder
 from jrl.networks.encoders import build_encoder
+from jrl.networks.heads import CriticNetwork
 from jrl.networks.renorm import renormalized
 from jrl.settings import Chance, Count, Size, fixed, setting
 from jrl.updates import Sample, Team

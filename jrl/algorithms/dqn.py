@@ -1,5 +1,6 @@
 """Deep Q-learning, with each of Rainbow's parts as an option."""
 
+from functools import partial
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -82,8 +83,9 @@ class DQN(QLearning, Remembering[QState]):
         return state.replace(stretch=jnp.maximum(state.stretch, reach)), metrics
 
     def network(self, spec: Spec) -> nn.Module:
-        atoms = self.atoms if self.distribution else None
-        return super().network(spec).clone(atoms=atoms, noisy=self.noisy, head_dims=self.head_dims)
+        plain, atoms = super().network(spec), self.atoms if self.distribution else None
+        head = partial(plain.top, atoms=atoms, noisy=self.noisy, hidden=self.head_dims)
+        return plain.clone(top=head)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
         stretch = jnp.float32(1) if self.distribution == "categorical" else None

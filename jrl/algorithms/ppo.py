@@ -16,7 +16,7 @@ from jrl.losses import clipped_surrogate_loss, gae
 from jrl.masks import action_mask
 from jrl.networks import Encoder, MLPEncoderConfig
 from jrl.networks.calls import FlaxNetwork
-from jrl.networks.policy_value import build_policy_value
+from jrl.networks.heads import build_policy_value
 from jrl.schedules import Clock, linear
 from jrl.settings import Fraction, LearningRate, Limit, NonNegative, setting
 from jrl.spaces import Spec

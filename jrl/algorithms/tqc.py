@@ -8,7 +8,7 @@ from jax import Array
 from jrl.algorithms.parts.practice import Practice
 from jrl.algorithms.sac import SAC
 from jrl.losses import td_target
-from jrl.networks.actor_critic import CriticNetwork
+from jrl.networks.heads import CriticNetwork
 from jrl.settings import Count, Plural, Size, fixed, setting
 from jrl.updates import Sample, Team
 from jrl.updates.learner import Metrics

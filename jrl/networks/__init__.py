@@ -6,12 +6,12 @@ from jrl.networks.cnn_transpose import CNNTransposeHeadConfig
 from jrl.networks.config import Encoder, ModelConfig
 from jrl.networks.encoders import build_encoder
 from jrl.networks.fully_connected import FullyConnectedNetwork
+from jrl.networks.heads import NoisyDense
 from jrl.networks.mixer import MonotonicMixer
 from jrl.networks.mlp import FreeLogStdMLPHeadConfig, MLPEncoderConfig, MLPHeadConfig
 from jrl.networks.modes import for_acting, for_learning
 from jrl.networks.multi_stream import MultiStreamEncoderConfig
 from jrl.networks.paired import ActorCriticEncoderConfig
-from jrl.networks.q_network import NoisyDense
 from jrl.networks.recurrent import RecurrentEncoderConfig
 from jrl.networks.residual import ResidualEncoderConfig
 

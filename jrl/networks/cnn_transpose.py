@@ -9,10 +9,7 @@ from jrl.networks.activations import Activation, activate
 from jrl.networks.cnn import Filters, layer_inits
 from jrl.networks.config import Dims, ModelConfig
 from jrl.networks.dense import LAYERNORM_EPSILON
-from jrl.networks.initializers import (
-    InitializerArguments,
-    InitializerName,
-)
+from jrl.networks.initializers import InitializerArguments, InitializerName
 from jrl.networks.linear import LayerNorm
 from jrl.settings import setting
 

@@ -23,16 +23,6 @@ def is_recurrent(network: Any) -> bool:
     return "carry" in inspect.signature(type(network).__call__).parameters
 
 
-class OnEncoder(nn.Module):
-    """A network that begins with an encoder, and has memory if that does."""
-
-    encoder: Any
-
-    @property
-    def recurrent(self) -> bool:
-        return is_recurrent(self.encoder)
-
-
 def then(encoder: nn.Module, head: Callable[[Any], Any], x: Any, carry: Any, starts: Any) -> Any:
     """Apply `head` to the outputs of `encoder`, and pass its carry on if it has one."""
     if not is_recurrent(encoder):

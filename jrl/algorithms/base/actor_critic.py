@@ -1,5 +1,6 @@
 """What DDPG, SAC, MADDPG and their kin share: their networks, and how they act."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -17,8 +18,8 @@ from jrl.algorithms.parts.steps import as_windows, remember
 from jrl.algorithms.parts.team_view import TeamView, split
 from jrl.distributions import output_size
 from jrl.networks import Encoder, build_encoder
-from jrl.networks.actor_critic import ActorNetwork, CriticNetwork, build_critic
 from jrl.networks.calls import Ensemble, FlaxNetwork
+from jrl.networks.heads import CriticNetwork, Headed, actor_head, build_critic
 from jrl.networks.modes import collections_of
 from jrl.networks.recurrent import memory_like
 from jrl.schedules import Clock
@@ -191,7 +192,9 @@ class ActorCritic(Remembering[ActorCriticState]):
     def _networks(self, spec: Spec) -> Networks:
         def actor(one: Spec) -> nn.Module:
             outputs = output_size(one.action) if self._noise is None else width(one.action)
-            return ActorNetwork(self._actor_encoder(one.observation), outputs)
+            return Headed(
+                self._actor_encoder(one.observation), partial(actor_head, outputs=outputs)
+            )
 
         view = TeamView(spec)
         heads = {g: Actor(view.agent_action(g), soft=self._noise is None) for g in view.groups}

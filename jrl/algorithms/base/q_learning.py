@@ -1,5 +1,6 @@
 """What the Q-learning algorithms share: a network of the actions' values, and acting on it."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -13,8 +14,8 @@ from jrl.distributions import epsilon_greedy
 from jrl.masks import action_mask, masked_argmax
 from jrl.networks import Encoder, build_encoder
 from jrl.networks.calls import FlaxNetwork, Mode, Network
+from jrl.networks.heads import Headed, q_head
 from jrl.networks.memory import merge_time
-from jrl.networks.q_network import QNetwork
 from jrl.schedules import Clock, linear
 from jrl.settings import Fraction, LearningRate, setting
 from jrl.spaces import Box, Discrete, Spec
@@ -52,7 +53,7 @@ class QLearning(Optimizing[QState]):
     def network(self, spec: Spec) -> nn.Module:
         """Return the Flax module of one agent, whose params the state holds."""
         encoder = build_encoder(self.encoder, spec.observation, self.default_mlp)
-        return QNetwork(encoder, spec.action.n, self.dueling)
+        return Headed(encoder, partial(q_head, actions=spec.action.n, dueling=self.dueling))
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> QState:
         return QState(

@@ -16,13 +16,12 @@ from jrl.algorithms.parts.steps import as_windows, remember
 from jrl.algorithms.parts.team_view import TeamView, check_cooperative, split
 from jrl.algorithms.ppo import PPO, as_if_acted, choose
 from jrl.distributions import distribution
-from jrl.distributions.objects import deviations, output_size
 from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
 from jrl.networks import Encoder, build_encoder
 from jrl.networks.calls import agents_first
+from jrl.networks.heads import Headed, policy_head, value_head
 from jrl.networks.memory import merge_time, over_time, split_time
-from jrl.networks.policy_value import PolicyNetwork, ValueNetwork
 from jrl.schedules import Clock
 from jrl.settings import fixed, setting
 from jrl.spaces import Spec
@@ -171,9 +170,9 @@ class MAPPO(PPO):
 
     def network(self, spec: Spec) -> nn.Module:
         """Return the actor's Flax module, for the spec of one agent."""
-        encoder, free = self.actor_encoder or self.encoder, deviations(spec.action)
-        features = build_encoder(encoder, spec.observation, self.default_mlp)
-        return PolicyNetwork(features, output_size(spec.action), free * self.free_log_std)
+        encoder = self.actor_encoder or self.encoder
+        head = partial(policy_head, space=spec.action, free_log_std=self.free_log_std)
+        return Headed(build_encoder(encoder, spec.observation, self.default_mlp), head)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> Any:
         networks = self._actors(spec), self._critics(spec)
@@ -199,7 +198,7 @@ class MAPPO(PPO):
     def _critics(self, spec: Spec) -> Agents:
         def build(_: str, spaces: Any) -> nn.Module:
             encoder = self.critic_encoder or self.encoder
-            return ValueNetwork(build_encoder(encoder, spaces, self.default_mlp))
+            return Headed(build_encoder(encoder, spaces, self.default_mlp), value_head)
 
         spaces, sizes, see = self._critic_views(TeamView(spec))
         return Agents(build, spaces, sizes, self.share_parameters, self.agent_id, see)
