@@ -19,9 +19,8 @@ from jrl.schedules import Clock
 from jrl.settings import Finite, Plural, Rate, Size, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
-from jrl.updates import Categorical, Quantiles
+from jrl.updates.dqn import Categorical, Quantiles, distribution_loss
 from jrl.updates.learner import Metrics
-from jrl.updates.value_forms import loss_of
 
 
 class DQN(QLearning, Remembering[QState]):
@@ -73,7 +72,8 @@ class DQN(QLearning, Remembering[QState]):
         if type(self).adjust_target is not DQN.adjust_target:
             raise ValueError("adjust_target changes one value, so it excludes a distribution.")
         state, batch, form = lesson.state, lesson.batch, self._form(lesson.state)
-        state, metrics = self._step(lesson, loss_of(form, batch, lesson.discount, next_q, chooser))
+        loss = distribution_loss(form, batch, lesson.discount, next_q, chooser)
+        state, metrics = self._step(lesson, loss)
         if state.stretch is None or not self.widen:
             return state, metrics
         # Only as far as a target's mean, since more would raise the next targets without end.

@@ -11,8 +11,8 @@ from jrl.losses import td_target
 from jrl.networks.heads import CriticNetwork
 from jrl.settings import Count, Plural, Size, fixed, setting
 from jrl.updates import Sample, Team
+from jrl.updates.critic import regress_quantiles, truncated
 from jrl.updates.learner import Metrics
-from jrl.updates.tqc import regress_quantiles, truncated
 
 
 class TQC(SAC):

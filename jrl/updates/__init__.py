@@ -1,22 +1,18 @@
 """One optimizer step at a time, for any apply function and any optax transform."""
 
-from jrl.updates.critic import critic_update
-from jrl.updates.crossq import crossq_update
-from jrl.updates.dqn import dqn_update
+from jrl.updates.actors import (
+    sequential_actor_update,
+    simultaneous_actor_update,
+    temperature_update,
+)
+from jrl.updates.critic import critic_update, crossq_update, tqc_update
+from jrl.updates.dqn import Categorical, Quantiles, dqn_update
 from jrl.updates.groups import Sample
 from jrl.updates.learner import Learner, stacked
 from jrl.updates.mixed_q import mixed_q_update
 from jrl.updates.ppo import PPOBatch, ppo_update
 from jrl.updates.sequential_ppo import sequential_ppo_update
-from jrl.updates.team import (
-    Team,
-    sequential_actor_update,
-    simultaneous_actor_update,
-    team_update,
-    temperature_update,
-)
-from jrl.updates.tqc import tqc_update
-from jrl.updates.value_forms import Categorical, Quantiles
+from jrl.updates.team import Team, team_update
 
 __all__ = [
     "Categorical",

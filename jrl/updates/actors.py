@@ -13,16 +13,91 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jrl.updates.groups import Sample, first_agents, in_turns, keys_of, put, take
+from jrl.core.inputs import as_shape
+from jrl.networks.calls import Function, Group
+from jrl.updates.groups import (
+    Sample,
+    first_agents,
+    in_turns,
+    keys_of,
+    put,
+    take,
+    weights_of,
+)
 from jrl.updates.learner import Learner, Metrics, stacked
 
 Joint = dict[str, Array]
 Learners = dict[str, Learner]
+Actor = Callable[[Any, Any, Array], Sample | Array]
+"""`actor(params, obs, key)`, for one agent's params and observations `[batch, ...]`."""
+Value = Callable[[Joint, Array], Array]
+"""`value(joint_action, agent) -> [batch]`: what the agent with that number wants to raise."""
+
+
+def simultaneous_actor_update(
+    key: Array,
+    learners: Learners,
+    obs: dict[str, Any],
+    teammate_actions: Joint | None,
+    *,
+    actors: Mapping[str, Actor],
+    value: Value,
+    optimizer: optax.GradientTransformation,
+    temperature: Array | None = None,
+    weight: Array | None = None,
+) -> tuple[Learners, Metrics]:
+    """Move every actor up its value at once, as MADDPG does. Targets are left alone.
+
+    Args:
+        key: For the actors' sampling.
+        learners: Each group's learner, with params `[copies, ...]` and a `stacked` optimizer.
+        obs: `{group: [batch, agents, ...]}`.
+        teammate_actions: What the others do while an agent tries its own action, as
+            `{group: [batch, agents, width]}`. None asks their current policies.
+        actors: Each group's `Actor`, in the order of the groups.
+        value: The critic, closed over its params and the world state. It gets no gradient.
+        optimizer: The transform for one agent.
+        temperature: Each agent's weight on entropy, `[agents]`.
+        weight: Each row's weight in the loss and in the entropy, `[batch]`.
+
+    Returns:
+        The learners, and each agent's `"loss"` and `"entropy"`, both `[agents]`.
+    """
+    steps = plain_steps({"agents": obs}, actors, value, optimizer, temperature, weight)
+    return steps.take(key, learners, teammate_actions, None)
+
+
+def sequential_actor_update(
+    key: Array,
+    learners: Learners,
+    obs: dict[str, Any],
+    order: Array,
+    *,
+    actors: Mapping[str, Actor],
+    value: Value,
+    optimizer: optax.GradientTransformation,
+    temperature: Array | None = None,
+    weight: Array | None = None,
+) -> tuple[Learners, Metrics]:
+    """Move the actors one by one, as HADDPG does. Each sees its forerunners' new policies.
+
+    `order` `[agents]` is a permutation of the agents' numbers. The other arguments and the result
+    are those of `simultaneous_actor_update`.
+    """
+    steps = plain_steps({"agents": obs}, actors, value, optimizer, temperature, weight)
+    return steps.take(key, learners, None, order)
+
+
+def temperature_update(
+    learner: Learner, entropy: Array, target: Array, *, optimizer: optax.GradientTransformation
+) -> Learner:
+    """Raise each log temperature in `learner.params` while `entropy` is below `target`."""
+    return learner.minimize(lambda log: (jnp.sum(log * (entropy - target)), {}), optimizer)[0]
 
 
 @dataclass
 class ActorSteps:
-    """Each step returns the learners, and each agent's `"loss"` and `"entropy"`, `[agents]`.
+    """`take` returns the learners, and each agent's `"loss"` and `"entropy"`, `[agents]`.
 
     Attributes:
         choose: `choose(group, params, key, member, learning)` gives the `Sample`
@@ -39,18 +114,25 @@ class ActorSteps:
     weights: Mapping[str, Array]
     optimizer: optax.GradientTransformation
 
-    def at_once(self, key: Array, learners: Learners, others: Joint | None) -> tuple[Learners, Any]:
-        """Each tries its own action while the `others` do that, or follow their policies."""
+    def take(
+        self, key: Array, learners: Learners, others: Joint | None, order: Array | None
+    ) -> tuple[Learners, Metrics]:
+        """Each tries its own action while the `others` do that, or with None follow their policies.
+
+        With an `order` they move one by one, and each sees the new policies of those before it.
+        """
         keys = keys_of(key, self.weights)
-        joint = others or self._joint(keys, learners)
-        steps = {g: self._step(g, learners[g], keys[g], joint, None) for g in keys}
+        if not others or order is not None:
+            others = {
+                g: self.choose(g, learners[g].params, keys[g], None, False)[0].action for g in keys
+            }
+        if order is not None:
+            return self._one_by_one(keys, learners, others, order)
+        steps = {g: self._step(g, learners[g], keys[g], others, None) for g in keys}
         metrics = jax.tree.map(lambda *x: jnp.concatenate(x), *(x[1] for x in steps.values()))
         return {group: learner for group, (learner, _) in steps.items()}, metrics
 
-    def one_by_one(self, key: Array, learners: Learners, order: Array) -> tuple[Learners, Any]:
-        """In that `order`, each sees the new policies of those before it."""
-        keys = keys_of(key, self.weights)
-
+    def _one_by_one(self, keys: Any, learners: Learners, joint: Joint, order: Array) -> Any:
         def turn(group: str, member: Array, before: Any) -> tuple[Any, Metrics]:
             (learners, joint), key = before, jax.random.fold_in(keys[group], member)
             # Slices clamp their index, so with shared params every turn moves the one copy.
@@ -60,12 +142,9 @@ class ActorSteps:
             joint = joint | {group: put(joint[group], action, member, axis=1)}
             return (learners, joint), jax.tree.map(lambda x: x[0], metrics)
 
-        start = dict(learners), self._joint(keys, learners)
+        start = dict(learners), joint
         (learners, _), metrics = in_turns(turn, start, order, first_agents(self.weights))
         return learners, metrics
-
-    def _joint(self, keys: dict[str, Array], learners: Learners) -> Joint:
-        return {g: self.choose(g, learners[g].params, keys[g], None, False)[0].action for g in keys}
 
     def _step(
         self, group: str, learner: Learner, key: Array, joint: Joint, member: Array | None
@@ -91,3 +170,31 @@ class ActorSteps:
             stacked(self.optimizer),
         )
         return learner, {"loss": metrics["losses"], "entropy": metrics["entropy"]}
+
+
+def plain_steps(
+    obs: Any, actors: Any, value: Value, optimizer: Any, temperature: Any, weight: Any
+) -> ActorSteps:
+    """Return the steps of plain `Actor` functions on a team's `obs`."""
+    seen = {group: obs["agents"][group] for group in actors}
+    shapes = {group: jax.tree.leaves(x)[0].shape[:2] for group, x in seen.items()}
+    if weight is not None:
+        weight = as_shape(weight, next(iter(shapes.values()))[:1], jnp.float32, "weight")
+
+    def choose(group: str, params: Any, key: Array, member: Any, _: bool) -> tuple[Sample, Any]:
+        own = seen[group] if member is None else take(seen[group], member, axis=1)
+        return sample_of(actors[group], params, own, key), {}
+
+    def loss(joint: Joint, agent: Array, sample: Sample) -> Array:
+        bonus = 0 if temperature is None else -temperature[agent] * sample.log_prob
+        return sample.penalty - value(joint, agent).reshape(sample.penalty.shape) - bonus
+
+    weights = weights_of(obs, {group: shape[1] for group, shape in shapes.items()}, weight)
+    return ActorSteps(choose, loss, weights, optimizer)
+
+
+def sample_of(actor: Actor, params: Any, obs: Any, key: Array) -> Sample:
+    """Return a group's `Sample`, with zeros for what its actor leaves out."""
+    result = Group(Function(actor), 1).step(params, obs, key=key).outputs
+    action, *costs = result if isinstance(result, Sample) else Sample(result)
+    return Sample(action, *(jnp.zeros(action.shape[:2]) if x is None else x for x in costs))

@@ -1,20 +1,48 @@
-"""The Q-learning step."""
+"""The Q-learning step, for values or for distributions of returns."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_shape
-from jrl.losses.td import Loss
+from jrl.losses import categorical_loss, categorical_target, quantile_loss
+from jrl.losses.td import Loss, greedy_value, pick, regression_loss, td_target
+from jrl.masks import action_mask, masked_argmax
 from jrl.spaces.conforming import check_indices
 from jrl.transition import Transition, as_batch
-from jrl.updates.discount import discounts
+from jrl.updates.critic import discounts
 from jrl.updates.learner import Learner, Metrics, TrainApply, forward_of
-from jrl.updates.value_forms import Categorical, Expected, Quantiles, loss_of
+
+
+class Categorical(NamedTuple):
+    """Logits `[..., atoms]` over evenly spaced returns `atoms`, as in C51."""
+
+    atoms: Array
+
+    def mean(self, outputs: Array) -> Array:
+        """Return the expected return `[...]`."""
+        return (jax.nn.softmax(outputs) * jnp.broadcast_to(self.atoms, outputs.shape)).sum(axis=-1)
+
+    def _losses(self, q: Array, reward: Array, discount: Array, next_q: Array) -> Array:
+        atoms = jnp.asarray(self.atoms, jnp.float32)
+        target = categorical_target(reward, discount, jax.nn.softmax(next_q), atoms)
+        return categorical_loss(q, target)
+
+
+class Quantiles(NamedTuple):
+    """Evenly spaced quantiles `[..., atoms]` of the return, as in QR-DQN."""
+
+    def mean(self, outputs: Array) -> Array:
+        """Return the expected return `[...]`."""
+        return outputs.mean(axis=-1)
+
+    def _losses(self, q: Array, reward: Array, discount: Array, next_q: Array) -> Array:
+        return quantile_loss(q, jax.vmap(td_target, (None, None, 1), 1)(reward, discount, next_q))
 
 
 def dqn_update(
@@ -48,16 +76,43 @@ def dqn_update(
         The learner, and the scalars `"loss"` and `"q"` with `"td_error"` `[batch]`. For a
         distribution, that is each row's loss.
     """
-    batch, form = as_batch(batch), Expected(loss) if distribution is None else distribution
+    batch = as_batch(batch)
     rows, next_q = batch.terminated.shape, apply(learner.target_params, batch.next_obs)
-    values = form.mean(apply(learner.params, batch.next_obs) if double else next_q)
-    if values.shape[:-1] != rows:
+    chooser = apply(learner.params, batch.next_obs) if double else next_q
+    chooser = chooser if distribution is None else distribution.mean(chooser)
+    if chooser.shape[:-1] != rows:
         wanted = "[batch, actions]" if distribution is None else "[batch, actions, atoms]"
         raise ValueError(f"apply must return {wanted}, but gave shape {next_q.shape}.")
-    check_indices(batch.action, values.shape[-1], "action")
+    check_indices(batch.action, chooser.shape[-1], "action")
     batch = batch.replace(
         action=as_shape(batch.action, rows, jnp.int32, "action"),
         reward=as_shape(batch.reward, rows, jnp.float32, "reward"),
     )
-    objective = loss_of(form, batch, discounts(batch, gamma), next_q, values)
-    return learner.fit(forward_of(apply, train_apply, batch.obs), objective, optimizer)
+    discount, forward = discounts(batch, gamma), forward_of(apply, train_apply, batch.obs)
+    if distribution is not None:
+        objective = distribution_loss(distribution, batch, discount, next_q, chooser)
+        return learner.fit(forward, objective, optimizer)
+    next_value = greedy_value(next_q, action_mask(batch.next_obs), chooser)
+    target = td_target(batch.reward, discount, next_value)
+
+    def regress(values: Array) -> tuple[Array, Metrics]:
+        q = pick(values, batch.action)
+        error = target - q
+        return batch.mean(regression_loss(error, loss)), {"q": q.mean(), "td_error": error}
+
+    return learner.fit(forward, regress, optimizer)
+
+
+def distribution_loss(
+    form: Categorical | Quantiles, batch: Transition, discount: Array, next_q: Array, chooser: Array
+) -> Callable[[Array], tuple[Array, Metrics]]:
+    """Return the loss of outputs `[batch, actions, atoms]`, toward `next_q` at the best action."""
+    take = jax.vmap(pick, (-1, None), -1)
+    next_q = take(next_q, masked_argmax(chooser, action_mask(batch.next_obs)))
+
+    def loss(outputs: Array) -> tuple[Array, Metrics]:
+        q = take(outputs, batch.action)
+        each = form._losses(q, batch.reward, discount, next_q)
+        return batch.mean(each), {"q": form.mean(q).mean(), "td_error": each}
+
+    return loss

@@ -72,8 +72,7 @@ def ppo_update(
         weight: Each row's weight in the loss, `[batch]`.
         space: Any action space but one `Discrete` from 0. `apply` then gives the outputs that
             `jrl.distributions.distribution` takes, and `batch.action` holds its samples.
-        train_apply: Used in place of `apply` under the gradient, as from
-            `jrl.networks.for_learning`. It returns `(outputs, collections)`.
+        train_apply: As in `dqn_update`.
 
     Returns:
         The learner, and the scalars `"loss"`, `"policy_loss"`, `"value_loss"`, `"entropy"`,

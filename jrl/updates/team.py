@@ -1,6 +1,7 @@
-"""The MADDPG family's steps for plain functions: the actors' alone, and a team's whole update."""
+"""A team's learners and Q functions, and the MADDPG family's whole update for plain functions."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import jax
@@ -11,18 +12,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.inputs import as_shape, match_name
-from jrl.networks.calls import Function, Group
+from jrl.networks.calls import Ensemble, Function, Group, Mode, Network, Pass
+from jrl.spaces.definitions import is_per_agent
 from jrl.transition import Transition, as_batch
-from jrl.updates.actors import ActorSteps, Joint, Learners
+from jrl.updates.actors import Actor, Joint, plain_steps, sample_of
 from jrl.updates.critic import critic_update
-from jrl.updates.critics import Critics
-from jrl.updates.groups import Sample, keys_of, living, take, weights_of
+from jrl.updates.groups import keys_of, living
 from jrl.updates.learner import Learner, Metrics, stacked
-
-Actor = Callable[[Any, Any, Array], Sample | Array]
-"""`actor(params, obs, key)`, for one agent's params and observations `[batch, ...]`."""
-Value = Callable[[Joint, Array], Array]
-"""`value(joint_action, agent) -> [batch]`: what the agent with that number wants to raise."""
 
 
 class Team(struct.PyTreeNode):
@@ -66,58 +62,82 @@ class Team(struct.PyTreeNode):
         return self.replace(actors=actors, critic=self.critic.move_target(tau))
 
 
-def simultaneous_actor_update(
-    key: Array,
-    learners: Learners,
-    obs: dict[str, Any],
-    teammate_actions: Joint | None,
-    *,
-    actors: Mapping[str, Actor],
-    value: Value,
-    optimizer: optax.GradientTransformation,
-    temperature: Array | None = None,
-    weight: Array | None = None,
-) -> tuple[Learners, Metrics]:
-    """Move every actor up its value at once, as MADDPG does. Targets are left alone.
+@dataclass
+class Critics(Network):
+    """From `(obs, joint action)` to values `[batch, time, columns, ...]`.
 
-    Args:
-        key: For the actors' sampling.
-        learners: Each group's learner, with params `[copies, ...]` and a `stacked` optimizer.
-        obs: `{group: [batch, agents, ...]}`.
-        teammate_actions: What the others do while an agent tries its own action, as
-            `{group: [batch, agents, width]}`. None asks their current policies.
-        actors: Each group's `Actor`, in the order of the groups.
-        value: The critic, closed over its params and the world state. It gets no gradient.
-        optimizer: The transform for one agent.
-        temperature: Each agent's weight on entropy, `[agents]`.
-        weight: Each row's weight in the loss and in the entropy, `[batch]`.
+    There is a column for each agent if these differ in their critics or their world states, and
+    otherwise one. What the dead do is not shown.
 
-    Returns:
-        The learners, and each agent's `"loss"` and `"entropy"`, both `[agents]`.
+    Attributes:
+        member: One critic, from `(world state, joint action)`.
+        per_agent: Each agent has its own variables and reward. Otherwise rewards are summed.
     """
-    steps = _steps({"agents": obs}, actors, value, optimizer, temperature, weight)
-    return steps.at_once(key, learners, teammate_actions)
 
+    member: Network
+    groups: Mapping[str, int]
+    per_agent: bool
 
-def sequential_actor_update(
-    key: Array,
-    learners: Learners,
-    obs: dict[str, Any],
-    order: Array,
-    *,
-    actors: Mapping[str, Actor],
-    value: Value,
-    optimizer: optax.GradientTransformation,
-    temperature: Array | None = None,
-    weight: Array | None = None,
-) -> tuple[Learners, Metrics]:
-    """Move the actors one by one, as HADDPG does. Each sees its forerunners' new policies.
+    @property
+    def recurrent(self) -> bool:
+        return self.member.recurrent
 
-    `order` `[agents]` is a permutation of the agents' numbers. The other arguments and the result
-    are those of `simultaneous_actor_update`.
-    """
-    steps = _steps({"agents": obs}, actors, value, optimizer, temperature, weight)
-    return steps.one_by_one(key, learners, order)
+    def init(self, key: Array) -> Any:
+        return self._ensemble.init(key)
+
+    def __call__(
+        self, variables: Any, inputs: Any, carry: Any, starts: Array, key: Array, mode: Mode
+    ) -> Pass:
+        obs, rest = inputs[0], (carry, starts, key, mode)
+        state, action = self._seen(inputs, axis=2)
+        if self._has_own_states(obs):
+            action = jax.tree.map(lambda x: x[:, :, None].repeat(self._agents, axis=2), action)
+            copies = variables if self.per_agent else jax.tree.map(lambda x: x[None], variables)
+            result = Group(self.member, 1)(copies, (state, action), *rest)
+            kept = result.state if self.per_agent else jax.tree.map(lambda x: x[0], result.state)
+            return result._replace(state=kept)
+        return self._ensemble(variables, (state, action), *rest)
+
+    def of_agent(self, agent: Array, variables: Any, inputs: Any, carry: Any) -> tuple[Any, ...]:
+        """Return the variables, the rows of inputs and the carry with which `member` serves one."""
+        (state, action), own_state = self._seen(inputs, axis=1), self._has_own_states(inputs[0])
+        variables = jax.tree.map(lambda x: x[agent] if self.per_agent else x, variables)
+        state = jax.tree.map(lambda x: x[:, agent] if own_state else x, state)
+        carry = jax.tree.map(lambda x: x[:, agent] if self.are_apart(inputs[0]) else x, carry)
+        return variables, (state, action), carry
+
+    def credit(self, obs: Any, by_group: Mapping[str, Array], rates: Array | None = None) -> Array:
+        """Return what each column earns, `[rows, columns]`, from what agents earn at `rates`."""
+        own = jnp.concatenate([by_group[group] for group in self.groups], axis=1)
+        own = own if rates is None else rates[None] * own
+        if self.per_agent:
+            return own
+        return own.sum(axis=1, keepdims=True).repeat(self.columns(obs), axis=1)
+
+    def are_apart(self, obs: Any) -> bool:
+        """Whether each agent has a column."""
+        return self.per_agent or self._has_own_states(obs)
+
+    def columns(self, obs: Any) -> int:
+        return self._agents if self.are_apart(obs) else 1
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble(self.member, self._agents if self.per_agent else None)
+
+    @property
+    def _agents(self) -> int:
+        return sum(self.groups.values())
+
+    def _has_own_states(self, obs: Any) -> bool:
+        return is_per_agent(obs.get("state"), self.groups)
+
+    def _seen(self, inputs: Any, axis: int) -> tuple[Any, Any]:
+        obs, action = inputs
+        state = obs.get("state", obs["agents"])
+        if self._has_own_states(obs):
+            state = jax.tree.map(lambda *x: jnp.concatenate(x, axis), *map(state.get, self.groups))
+        return state, {group: living(obs, group, action[group]) for group in self.groups}
 
 
 def team_update(
@@ -167,7 +187,9 @@ def team_update(
     groups, obs = {g: batch.action[g].shape[1] for g in actors}, batch.obs
     critics = Critics(Function(lambda params, x, _: critic(params, *x)), groups, team.per_agent)
     later = {
-        g: _sample((next_actors or actors)[g], team.actors[g].slow, batch.next_obs["agents"][g], k)
+        g: sample_of(
+            (next_actors or actors)[g], team.actors[g].slow, batch.next_obs["agents"][g], k
+        )
         for g, k in keys_of(next_key, groups).items()
     }
     entropy = {g: living(batch.next_obs, g, -x.log_prob) for g, x in later.items()}
@@ -189,13 +211,10 @@ def team_update(
         return q if not twin else q[:, 0] if temperature is None else q.min(axis=1)
 
     def move(team: Team) -> tuple[Team, Metrics]:
-        steps = _steps(obs, actors, value, actor_optimizer, temperature, batch.weight)
+        steps = plain_steps(obs, actors, value, actor_optimizer, temperature, batch.weight)
         source = match_name(teammate_actions, ("buffer", "policy"), "teammate_actions")
-        moved, results = (
-            steps.at_once(actor_key, team.actors, batch.action if source == "buffer" else None)
-            if order is None
-            else steps.one_by_one(actor_key, team.actors, order)
-        )
+        recorded = batch.action if source == "buffer" else None
+        moved, results = steps.take(actor_key, team.actors, recorded, order)
         results = {"actor_loss": results["loss"], "entropy": results["entropy"]}
         return team.replace(actors=moved).move_targets(tau), results
 
@@ -204,40 +223,6 @@ def team_update(
         actors_due, move, lambda x: (x, idle), team.replace(critic=learner)
     )
     return team, metrics | results
-
-
-def temperature_update(
-    learner: Learner, entropy: Array, target: Array, *, optimizer: optax.GradientTransformation
-) -> Learner:
-    """Raise each log temperature in `learner.params` while `entropy` is below `target`."""
-    return learner.minimize(lambda log: (jnp.sum(log * (entropy - target)), {}), optimizer)[0]
-
-
-def _steps(
-    obs: Any, actors: Any, value: Value, optimizer: Any, temperature: Any, weight: Any
-) -> ActorSteps:
-    seen = {group: obs["agents"][group] for group in actors}
-    shapes = {group: jax.tree.leaves(x)[0].shape[:2] for group, x in seen.items()}
-    if weight is not None:
-        weight = as_shape(weight, next(iter(shapes.values()))[:1], jnp.float32, "weight")
-
-    def choose(group: str, params: Any, key: Array, member: Any, _: bool) -> tuple[Sample, Any]:
-        own = seen[group] if member is None else take(seen[group], member, axis=1)
-        return _sample(actors[group], params, own, key), {}
-
-    def loss(joint: Joint, agent: Array, sample: Sample) -> Array:
-        bonus = 0 if temperature is None else -temperature[agent] * sample.log_prob
-        return sample.penalty - value(joint, agent).reshape(sample.penalty.shape) - bonus
-
-    weights = weights_of(obs, {group: shape[1] for group, shape in shapes.items()}, weight)
-    return ActorSteps(choose, loss, weights, optimizer)
-
-
-def _sample(actor: Actor, params: Any, obs: Any, key: Array) -> Sample:
-    """Return a group's `Sample`, with zeros for what its actor leaves out."""
-    result = Group(Function(actor), 1).step(params, obs, key=key).outputs
-    action, *costs = result if isinstance(result, Sample) else Sample(result)
-    return Sample(action, *(jnp.zeros(action.shape[:2]) if x is None else x for x in costs))
 
 
 def _rewards(batch: Transition, critics: Critics) -> Array:

@@ -29,10 +29,10 @@ from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import parts, width
 from jrl.transition import Transition
 from jrl.updates import Learner, Team
-from jrl.updates.critics import Critics
-from jrl.updates.discount import discounts
+from jrl.updates.critic import discounts
 from jrl.updates.groups import keys_of
 from jrl.updates.learner import Metrics
+from jrl.updates.team import Critics
 
 
 class ActorCriticState(State):

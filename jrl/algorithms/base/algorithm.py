@@ -33,7 +33,7 @@ from jrl.settings import Fraction, Limit, NonNegative, Positive, Size, setting
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition, as_batch
-from jrl.updates.discount import discounts
+from jrl.updates.critic import discounts
 from jrl.updates.learner import Learner, Metrics, stacked
 
 S = TypeVar("S", bound=State)

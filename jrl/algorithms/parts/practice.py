@@ -15,9 +15,9 @@ from jrl.algorithms.parts.steps import Reader, Steps
 from jrl.core.inputs import as_shape
 from jrl.updates import Learner, Sample, Team, stacked
 from jrl.updates.actors import ActorSteps, Joint
-from jrl.updates.critics import Critics
 from jrl.updates.groups import keys_of, living, take, weights_of
 from jrl.updates.learner import Metrics
+from jrl.updates.team import Critics
 
 ActorLoss = Callable[[Array, Sample, Array], Array]
 """`loss(q, sample, agent) -> [rows]`, where `q` is what that agent's critics give its `sample`."""
@@ -113,11 +113,7 @@ class Practice:
 
         optimizer = algo.transform(algo.actor_learning_rate, state.clock)
         steps = ActorSteps(choose, total, self.weights, optimizer)
-        actors, metrics = (
-            steps.at_once(self._actor_key, team.actors, others)
-            if order is None
-            else steps.one_by_one(self._actor_key, team.actors, order)
-        )
+        actors, metrics = steps.take(self._actor_key, team.actors, others, order)
         return team.replace(actors=actors), metrics
 
     def _choose(
