@@ -61,13 +61,10 @@ class PPO(OnPolicy[PPOState]):
     normalize_rewards: bool = setting(False, "Scale rewards by the deviation of the returns.")
 
     def with_targets(self, state: PPOState, rollout: Transition) -> tuple[PPOState, Transition]:
-        if state.rewards is not None:
-            rewards = state.rewards.add(rollout, self.gamma)
-            state = state.replace(rewards=rewards)
-            rollout = rollout.replace(reward=rewards(rollout.reward))
+        state, rollout = self._with_scaled_rewards(state, rollout)
         network, params = self._network(state.spec), state.learner.params
         (outputs, value), (_, next_value) = along(network, params, rollout)
-        advantage = self._advantage(rollout, value, next_value)
+        advantage = self._advantage(rollout, rollout.reward, value, next_value)
         extras = rollout.extras or as_if_acted(
             state.spec.action, outputs, rollout.obs, rollout.action
         )
@@ -119,8 +116,14 @@ class PPO(OnPolicy[PPOState]):
     def _network(self, spec: Spec) -> FlaxNetwork:
         return FlaxNetwork(self.network(spec), spec.observation)
 
-    def _advantage(self, rollout: Transition, value: Array, next_value: Array) -> Array:
-        steps = rollout.reward, value, next_value, rollout.terminated, rollout.truncated
+    def _with_scaled_rewards(self, state: Any, rollout: Transition) -> tuple[Any, Transition]:
+        if state.rewards is None:
+            return state, rollout
+        rewards = state.rewards.add(rollout, self.gamma)
+        return state.replace(rewards=rewards), rollout.replace(reward=rewards(rollout.reward))
+
+    def _advantage(self, rollout: Transition, reward: Array, value: Any, next_value: Any) -> Array:
+        steps = reward, value, next_value, rollout.terminated, rollout.truncated
         return gae(*steps, gamma=self.gamma, gae_lambda=self.gae_lambda)
 
     def _ent_coef(self, clock: Clock) -> Any:
@@ -139,7 +142,5 @@ def choose(key: Array, space: Any, outputs: Array, obs: Any, explore: bool) -> t
 def as_if_acted(space: Any, outputs: Array, obs: Any, action: Any) -> dict[str, Array]:
     """Return the extras for a rollout that holds none, taking it to be the present policy's."""
     policy = distribution(space, outputs, action_mask(obs))
-    return {
-        "sample": policy.to_sample(action),
-        "log_prob": policy.log_prob(policy.to_sample(action)),
-    }
+    sample = policy.to_sample(action)
+    return {"sample": sample, "log_prob": policy.log_prob(sample)}

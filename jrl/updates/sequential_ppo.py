@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jrl.core.inputs import as_int
 from jrl.distributions import distribution
 from jrl.masks import action_mask
+from jrl.transition import Transition
 from jrl.updates.groups import first_agents, in_turns, put, take
 from jrl.updates.learner import Learner, Metrics
 from jrl.updates.ppo import PPOBatch, normalized, ppo_update
@@ -56,16 +57,18 @@ def sequential_ppo_update(
     Returns:
         The learners, and the means of `ppo_update`'s metrics for each agent, `[agents]`.
     """
-    batch = {group: PPOBatch(*jax.tree.map(jnp.asarray, batch[group])) for group in actors}
-    living = {
-        g: jnp.float32(alive[g]) if alive else jnp.ones(batch[g].target.shape) for g in actors
-    }
-    rows = len(batch[next(iter(actors))].target)
 
-    def step(group: str, learner: Learner, some: PPOBatch, weight: Array, _: Array) -> Any:
+    def steps_of(group: str) -> Transition:
+        obs, action, log_prob, advantage, target = jax.tree.map(jnp.asarray, batch[group])
+        weight = jnp.float32(alive[group]) if alive else jnp.ones(target.shape)
+        extras = {"log_prob": log_prob, "advantage": advantage, "target": target, "weight": weight}
+        return Transition(obs, action, None, None, None, extras=extras)
+
+    def step(group: str, learner: Learner, own: Transition, _: Array) -> Any:
+        old, weight = own.extras, own.extras["weight"]
         return ppo_update(
             learner,
-            some,
+            PPOBatch(own.obs, own.action, old["log_prob"], old["advantage"], old["target"]),
             apply=lambda params, obs: (actors[group](params, obs), None),
             optimizer=optimizer,
             clip_range=clip_range,
@@ -75,57 +78,54 @@ def sequential_ppo_update(
             space=spaces[group],
         )
 
-    def log_prob(group: str, params: Any, own: PPOBatch) -> Array:
+    def log_prob(group: str, params: Any, own: Transition) -> Array:
         outputs = actors[group](params, own.obs)
         return distribution(spaces[group], outputs, action_mask(own.obs)).log_prob(own.action)
 
+    steps, rows = {g: steps_of(g) for g in actors}, len(batch[next(iter(actors))].target)
     size = rows if batch_size is None else as_int(batch_size, "batch_size", minimum=1, limit=rows)
     turns = Turns(step, log_prob, as_int(n_epochs, "n_epochs", 1), size, normalize_advantage)
-    return turns.take(key, learners, batch, living, order)
+    return turns.take(key, learners, steps, order)
 
 
 class Turns(NamedTuple):
     """HAPPO's turns. A row may be one step, or a sequence with a further axis.
 
     Attributes:
-        step: `step(group, learner, rows, weight, key)` gives one agent's learner and metrics.
+        step: `step(group, learner, rows, key)` gives one agent's learner and metrics.
         log_prob: `log_prob(group, params, rows)` gives that of its actions.
         batch_size: The rows of one step.
     """
 
     step: Callable[..., tuple[Learner, Metrics]]
-    log_prob: Callable[[str, Any, PPOBatch], Array]
+    log_prob: Callable[[str, Any, Transition], Array]
     n_epochs: int
     batch_size: int
     normalize_advantage: bool
 
-    def take(
-        self, key: Array, learners: Any, batch: Mapping[str, PPOBatch], weights: Any, order: Array
-    ) -> tuple[dict[str, Learner], Metrics]:
-        """`batch` and `weights` have leaves `[rows, agents, ...]`, and 0 weighs the dead."""
+    def take(self, key: Array, learners: Any, steps: dict[str, Transition], order: Array) -> Any:
+        """Return the learners and metrics `[agents]`, from each group's `[rows, agents, ...]`.
+
+        Their extras hold `"advantage"`, `"target"`, and a `"weight"` that is 0 for the dead.
+        """
+        weights = {group: own.extras["weight"] for group, own in steps.items()}
         firsts = first_agents(weights)
 
         def turn(group: str, member: Array, before: Any) -> tuple[Any, Metrics]:
-            (learners, factor), whole = before, (batch[group], weights[group])
-            own, weight = jax.tree.map(lambda x: x[:, 0], take(whole, member, axis=1))
+            learners, factor = before
+            own = jax.tree.map(lambda x: x[:, 0], take(steps[group], member, axis=1))
+            advantage, weight = own.extras["advantage"], own.extras["weight"]
             if self.normalize_advantage:
-                own = own._replace(advantage=normalized(own.advantage, own.target, weight))
+                advantage = normalized(advantage, own.extras["target"], weight)
+            own = own.replace(extras=own.extras | {"advantage": factor * advantage})
             # With shared params, every member's turn moves the one copy.
             old = jax.tree.map(lambda x: x[0], take(learners[group], member))
-            new, metrics = in_epochs(
-                jax.random.split(jax.random.fold_in(key, firsts[group] + member)),
-                lambda learner, rows, key: self.step(group, learner, *rows, key),
-                old,
-                (own._replace(advantage=factor * own.advantage), weight),
-                self.n_epochs,
-                self.batch_size,
-            )
+            keys = jax.random.split(jax.random.fold_in(key, firsts[group] + member))
+            step = partial(self.step, group)
+            new, metrics = in_epochs(keys, step, old, own, self.n_epochs, self.batch_size)
             gain = self.log_prob(group, new.params, own) - self.log_prob(group, old.params, own)
-            moved = put(learners[group], jax.tree.map(lambda x: x[None], new), member)
-            return (
-                learners | {group: moved},
-                factor * jnp.where(weight, jnp.exp(gain), 1),
-            ), metrics
+            moved = {group: put(learners[group], jax.tree.map(lambda x: x[None], new), member)}
+            return (learners | moved, factor * jnp.where(weight, jnp.exp(gain), 1)), metrics
 
         start = dict(learners), jnp.ones_like(next(iter(weights.values()))[:, 0])
         (learners, _), metrics = in_turns(turn, start, order, firsts)

@@ -198,7 +198,7 @@ class ActorCritic(Remembering[ActorCriticState]):
 
         view = TeamView(spec)
         heads = {g: Actor(view.agent_action(g), soft=self._noise is None) for g in view.groups}
-        actors = Agents.of(actor, spec, self._sharing[0], False)
+        actors = Agents(actor, view.for_agents(), self._sharing[0], ids=False)
         return Networks(actors, heads, self._critics(view, self.critic_dropout))
 
     def _actor_encoder(self, spaces: Any) -> nn.Module:

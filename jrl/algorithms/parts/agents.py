@@ -1,4 +1,4 @@
-"""A network for each group of a team."""
+"""A team as one network, with a module for each group."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,11 +11,12 @@ from jax import Array
 
 from jrl.algorithms.parts.agent_ids import spaces_with_id, with_ids
 from jrl.algorithms.parts.steps import stored_carry
-from jrl.algorithms.parts.team_view import TeamView
+from jrl.algorithms.parts.team_view import Sight, TeamView, for_all
 from jrl.masks import with_mask_of, without_mask
 from jrl.networks.calls import FlaxNetwork, Group, Mode, Network, Pass, agents_first
-from jrl.networks.memory import merge_time, over_time
-from jrl.spaces import Spec
+from jrl.networks.features import flatten
+from jrl.networks.memory import merge_time, over_time, split_time
+from jrl.spaces import Spec, zeros
 from jrl.transition import Transition
 from jrl.updates.groups import keys_of
 from jrl.updates.learner import Learner, Metrics
@@ -25,42 +26,23 @@ class Agents(Network):
     """From a team's observations to `{group: outputs}`. Variables and carries are by group too.
 
     Args:
-        build: Makes a group's module, from its name and the spaces that the module reads.
-        spaces: What one agent of each group sees.
-        sizes: The number of agents in each group, in order.
+        network: Makes a group's module, from the spec of one member.
+        sight: What the members of each group see.
         shared: A group has one copy of its variables.
         ids: Agents who share one see which of them they are.
-        see: From rows of the team's observations to what each group sees.
     """
 
     def __init__(
-        self,
-        build: Callable[[str, Any], nn.Module],
-        spaces: dict[str, Any],
-        sizes: dict[str, int],
-        shared: bool,
-        ids: bool,
-        see: Callable[[Any], dict[str, Any]] = lambda obs: obs["agents"],
+        self, network: Callable[[Spec], nn.Module], sight: Sight, shared: bool, ids: bool
     ) -> None:
-        self.sizes, self._see = sizes, see
-        seen = {group: without_mask(spaces[group]) for group in sizes}
-        self._numbered = {g: seen[g] for g, size in sizes.items() if shared and ids and size > 1}
-        read = seen | {g: spaces_with_id(x, sizes[g]) for g, x in self._numbered.items()}
-        self.groups = {
-            group: Group(FlaxNetwork(build(group, x), x), 1 if shared else sizes[group])
-            for group, x in read.items()
-        }
-
-    @classmethod
-    def of(cls, network: Callable[[Spec], nn.Module], spec: Spec, *sharing: bool) -> "Agents":
-        """Give each group the `network` for the spec of one of its agents."""
-        view = TeamView(spec)
-
-        def build(group: str, spaces: Any) -> nn.Module:
-            return network(Spec(spaces, view.agent_action(group), spec.name))
-
-        spaces = {group: view.agent_observation(group) for group in view.groups}
-        return cls(build, spaces, view.groups, *sharing)  # type: ignore[arg-type]
+        self.specs, self.sizes, self._see = sight
+        self.groups, self._numbered = dict[str, Group](), dict[str, Any]()
+        for group, size in self.sizes.items():
+            spaces = without_mask(self.specs[group].observation)
+            if shared and ids and size > 1:
+                self._numbered[group], spaces = spaces, spaces_with_id(spaces, size)
+            module = network(self.specs[group].replace(observation=spaces))
+            self.groups[group] = Group(FlaxNetwork(module, spaces), 1 if shared else size)
 
     @property
     def recurrent(self) -> bool:
@@ -88,25 +70,65 @@ class Agents(Network):
             for group, spaces in self._numbered.items()
         }
 
+    def own_steps(self, rows: Transition, batch: int, part: str, **extras: Any) -> dict[str, Any]:
+        """Return each group's share of `rows`, as transitions `[batch, agents, time]`.
+
+        They hold its inputs, actions and ends. Their extras are its `part` of the stored carry,
+        and its entries of `extras`, which are each `{group: [rows, agents, ...]}`.
+        """
+        inputs, each = self.inputs(rows.obs), {}
+        extras |= {"carry": stored_carry(rows, part)} if self.recurrent else {}
+        for group, size in self.sizes.items():
+            ends = for_all((rows.terminated, rows.truncated), size)
+            own = Transition(inputs[group], rows.action and rows.action[group], None, None, *ends)
+            own = own.replace(extras={name: x[group] for name, x in extras.items()})
+            each[group] = agents_first(split_time(own, (batch, len(rows.done) // batch)))
+        return each
+
+
+class TeamQ(Agents):
+    """A team's Q networks, whose variables lie in one tree with those of a mixer.
+
+    That is `{collection: {"agents": {group: [copies, ...]}, "mixer": ...}}`.
+
+    Attributes:
+        mixer: From values and the flat world state to the team's value. With None, it is the sum.
+    """
+
+    def __init__(
+        self, network: Any, spec: Spec, shared: bool, ids: bool, mixer: nn.Module | None = None
+    ) -> None:
+        self.view, self.mixer = TeamView(spec), mixer
+        super().__init__(network, self.view.for_agents(), shared, ids)
+
+    def init(self, key: Array) -> Any:
+        agents_key, mixer_key = jax.random.split(key)
+        variables = _by_collection(super().init(agents_key))
+        if self.mixer is not None:
+            values, obs = jnp.zeros((1, self.view.agents)), zeros(self.view.spec.observation, 1)
+            state = flatten(*self.view.whole_state(obs))
+            variables["params"]["mixer"] = self.mixer.init(mixer_key, values, state)["params"]
+        return variables
+
+    def __call__(
+        self, variables: Any, inputs: Any, carry: Any, starts: Array, key: Array, mode: Mode
+    ) -> Pass:
+        held = {name: each["agents"] for name, each in variables.items()}
+        by_group = {g: {k: x[g] for k, x in held.items() if g in x} for g in self.groups}
+        result = super().__call__(by_group, inputs, carry, starts, key, mode)
+        return result._replace(state=_by_collection(result.state))
+
+    def mix(self, params: Any, values: Array, obs: Any) -> Array:
+        """Return the team's value `[batch]`."""
+        if self.mixer is None:
+            return values.sum(axis=1)
+        state = flatten(*self.view.whole_state(obs))
+        return jnp.asarray(self.mixer.apply({"params": params["params"]["mixer"]}, values, state))
+
 
 def params_of(learners: dict[str, Any]) -> dict[str, Any]:
     """Return the variables of `Agents`, from a learner for each group."""
     return {group: learner.params for group, learner in learners.items()}
-
-
-def own_windows(agents: Agents, batch: Transition, part: str) -> dict[str, Transition]:
-    """Return each group's inputs, ends and `part` of the carry, as `[batch, agents, time, ...]`."""
-    inputs = over_time(agents.inputs, batch.obs)
-    carry = stored_carry(batch, part) if agents.recurrent else {}
-
-    def own(group: str, size: int) -> Transition:
-        terminated, truncated = (
-            x[..., None].repeat(size, 2) for x in (batch.terminated, batch.truncated)
-        )
-        extras = {"carry": carry[group]} if carry else None
-        return Transition(inputs[group], None, None, None, terminated, truncated, extras)
-
-    return {group: agents_first(own(group, size)) for group, size in agents.sizes.items()}
 
 
 def each_network(
@@ -127,3 +149,11 @@ def each_network(
     steps = {group: of_group(group, own) for group, own in keys_of(key, rows).items()}
     metrics = jax.tree.map(lambda *x: jnp.concatenate(x).mean(), *(x[1] for x in steps.values()))
     return {group: learner for group, (learner, _) in steps.items()}, metrics
+
+
+def _by_collection(by_group: dict[str, Any]) -> dict[str, Any]:
+    names = {name for variables in by_group.values() for name in variables}
+    return {
+        name: {"agents": {g: x[name] for g, x in by_group.items() if name in x}}
+        for name in sorted(names)
+    }

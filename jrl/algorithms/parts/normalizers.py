@@ -142,19 +142,21 @@ class RewardNormalizer(struct.PyTreeNode):
         return cls(Moments.create(()), jnp.zeros(envs, jnp.float32))
 
     def add(self, rollout: Transition, gamma: ArrayLike) -> Self:
-        """Take in the rewards of a rollout `[envs, time]`."""
-        if len(rollout.reward) != len(self.returns):
+        """Take in the rewards of a rollout: `[envs, time]`, or a team's `[envs, time, critics]`."""
+        reward = jnp.atleast_3d(rollout.reward)
+        returns = self.returns.reshape(-1, reward.shape[2])
+        if len(reward) != len(returns):
             raise ValueError(
-                f"normalize_rewards follows the returns of num_envs={len(self.returns)} "
-                f"environments, but the rollout has {len(rollout.reward)}."
+                f"normalize_rewards follows the returns of num_envs={len(returns)} "
+                f"environments, but the rollout has {len(reward)}."
             )
 
         def step(returns: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
             returns = inputs[0] + gamma * returns
-            return jnp.where(inputs[1], 0, returns), returns
+            return jnp.where(inputs[1][:, None], 0, returns), returns
 
-        returns, seen = jax.lax.scan(step, self.returns, (rollout.reward.T, rollout.done.T))
-        return type(self)(self.moments.add(seen), returns)
+        returns, seen = jax.lax.scan(step, returns, (reward.swapaxes(0, 1), rollout.done.T))
+        return type(self)(self.moments.add(seen), returns.ravel())
 
     @property
     def scale(self) -> Array:

@@ -1,8 +1,8 @@
 """An environment as the team updates see it. One agent is a team of one."""
 
 import itertools
-from operator import itemgetter
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,14 @@ from jrl.transition import Transition
 SOLO, TEAM = "agent", "team"
 
 
+class Sight(NamedTuple):
+    """For each group: the spec of one member, their number, and what they `see` of rows of obs."""
+
+    specs: dict[str, Spec]
+    sizes: dict[str, int]
+    see: Callable[[Any], dict[str, Any]]
+
+
 def for_all(tree: Any, agents: int) -> Any:
     """Give leaves `[batch, ...]` to every agent, as `[batch, agents, ...]`."""
     return jax.tree.map(
@@ -27,13 +35,11 @@ def for_all(tree: Any, agents: int) -> Any:
     )
 
 
-def split(values: Any, sizes: dict[str, int]) -> dict[str, Any]:
-    """Cut leaves `[batch, agents, ...]` into groups of these sizes."""
-    ends = itertools.accumulate(sizes.values())
-    return {
-        group: jax.tree.map(itemgetter(np.s_[:, end - size : end]), values)
-        for (group, size), end in zip(sizes.items(), ends, strict=True)
-    }
+def split(values: Array, sizes: dict[str, int]) -> dict[str, Array]:
+    """Cut `[..., agents]` into groups of these sizes. A single column serves all agents."""
+    *cuts, agents = itertools.accumulate(sizes.values())
+    values = jnp.broadcast_to(values, (*values.shape[:-1], agents))
+    return dict(zip(sizes, jnp.split(values, cuts, axis=-1), strict=True))
 
 
 def check_cooperative(what: str, spec: Spec, instead: str) -> None:
@@ -60,10 +66,6 @@ class TeamView:
             spec.observation["agents"] if spec.team else {SOLO: with_agents(spec.observation, 1)}
         )
         self.actions = spec.action if spec.team else {SOLO: with_agents(spec.action, 1)}
-
-    def agent_observation(self, group: str) -> Any:
-        """Return the spaces that one agent of `group` observes."""
-        return one_agent(self.observations[group])
 
     def agent_action(self, group: str) -> Any:
         """Return the action space of one agent of `group`."""
@@ -104,29 +106,34 @@ class TeamView:
             return self.state_spaces(), state
         return Box(-np.inf, np.inf, (width(spaces),)), flatten(spaces, state)
 
-    def for_one_critic(self) -> tuple[Any, dict[str, int], Any]:
-        """Return the spaces and the sizes of a group of one critic, and what it sees of `obs`."""
-        spaces = self.whole_state(zeros(self.spec.observation, 1))[0]
-        return {TEAM: spaces}, {TEAM: 1}, lambda obs: {TEAM: for_all(self.whole_state(obs)[1], 1)}
+    def for_agents(self) -> Sight:
+        """Each agent sees its own observation."""
+        specs = {
+            g: Spec(one_agent(self.observations[g]), self.agent_action(g), self.spec.name)
+            for g in self.groups
+        }
+        return Sight(specs, self.groups, lambda obs: obs["agents"])
 
-    def for_each_critic(self) -> tuple[Any, dict[str, int], Any]:
-        """The same, where each agent has a critic of the world state."""
+    def for_one_critic(self) -> Sight:
+        """A group of one sees the whole state."""
+        spec = Spec(self.whole_state(zeros(self.spec.observation, 1))[0], self.actions)
+        return Sight({TEAM: spec}, {TEAM: 1}, lambda x: {TEAM: for_all(self.whole_state(x)[1], 1)})
+
+    def for_each_critic(self) -> Sight:
+        """Each agent's critic sees the world state."""
 
         def see(obs: Any) -> Any:
             if is_per_agent(state := self.observe(obs)["state"], self.groups):
                 return state
             return {group: for_all(state, size) for group, size in self.groups.items()}
 
-        return dict.fromkeys(self.groups, self.state_spaces()), self.groups, see
+        spec = Spec(self.state_spaces(), self.actions)
+        return Sight(dict.fromkeys(self.groups, spec), self.groups, see)
 
     def rewards(self, reward: dict[str, Array]) -> Array:
         """Return what each agent learns from, `[..., agents]`: if cooperative, the team's sum."""
         own = jnp.concatenate([reward[group] for group in self.groups], axis=-1)
-        return (
-            jnp.broadcast_to(own.sum(-1, keepdims=True), own.shape)
-            if self.spec.cooperative
-            else own
-        )
+        return own.sum(-1, keepdims=True).repeat(self.agents, -1) if self.spec.cooperative else own
 
     def encode(self, action: Any) -> dict[str, Array]:
         """Convert the environment's actions `[batch, ...]`."""

@@ -7,14 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.parts.team_view import TeamView, check_cooperative
+from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.algorithms.teams.mappo import MAPPO, joined
 from jrl.distributions import distribution
 from jrl.masks import action_mask
 from jrl.networks.memory import split_time
 from jrl.spaces import Spec
 from jrl.transition import Transition
-from jrl.updates import PPOBatch
 from jrl.updates.learner import Metrics
 from jrl.updates.sequential_ppo import Turns, in_epochs
 
@@ -30,25 +29,23 @@ class HAPPO(MAPPO):
 
     def learn(self, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
         critic_key, order_key, actor_key = jax.random.split(key, 3)
-        view, size = TeamView(state.spec), min(super().samples, len(batch.done))
+        actors, size = self._actors(state.spec), min(super().samples, len(batch.done))
         keys = critic_key, jax.random.fold_in(critic_key, self.n_epochs)
         state, critic_metrics = in_epochs(
             keys, self._fit_critics, state, batch, self.n_epochs, size
         )
 
-        def log_prob(group: str, params: Any, own: PPOBatch) -> Array:
-            lesson = self._own_lesson(actor_key, state, self._actors(state.spec), group, own.obs)
-            outputs = split_time(lesson.apply(params, lesson.batch.obs), own.target.shape)
-            policy = distribution(view.agent_action(group), outputs, action_mask(own.obs.obs))
+        def log_prob(group: str, params: Any, own: Transition) -> Array:
+            lesson = self.lesson(actor_key, state, actors.groups[group].member, own)
+            outputs = split_time(lesson.apply(params, lesson.batch.obs), own.done.shape)
+            policy = distribution(actors.specs[group].action, outputs, action_mask(own.obs))
             return policy.log_prob(own.action)
 
-        step = partial(self._fit_actor, state)
+        step = partial(self._fit_actor, state, False)  # A turn normalises its whole rollout.
         turns = Turns(step, log_prob, self.n_epochs, size, self.normalize_advantage)
-        order = jax.random.permutation(order_key, view.agents)
-        actors, metrics = turns.take(
-            actor_key, state.actors, *self._actor_rows(state, batch), order
-        )
-        return state.replace(actors=actors), joined(jax.tree.map(jnp.mean, metrics), critic_metrics)
+        order = jax.random.permutation(order_key, sum(actors.sizes.values()))
+        moved, metrics = turns.take(actor_key, state.actors, self._acted(state, batch), order)
+        return state.replace(actors=moved), joined(jax.tree.map(jnp.mean, metrics), critic_metrics)
 
     def check_spec(self, spec: Spec) -> None:
         if spec.team:

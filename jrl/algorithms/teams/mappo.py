@@ -8,25 +8,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base.state import Decision, Lesson, State, read
-from jrl.algorithms.parts.agents import Agents, each_network, own_windows, params_of
+from jrl.algorithms.base.state import Decision, State, read
+from jrl.algorithms.parts.agents import Agents, each_network, params_of
 from jrl.algorithms.parts.normalizers import Moments, RewardNormalizer
 from jrl.algorithms.parts.rollouts import along
-from jrl.algorithms.parts.steps import as_windows, remember
-from jrl.algorithms.parts.team_view import TeamView, check_cooperative, split
+from jrl.algorithms.parts.steps import remember
+from jrl.algorithms.parts.team_view import Sight, TeamView, check_cooperative, split
 from jrl.algorithms.ppo import PPO, as_if_acted, choose
 from jrl.distributions import distribution
 from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
 from jrl.networks import Encoder, build_encoder
-from jrl.networks.calls import agents_first
 from jrl.networks.heads import Headed, policy_head, value_head
-from jrl.networks.memory import merge_time, over_time, split_time
+from jrl.networks.memory import over_time
 from jrl.schedules import Clock
 from jrl.settings import fixed, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition, weighted_mean
-from jrl.updates import Learner, PPOBatch
+from jrl.updates import Learner
 from jrl.updates.groups import keys_of, weights_of
 from jrl.updates.learner import Metrics
 from jrl.updates.ppo import normalized, ratio_metrics
@@ -62,26 +61,17 @@ class MAPPO(PPO):
     )
 
     def with_targets(self, state: Any, rollout: Transition) -> tuple[Any, Transition]:
-        """Each critic of each env has a stream of advantages, as an env has in PPO."""
-        critics, view = self._critics(state.spec), TeamView(state.spec)
+        """Rewards, values and advantages are `[envs, time, critics]`."""
+        critics = self._critics(state.spec)
         values = along(critics, params_of(state.critics), rollout, "critics")
         value, next_value = (self._in_units(state, critics, x) for x in values)
-
-        def streams(x: Array) -> Array:
-            x = jnp.broadcast_to(jnp.atleast_3d(x)[..., : value.shape[2]], value.shape)
-            return merge_time(agents_first(x))
-
-        steps = view.rewards(rollout.reward), rollout.terminated, rollout.truncated
-        reward, *flags = map(streams, steps)
-        if state.rewards is not None:
-            rewards = state.rewards.add(Transition(None, None, reward, None, *flags), self.gamma)
-            state, reward = state.replace(rewards=rewards), rewards(reward)
-        each = Transition(None, None, reward, None, *flags)
-        advantage = self._advantage(each, streams(value), streams(next_value))
-        advantage = agents_first(split_time(advantage, value.shape[::2]))
+        reward = TeamView(state.spec).rewards(rollout.reward)[..., : value.shape[2]]
+        state, scaled = self._with_scaled_rewards(state, rollout.replace(reward=reward))
+        for_each_critic = jax.vmap(partial(self._advantage, rollout), 2, 2)
+        advantage = for_each_critic(scaled.reward, value, next_value)
         target = advantage + value
         if state.values is not None:
-            parts = split(merge_time(target), critics.sizes)
+            parts = split(target, critics.sizes)
             state = state.replace(values={g: state.values[g].add(x) for g, x in parts.items()})
         extras = rollout.extras or self._as_if_acted(state, rollout)
         return state, rollout.replace(extras=extras | {"advantage": advantage, "target": target})
@@ -89,30 +79,25 @@ class MAPPO(PPO):
     def learn(self, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
         critic_key, actor_key = jax.random.split(key)
         state, critic_metrics = self._fit_critics(state, batch, critic_key)
-
-        def step(group: str, actor: Learner, rows: Any, key: Array) -> tuple[Learner, Metrics]:
-            own, weight = rows
-            if self.normalize_advantage:
-                own = own._replace(advantage=normalized(own.advantage, own.target, weight))
-            return self._fit_actor(state, group, actor, own, weight, key)
-
-        rows, weights = self._actor_rows(state, batch)
-        each = {group: (rows[group], weights[group]) for group in rows}
-        actors, metrics = each_network(step, state.actors, each, actor_key)
+        step = partial(self._fit_actor, state, self.normalize_advantage)
+        actors, metrics = each_network(step, state.actors, self._acted(state, batch), actor_key)
         return state.replace(actors=actors), joined(metrics, critic_metrics)
 
     def _fit_actor(
-        self, state: Any, group: str, actor: Learner, own: PPOBatch, weight: Array, key: Array
+        self, state: Any, normalize: bool, group: str, actor: Learner, own: Transition, key: Array
     ) -> tuple[Learner, Metrics]:
-        """Take a step of one network, on its sequences `[batch, time]`."""
-        lesson = self._own_lesson(key, state, self._actors(state.spec), group, own.obs)
-        sample, old_log_prob, advantage, weight = merge_time((*own[1:4], weight))
+        """Take a step of one network, on its `own` share of `_acted`."""
+        actors = self._actors(state.spec)
+        lesson = self.lesson(key, state, actors.groups[group].member, own)
+        batch, old = lesson.batch, lesson.batch.extras
+        advantage, weight = old["advantage"], old["weight"]
+        if normalize:
+            advantage = normalized(advantage, old["target"], weight)
         mean = partial(weighted_mean, weight=weight / jnp.maximum(weight.mean(), 1e-30))
 
         def loss(outputs: Array) -> tuple[Array, Metrics]:
-            space = TeamView(state.spec).agent_action(group)
-            policy = distribution(space, outputs, action_mask(lesson.batch.obs))
-            log_ratio = policy.log_prob(sample) - old_log_prob
+            policy = distribution(actors.specs[group].action, outputs, action_mask(batch.obs))
+            log_ratio = policy.log_prob(batch.action) - old["log_prob"]
             clipped = clipped_surrogate_loss(jnp.exp(log_ratio), advantage, self.clip_range)
             metrics = {"policy_loss": mean(clipped), "entropy": mean(policy.entropy())}
             total = metrics["policy_loss"] - self._ent_coef(state.clock) * metrics["entropy"]
@@ -121,29 +106,27 @@ class MAPPO(PPO):
         return self.fit(lesson, actor, loss, self.learning_rate)
 
     def _fit_critics(self, state: Any, batch: Transition, key: Array) -> tuple[Any, Metrics]:
-        critics, batch = self._critics(state.spec), as_windows(batch)
-        lesson = self.lesson(key, state, critics, batch, "critics")
-        targets = split(self.adjusted(lesson, lesson.batch.extras["target"]), critics.sizes)
+        critics = self._critics(state.spec)
+        whole = self.lesson(key, state, critics, batch, "critics")
+        rows = whole.batch.replace(action=None)
+        target = split(self.adjusted(whole, rows.extras["target"]), critics.sizes)
+        if state.values is not None:
+            target = {g: state.values[g].to_standard(x) for g, x in target.items()}
 
-        def step(group: str, critic: Learner, rows: Any, key: Array) -> tuple[Learner, Metrics]:
-            target, weight = merge_time(rows[1])
-            target = target if state.values is None else state.values[group].to_standard(target)
+        def step(group: str, critic: Learner, own: Any, key: Array) -> tuple[Learner, Metrics]:
+            lesson = self.lesson(key, state, critics.groups[group].member, own)
+            old = lesson.batch.extras
 
             def loss(value: Array) -> tuple[Array, Metrics]:
-                value_loss = weighted_mean((target - value) ** 2, weight)
+                value_loss = weighted_mean((old["target"] - value) ** 2, old["weight"])
                 return self.vf_coef * value_loss, {"value_loss": value_loss}
 
-            forward = self._own_lesson(key, state, critics, group, rows[0]).forward
-            return critic.fit(forward, loss, self.transform(self.learning_rate, state.clock))
+            return critic.fit(lesson.forward, loss, self.transform(self.learning_rate, state.clock))
 
-        # A dead agent's value is what carries the team's later rewards back to its actions.
-        weights = weights_of({"agents": targets}, critics.sizes, lesson.batch.weight)
-        windows, shape = own_windows(critics, batch, "critics"), batch.done.shape
-        rows = {
-            g: (windows[g], agents_first(split_time((targets[g], weights[g]), shape)))
-            for g in windows
-        }
-        moved, metrics = each_network(step, state.critics, rows, key)
+        # The dead count too: their value carries the team's later rewards back to their actions.
+        weight = weights_of({"agents": target}, critics.sizes, rows.weight)
+        steps = critics.own_steps(rows, len(batch.done), "critics", target=target, weight=weight)
+        moved, metrics = each_network(step, state.critics, steps, key)
         return state.replace(critics=moved), metrics
 
     def policy(self, key: Array, state: Any, obs: Any, carry: Any, explore: bool) -> Decision:
@@ -190,21 +173,21 @@ class MAPPO(PPO):
         super().check_spec(spec)
         if self.critic == "shared":
             check_cooperative('critic="shared"', spec, 'critic="per_agent"')
-        self._critic_views(TeamView(spec))
+        self._sight(TeamView(spec))
 
     def _actors(self, spec: Spec) -> Agents:
-        return Agents.of(self.network, spec, self.share_parameters, self.agent_id)
+        sight = TeamView(spec).for_agents()
+        return Agents(self.network, sight, self.share_parameters, self.agent_id)
 
     def _critics(self, spec: Spec) -> Agents:
-        def build(_: str, spaces: Any) -> nn.Module:
+        def network(one: Spec) -> nn.Module:
             encoder = self.critic_encoder or self.encoder
-            return Headed(build_encoder(encoder, spaces, self.default_mlp), value_head)
+            return Headed(build_encoder(encoder, one.observation, self.default_mlp), value_head)
 
-        spaces, sizes, see = self._critic_views(TeamView(spec))
-        return Agents(build, spaces, sizes, self.share_parameters, self.agent_id, see)
+        return Agents(network, self._sight(TeamView(spec)), self.share_parameters, self.agent_id)
 
-    def _critic_views(self, view: TeamView) -> tuple[Any, dict[str, int], Any]:
-        """Return the spaces and the number of each group's critics, and what they see of `obs`."""
+    def _sight(self, view: TeamView) -> Sight:
+        """Return what the critics see."""
         return view.for_one_critic() if self.critic == "shared" else view.for_each_critic()
 
     def _in_units(self, state: Any, critics: Agents, outputs: dict[str, Array]) -> Array:
@@ -213,23 +196,14 @@ class MAPPO(PPO):
             outputs = {g: state.values[g].from_standard(x) for g, x in outputs.items()}
         return jnp.concatenate([outputs[group] for group in critics.sizes], axis=-1)
 
-    def _own_lesson(self, key: Array, state: Any, agents: Agents, group: str, own: Any) -> Lesson:
-        return self.lesson(key, state, agents.groups[group].member, own)
-
-    def _actor_rows(self, state: Any, batch: Transition) -> tuple[dict[str, PPOBatch], Any]:
-        """Return each group's sequences `[batch, agents, time]`, and their weights."""
-        actors, batch = self._actors(state.spec), as_windows(batch)
-        old, shape, windows = batch.extras, batch.done.shape, own_windows(actors, batch, "actors")
-        whole = *shape, sum(actors.sizes.values())
-        scores = agents_first([jnp.broadcast_to(old[k], whole) for k in ("advantage", "target")])
-        weight = None if batch.weight is None else batch.weight.repeat(shape[1])
-        weights = split_time(weights_of(merge_time(batch.obs), actors.sizes, weight), shape)
-        sample, log_prob, weights = agents_first((old["sample"], old["log_prob"], weights))
-        rows = {
-            g: PPOBatch(windows[g].replace(action=sample[g]), sample[g], log_prob[g], *own)
-            for g, own in split(scores, actors.sizes).items()
-        }
-        return rows, {group: weights[group] for group in rows}
+    def _acted(self, state: Any, batch: Transition) -> dict[str, Transition]:
+        """Return each group's steps `[batch, agents, time]`, with what its actors learn from."""
+        actors, rows = self._actors(state.spec), self._steps(batch).rows
+        old, weight = rows.extras, weights_of(rows.obs, actors.sizes, rows.weight)
+        extras = {name: split(old[name], actors.sizes) for name in ("advantage", "target")}
+        extras |= {"log_prob": old["log_prob"], "weight": weight}
+        rows = rows.replace(action=old["sample"])
+        return actors.own_steps(rows, len(batch.done), "actors", **extras)
 
     def _as_if_acted(self, state: Any, rollout: Transition) -> dict[str, Any]:
         actors, space = self._actors(state.spec), TeamView(state.spec).agent_action
@@ -245,9 +219,8 @@ class IPPO(MAPPO):
 
     critic = fixed("per_agent")
 
-    def _critic_views(self, view: TeamView) -> tuple[Any, dict[str, int], Any]:
-        spaces = {group: view.agent_observation(group) for group in view.groups}
-        return spaces, view.groups, lambda obs: obs["agents"]
+    def _sight(self, view: TeamView) -> Sight:
+        return view.for_agents()
 
 
 def joined(actors: Metrics, critics: Metrics) -> Metrics:

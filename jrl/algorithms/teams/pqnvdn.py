@@ -5,10 +5,9 @@ from typing import Any, ClassVar
 from jax import Array
 
 from jrl.algorithms.base.state import QState
-from jrl.algorithms.parts.agents import Agents
+from jrl.algorithms.parts.agents import TeamQ
 from jrl.algorithms.parts.rollouts import along
-from jrl.algorithms.parts.team_q import TeamQ
-from jrl.algorithms.parts.team_view import TeamView, check_cooperative
+from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.algorithms.pqn import PQN
 from jrl.networks.memory import merge_time
 from jrl.settings import setting
@@ -40,5 +39,4 @@ class PQNVDN(PQN):
         return team_value(None, values, batch.obs, batch.action, self._q(state.spec).mix)[:, 0]
 
     def _q(self, spec: Spec) -> TeamQ:
-        agents = Agents.of(self.network, spec, self.share_parameters, self.agent_id)
-        return TeamQ(TeamView(spec), agents)
+        return TeamQ(self.network, spec, self.share_parameters, self.agent_id)

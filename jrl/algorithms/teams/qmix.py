@@ -9,9 +9,8 @@ from jax import Array
 from jrl.algorithms.base.q_learning import indexed
 from jrl.algorithms.base.state import QState, read
 from jrl.algorithms.dqn import DQN
-from jrl.algorithms.parts.agents import Agents
-from jrl.algorithms.parts.team_q import TeamQ
-from jrl.algorithms.parts.team_view import TeamView, check_cooperative
+from jrl.algorithms.parts.agents import TeamQ
+from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.losses import regression_loss, td_target
 from jrl.networks import MonotonicMixer
 from jrl.settings import NonNegative, Size, fixed, setting
@@ -60,8 +59,7 @@ class IQL(DQN):
         return team_value(params, {g: q[g] for g in team.view.groups}, obs, action, None)
 
     def _q(self, spec: Spec) -> TeamQ:
-        agents = Agents.of(self.network, spec, self.share_parameters, self.agent_id)
-        return TeamQ(TeamView(spec), agents, self._mixer())
+        return TeamQ(self.network, spec, self.share_parameters, self.agent_id, self._mixer())
 
     def _mixer(self) -> nn.Module | None:
         return None
