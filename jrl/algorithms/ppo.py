@@ -7,10 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.algorithms.base.on_policy import OnPolicy
-from jrl.algorithms.base.state import Decision, State, read
+from jrl.algorithms.base.state import Decision, State, decided, read
 from jrl.algorithms.parts.normalizers import RewardNormalizer
-from jrl.algorithms.parts.rollouts import along
-from jrl.algorithms.parts.steps import remember
+from jrl.algorithms.parts.steps import along
 from jrl.distributions import distribution
 from jrl.losses import clipped_surrogate_loss, gae
 from jrl.masks import action_mask
@@ -96,7 +95,7 @@ class PPO(OnPolicy[PPOState]):
             state.learner.params, obs, carry, key
         )
         action, extras = choose(key, state.spec.action, outputs, obs, explore)
-        return Decision(action, after, extras | remember(carry, after))
+        return decided(action, carry, after, **extras)
 
     def values(self, state: PPOState, obs: Any, carry: Any = None) -> Array:
         """Return the critic's values `[batch]`, in the environment's units of reward."""

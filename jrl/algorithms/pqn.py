@@ -7,7 +7,7 @@ from jax import Array
 from jrl.algorithms.base.on_policy import OnPolicy
 from jrl.algorithms.base.q_learning import QLearning, indexed
 from jrl.algorithms.base.state import QState
-from jrl.algorithms.parts.rollouts import along
+from jrl.algorithms.parts.steps import along
 from jrl.losses import greedy_value, pick, q_lambda_targets
 from jrl.masks import action_mask
 from jrl.networks import MLPEncoderConfig

@@ -57,7 +57,7 @@ class SAC(ActorCritic):
         return practice.fit_critics(loss)
 
     def _fit_actors(self, practice: Practice, team: Team, loss: ActorLoss) -> tuple[Team, Metrics]:
-        return practice.fit_actors(team, loss, practice.batch.action)
+        return practice.fit_actors(team, loss)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> ActorCriticState:
         agents = sum(spec.groups.values()) or 1

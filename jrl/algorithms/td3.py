@@ -39,7 +39,7 @@ class TD3(ActorCritic):
             return -q[:, 0] + self.logit_penalty * sample.penalty
 
         def actor_step(state: ActorCriticState) -> tuple[ActorCriticState, Metrics]:
-            team, metrics = practice.fit_actors(state.team, actor_loss, practice.batch.action)
+            team, metrics = practice.fit_actors(state.team, actor_loss)
             return state.replace(team=team), {"actor_loss": metrics["loss"]}
 
         team, metrics = practice.fit_critics(critic_loss)

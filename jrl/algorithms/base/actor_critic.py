@@ -1,6 +1,7 @@
 """What DDPG, SAC, MADDPG and their kin share: their networks, and how they act."""
 
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import flax.linen as nn
@@ -10,17 +11,16 @@ import numpy as np
 from jax import Array
 
 from jrl.algorithms.base.off_policy import Remembering
-from jrl.algorithms.base.state import Decision, Lesson, State, read
+from jrl.algorithms.base.state import Decision, Lesson, State, decided, read
 from jrl.algorithms.parts.actors import Actor
 from jrl.algorithms.parts.agents import Agents, params_of
-from jrl.algorithms.parts.practice import Networks, Practice, critic_reader
-from jrl.algorithms.parts.steps import as_windows, remember
+from jrl.algorithms.parts.practice import Networks, Practice
+from jrl.algorithms.parts.steps import Reader, as_windows
 from jrl.algorithms.parts.team_view import TeamView, split
 from jrl.distributions import output_size
 from jrl.networks import Encoder, build_encoder
 from jrl.networks.calls import Ensemble, FlaxNetwork
 from jrl.networks.heads import CriticNetwork, Headed, actor_head, build_critic
-from jrl.networks.modes import collections_of
 from jrl.networks.recurrent import memory_like
 from jrl.schedules import Clock
 from jrl.settings import Chance, LearningRate, NonNegative, Size, setting
@@ -84,18 +84,15 @@ class ActorCritic(Remembering[ActorCriticState]):
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> ActorCriticState:
         agents, _, critics = self._networks(spec)
         critic_key, *keys = jax.random.split(key, 1 + len(agents.groups))
-        actors = {g: x.init(key) for (g, x), key in zip(agents.groups.items(), keys, strict=True)}
-        team = Team.create(
-            actors,
-            critic := critics.init(critic_key),
-            actor_optimizer=self.transform(self.actor_learning_rate, clock),
-            critic_optimizer=self.transform(self.critic_learning_rate, clock),
-            per_agent=critics.per_agent,
-            actor_targets=self._noise is not None,
-            critic_target=self._has_targets,
-            collections=collections_of(critic, *actors.values()),
-        )
-        return ActorCriticState(spec, clock, team, None, jnp.uint32(0))
+        actors = {
+            group: self.new_learner(x.init(key), self.actor_learning_rate, clock, is_stack=True)
+            for (group, x), key in zip(agents.groups.items(), keys, strict=True)
+        }
+        if self._noise is None:
+            actors = {group: x.replace(target_params=None) for group, x in actors.items()}
+        params, per_agent = critics.init(critic_key), critics.per_agent
+        critic = self.new_learner(params, self.critic_learning_rate, clock, is_stack=per_agent)
+        return ActorCriticState(spec, clock, Team(actors, critic, per_agent), None, jnp.uint32(0))
 
     def policy(
         self, key: Array, state: ActorCriticState, obs: Any, carry: Any, explore: bool
@@ -113,9 +110,7 @@ class ActorCritic(Remembering[ActorCriticState]):
         if explore and critics.recurrent:
             inputs = obs, view.encode(view.ungrouped(action))
             after["critics"] = critics.step(team.critic.params, inputs, before.get("critics"))[1]
-        return Decision(
-            view.ungrouped(action), after or None, remember(carry, after or None) or None
-        )
+        return decided(view.ungrouped(action), carry, after or None)
 
     def q_values(self, state: ActorCriticState, obs: Any, action: Any, carry: Any = None) -> Any:
         """Return the critic's values `[batch]` of the environment's `action`, the lower if `twin`.
@@ -137,7 +132,8 @@ class ActorCritic(Remembering[ActorCriticState]):
     def _practice(self, key: Array, state: ActorCriticState, batch: Transition) -> Practice:
         view = TeamView(state.spec)
         steps = self._steps(jax.vmap(view.transition)(as_windows(batch)))
-        plain = critic_reader(critics := self._critics(view, None), steps, (key, key))
+        critics, pair = self._critics(view, None), attrgetter("obs", "action")
+        plain = Reader(critics, steps, (key, key), part="critics", inputs=pair)
 
         def for_hooks(apply: Any) -> Any:
             """Leave out the axes that these settings do not have."""
@@ -148,7 +144,7 @@ class ActorCritic(Remembering[ActorCriticState]):
         discount = discounts(steps.rows, steps.gamma, self.use_proper_time_limits)
         functions = for_hooks(plain.apply), for_hooks(plain.next_apply), plain.forward
         lesson = Lesson(jax.random.fold_in(key, 2), state, steps.rows, discount, *functions)
-        return Practice(self, key, lesson, self._networks(state.spec), steps)
+        return Practice(self, key, lesson, self._networks(state.spec), plain)
 
     def _delayed(self, state: ActorCriticState, step: Any, *names: str) -> tuple[Any, Metrics]:
         """Count the update. At every `policy_delay`th, take `step(state)` and move the targets.

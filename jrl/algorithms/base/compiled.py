@@ -10,7 +10,6 @@ from jax import Array
 
 from jrl.algorithms.base.state import Decision, State, alive_in
 from jrl.algorithms.parts.normalizers import ObservationNormalizer
-from jrl.algorithms.parts.rollouts import cut_up
 from jrl.core.inputs import strong_types
 from jrl.networks.precision import computing_in
 from jrl.schedules import Clock
@@ -59,7 +58,7 @@ def prepare(algo: Any, state: Any, rollout: Transition) -> tuple[Any, Transition
     # The rollout is standardised as the policy saw it, and only the next one by the new moments.
     state, seen = _hook(algo.with_targets, state, _standardized(state, rollout))
     state = state if state.observations is None else observe(state, rollout.obs)
-    return state, cut_up(seen, algo.sequence_length if algo.recurrent else None)
+    return state, _cut_up(seen, algo.sequence_length if algo.recurrent else None)
 
 
 @jax.jit
@@ -75,3 +74,13 @@ def _hook(method: Any, state: State, batch: Transition) -> tuple[Any, Any]:
 
 def _standardized(state: State, batch: Transition) -> Transition:
     return batch.replace(obs=state.normalized(batch.obs), next_obs=state.normalized(batch.next_obs))
+
+
+def _cut_up(rollout: Transition, sequence_length: int | None) -> Transition:
+    """Cut a rollout into rows to shuffle: single steps, or sequences of that length."""
+    row = () if sequence_length is None else (sequence_length,)
+    steps, weight = rollout.replace(weight=None), rollout.weight
+    rows = jax.tree.map(lambda x: x.reshape(-1, *row, *x.shape[2:]), steps)
+    if weight is None:
+        return rows
+    return rows.replace(weight=weight.reshape(-1).repeat(len(rows.terminated) // weight.size))

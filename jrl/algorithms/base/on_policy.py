@@ -1,14 +1,18 @@
 """What the algorithms that learn from rollouts inherit."""
 
+from typing import Any
+
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jrl.algorithms.base import compiled
 from jrl.algorithms.base.algorithm import Optimizing, S
 from jrl.algorithms.base.state import spec_of
-from jrl.algorithms.parts.rollouts import as_rollout
-from jrl.core.inputs import as_key
+from jrl.core.inputs import as_key, as_shape
 from jrl.regimes import FromRollouts, Regime
 from jrl.settings import Plural, Size, setting
+from jrl.spaces import Spec
 from jrl.transition import Transition, as_batch
 from jrl.updates.learner import Metrics
 
@@ -57,7 +61,7 @@ class OnPolicy(Optimizing[S]):
         A row is one step, or with memory `sequence_length` steps.
         """
         length = self.sequence_length if self.recurrent else None
-        return compiled.prepare(self, state, as_rollout(rollout, spec_of(state), length))
+        return compiled.prepare(self, state, _as_rollout(rollout, spec_of(state), length))
 
     def update(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
         """Take one gradient step, on rows from `prepare` or on a whole rollout `[envs, time]`."""
@@ -71,3 +75,24 @@ class OnPolicy(Optimizing[S]):
     def with_targets(self, state: S, rollout: Transition) -> tuple[S, Transition]:
         """Return the rollout `[envs, time]` with a dict of extras that holds a `"target"`."""
         raise NotImplementedError
+
+
+def _as_rollout(rollout: Any, spec: Spec, sequence_length: int | None) -> Transition:
+    """Return a clean rollout. A batch of single steps counts as one of length 1."""
+    weight = getattr(rollout, "weight", None)
+    per_step = (
+        weight is not None and sequence_length is None and jnp.asarray(weight).size > len(weight)
+    )
+    rollout = as_batch(rollout.replace(weight=None) if per_step else rollout, spec)
+    if per_step:
+        rollout = rollout.replace(
+            weight=as_shape(weight, rollout.done.shape, jnp.float32, "weight")
+        )
+    if rollout.terminated.ndim == 1:
+        rollout = jax.tree.map(lambda x: x[:, None], rollout)
+    if sequence_length and rollout.terminated.shape[1] % sequence_length:
+        raise ValueError(
+            f"A rollout of shape {rollout.terminated.shape} cannot be cut into sequences of "
+            f"sequence_length {sequence_length}."
+        )
+    return rollout

@@ -8,8 +8,7 @@ import jax
 from jax import Array
 
 from jrl.algorithms.base.algorithm import Optimizing
-from jrl.algorithms.base.state import Decision, QState, read
-from jrl.algorithms.parts.steps import remember
+from jrl.algorithms.base.state import Decision, QState, decided, read
 from jrl.distributions import epsilon_greedy
 from jrl.masks import action_mask, masked_argmax
 from jrl.networks import Encoder, build_encoder
@@ -86,7 +85,7 @@ class QLearning(Optimizing[QState]):
         for g, own in keys_of(jax.random.fold_in(key, len(spec.team)), spec.groups).items():
             index[g] = choose(own, *merge_time((q[g], obs["agents"][g]))).reshape(q[g].shape[:2])
         action = map_spaces(from_index, spec.action, index or choose(key, q, obs))
-        return Decision(action, after, remember(carry, after) or None)
+        return decided(action, carry, after)
 
     def _q(self, spec: Spec) -> Network:
         return FlaxNetwork(self.network(spec), spec.observation)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
@@ -83,6 +85,13 @@ class Lesson(NamedTuple):
     apply: Callable[..., Any]
     next_apply: Callable[..., Any]
     forward: Callable[[Any], tuple[Any, Any]]
+
+
+def decided(action: Any, before: Any, after: Any, **extras: Any) -> Decision:
+    """Return a decision whose extras keep the carry from `before` it, if the policy has one."""
+    if after is not None:
+        extras["carry"] = jax.tree.map(jnp.zeros_like, after) if before is None else before
+    return Decision(action, after, extras or None)
 
 
 def spec_of(state: Any) -> Spec:

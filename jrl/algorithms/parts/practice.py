@@ -11,7 +11,7 @@ from jax import Array
 
 from jrl.algorithms.parts.actors import Actor
 from jrl.algorithms.parts.agents import Agents, params_of
-from jrl.algorithms.parts.steps import Reader, Steps
+from jrl.algorithms.parts.steps import Reader
 from jrl.core.inputs import as_shape
 from jrl.updates import Learner, Sample, Team, stacked
 from jrl.updates.actors import ActorSteps, Joint
@@ -41,17 +41,17 @@ class Practice:
         reward, discount: `[rows, columns]`.
         critics: For rows of `(obs, action)`.
         weights: How much each agent's rows count, `{group: [rows, agents]}`.
-        order_key: For the order of agents that take turns.
     """
 
     def __init__(
-        self, algo: Any, key: Array, lesson: Any, networks: Networks, steps: Steps
+        self, algo: Any, key: Array, lesson: Any, networks: Networks, reader: Reader
     ) -> None:
-        (own, self.order_key), critics = jax.random.split(key), networks.critics
+        """`reader` is that of the hooks' critics, which have no dropout."""
+        (own, self._order_key), critics = jax.random.split(key), networks.critics
         self._next_key, self._actor_key, training_key = jax.random.split(own, 3)
-        self._algo, self._lesson, self._networks, self.batch = algo, lesson, networks, steps.rows
-        self.critics = critic_reader(critics, steps, (training_key, key))
-        self._actors = Reader(networks.actors, steps, (key, key), part="actors")
+        self._algo, self._lesson, self._networks, self.batch = algo, lesson, networks, lesson.batch
+        self.critics = replace(reader, network=critics, keys=(training_key, key))
+        self._actors = Reader(networks.actors, reader.steps, (key, key), part="actors")
         self.reward = critics.credit(self.batch.obs, self.batch.reward)
         self.discount = jnp.broadcast_to(lesson.discount[:, None], self.reward.shape)
         self.weights = weights_of(self.batch.obs, critics.groups, self.batch.weight)
@@ -93,26 +93,27 @@ class Practice:
         return team.replace(critic=critic), metrics
 
     def fit_actors(
-        self, team: Team, loss: ActorLoss, others: Joint | None = None, order: Array | None = None
+        self, team: Team, loss: ActorLoss, recorded: bool = True, in_turns: bool = False
     ) -> tuple[Team, Metrics]:
         """Take each actor's step against the team's critics, and return metrics `[agents]`.
 
-        They move one by one if there is an `order`, and else at once, each while its teammates do
-        as in `others` or follow their policies.
+        They move `in_turns`, in a fresh random order, or else at once, each while its teammates do
+        what is `recorded` or follow their policies.
         """
         algo, state = self._algo, self._lesson.state
         choose = partial(self._choose, self._actors.carry(params_of(state.team.actors)) or {})
         value = partial(self._value, team.critic, self.critics.carry(state.team.critic.params))
 
         def total(joint: Joint, agent: Array, sample: Sample) -> Array:
-            own, more = (
-                loss(value(joint, agent), sample, agent),
-                algo.extra_actor_loss(self._lesson, joint),
-            )
+            own = loss(value(joint, agent), sample, agent)
+            more = algo.extra_actor_loss(self._lesson, joint)
             return own + as_shape(more, own.shape, jnp.float32, "extra_actor_loss")
 
         optimizer = algo.transform(algo.actor_learning_rate, state.clock)
         steps = ActorSteps(choose, total, self.weights, optimizer)
+        agents = sum(self._networks.actors.sizes.values())
+        order = jax.random.permutation(self._order_key, agents) if in_turns else None
+        others = self.batch.action if recorded else None
         actors, metrics = steps.take(self._actor_key, team.actors, others, order)
         return team.replace(actors=actors), metrics
 
@@ -121,18 +122,13 @@ class Practice:
     ) -> tuple[Sample, Any]:
         own = self.batch.obs["agents"][group], carry.get(group)
         obs, carry = own if member is None else take(own, member, axis=1)
-        reader, network = (
-            replace(self._actors, keys=(key, key)),
-            self._networks.actors.groups[group],
+        reader = replace(self._actors, keys=(key, key))
+        outputs, state = reader.run(
+            self._networks.actors.groups[group], params, obs, carry, learning
         )
-        outputs, state = reader.run(network, params, obs, carry, learning)
         return self._networks.heads[group].sample(key, outputs, obs), state
 
     def _value(self, critic: Learner, carry: Any, joint: Joint, agent: Array) -> Array:
         critics = self._networks.critics
         own = critics.of_agent(agent, critic.params, (self.batch.obs, joint), carry)
         return self.critics.run(critics.member, *own)[0]
-
-
-def critic_reader(critics: Critics, steps: Steps, keys: tuple[Array, Array]) -> Reader:
-    return Reader(critics, steps, keys, part="critics", inputs=lambda x: (x.obs, x.action))

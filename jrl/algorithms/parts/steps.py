@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jrl.losses import n_step_transition
 from jrl.networks.calls import Mode, Network
-from jrl.networks.memory import merge_time, zero_where
+from jrl.networks.memory import merge_time, split_time, zero_where
 from jrl.transition import Transition
 
 # A sequence's error leans this much on its largest and the rest on its mean, as in R2D2.
@@ -131,6 +131,16 @@ class Reader:
         return jax.tree.map(lambda x: x.swapaxes(0, 1), carries)
 
 
+def along(
+    network: Network, params: Any, rollout: Transition, part: str | None = None
+) -> tuple[Any, Any]:
+    """Return the outputs `[envs, time, ...]` at `obs` and at `next_obs`, from each stored carry."""
+    obs, next_obs = merge_time((rollout.obs, rollout.next_obs))
+    carry = merge_time(stored_carry(rollout, part)) if network.recurrent else None
+    outputs, carry, _ = network.step(params, obs, carry)
+    return split_time((outputs, network.step(params, next_obs, carry)[0]), rollout.done.shape)
+
+
 def as_windows(batch: Transition) -> Transition:
     """Return transitions `[batch, time]`. Single steps are windows of one."""
     if batch.terminated.ndim > 1:
@@ -138,13 +148,6 @@ def as_windows(batch: Transition) -> Transition:
     return jax.tree.map(lambda x: x[:, None], batch.replace(weight=None)).replace(
         weight=batch.weight
     )
-
-
-def remember(before: Any, after: Any) -> dict[str, Any]:
-    """Return the extras that keep the carry from before a step, if the policy has one."""
-    if after is None:
-        return {}
-    return {"carry": jax.tree.map(jnp.zeros_like, after) if before is None else before}
 
 
 def stored_carry(steps: Transition, part: str | None = None) -> Any:

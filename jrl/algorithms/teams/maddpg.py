@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Literal
 
-import jax
 from jax import Array
 
 from jrl.algorithms.parts.practice import ActorLoss, Practice
@@ -38,12 +37,7 @@ class Teamwork(Settings):
     sequential: bool = setting(False, "Update the actors one by one, in a fresh random order.")
 
     def _fit_actors(self, practice: Practice, team: Team, loss: ActorLoss) -> tuple[Team, Metrics]:
-        if self.sequential:
-            agents = sum(weight.shape[1] for weight in practice.weights.values())
-            order = jax.random.permutation(practice.order_key, agents)
-            return practice.fit_actors(team, loss, order=order)
-        recorded = self.teammate_actions == "buffer"
-        return practice.fit_actors(team, loss, practice.batch.action if recorded else None)
+        return practice.fit_actors(team, loss, self.teammate_actions == "buffer", self.sequential)
 
     @property
     def _sharing(self) -> tuple[bool, bool]:

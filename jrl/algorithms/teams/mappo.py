@@ -8,11 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base.state import Decision, State, read
+from jrl.algorithms.base.state import Decision, State, decided, read
 from jrl.algorithms.parts.agents import Agents, each_network, params_of
 from jrl.algorithms.parts.normalizers import Moments, RewardNormalizer
-from jrl.algorithms.parts.rollouts import along
-from jrl.algorithms.parts.steps import remember
+from jrl.algorithms.parts.steps import along
 from jrl.algorithms.parts.team_view import Sight, TeamView, check_cooperative, split
 from jrl.algorithms.ppo import PPO, as_if_acted, choose
 from jrl.distributions import distribution
@@ -138,7 +137,7 @@ class MAPPO(PPO):
         space, action, extras = TeamView(state.spec).agent_action, {}, {}
         for g, own in keys_of(key, actors.groups).items():
             action[g], extras[g] = choose(own, space(g), outputs[g], obs["agents"][g], explore)
-        return Decision(action, after or None, _by_name(extras) | remember(carry, after or None))
+        return decided(action, carry, after or None, **_by_name(extras))
 
     def values(self, state: Any, obs: Any, carry: Any = None) -> Any:
         """Return the critics' values in the env's units of reward, as `{group: [batch, agents]}`.

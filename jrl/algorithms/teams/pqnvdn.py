@@ -6,7 +6,7 @@ from jax import Array
 
 from jrl.algorithms.base.state import QState
 from jrl.algorithms.parts.agents import TeamQ
-from jrl.algorithms.parts.rollouts import along
+from jrl.algorithms.parts.steps import along
 from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.algorithms.pqn import PQN
 from jrl.networks.memory import merge_time
