@@ -14,9 +14,9 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base import compiled
 from jrl.algorithms.base.state import Decision, Lesson, State, spec_of
-from jrl.algorithms.parts import optimizers
-from jrl.algorithms.parts.optimizers import Optimizer, is_built
+from jrl.algorithms.parts.optimizers import Optimizer, check_factory, clipping, is_built
 from jrl.algorithms.parts.steps import Reader, Steps
+from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.core.fields import Role
 from jrl.core.frozen import fields_with
 from jrl.core.inputs import as_int, as_key, as_shape, as_switch
@@ -65,6 +65,7 @@ class Algorithm(TracedSettings, Generic[S]):
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
+    _sums_rewards: ClassVar[bool] = False
     default_mlp: ClassVar[MLPEncoderConfig] = DEFAULT_MLP
 
     def validate(self) -> None:
@@ -129,6 +130,8 @@ class Algorithm(TracedSettings, Generic[S]):
                 f"{name} trains a team, but {spec.name} has one agent and declares no groups. "
                 "Use DDPG, TD3, SAC, DQN or PPO."
             )
+        if self._sums_rewards:
+            check_cooperative(name, spec, "IQL, IPPO or MAPPO")
 
     def regime(self) -> Regime:
         """Return the way in which `train` and `sweep` train the algorithm."""
@@ -183,14 +186,16 @@ class Optimizing(Algorithm[S]):
             return
         for name in (name for name in rates if getattr(self, name) is None):
             raise ValueError(f"{name} must be a number unless optimizer is a built transform.")
-        optimizers.check_factory(self.optimizer, **self._factory_options())
+        check_factory(self.optimizer, self._factory_options())
 
     def transform(self, learning_rate: Any, clock: Clock) -> optax.GradientTransformation:
         """Return gradient clipping followed by the optimizer, at the rate for `clock`."""
         if self.linear_lr_decay:
             learning_rate = linear_decay(learning_rate, clock.length)(jnp.maximum(clock.now - 1, 0))
-        options = self._factory_options()
-        return optimizers.build(self.optimizer, learning_rate, self.max_grad_norm, **options)
+        optimizer = self.optimizer
+        if not is_built(optimizer):
+            optimizer = optimizer(learning_rate, **self._factory_options())
+        return optax.chain(clipping(self.max_grad_norm), optimizer)
 
     def adjust_target(self, lesson: Lesson, target: Array) -> Array:
         """A hook: return what Q, the critic or the value regresses on, given the usual `target`."""
@@ -237,7 +242,7 @@ class Optimizing(Algorithm[S]):
         return False
 
     def _factory_options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._for_factory}
+        return {k: x for k in self._for_factory if (x := getattr(self, k)) is not None}
 
 
 def encoders_of(algo: Algorithm[Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Optimizers by name, and the transform that an algorithm's fields describe."""
+"""Optimizers by name, and the clipping that comes before them."""
 
 import inspect
 from typing import Annotated, Any
@@ -29,7 +29,7 @@ def is_built(optimizer: Any) -> bool:
     return isinstance(optimizer, optax.GradientTransformation)
 
 
-def _clipping(limit: float) -> optax.GradientTransformation:
+def clipping(limit: float | None) -> optax.GradientTransformation:
     """`optax.clip_by_global_norm`, for gradients of any precision and in fewer kernels."""
 
     def update(grads: Any, _: Any) -> Any:
@@ -38,7 +38,7 @@ def _clipping(limit: float) -> optax.GradientTransformation:
         scale = jnp.where(norm < limit, 1, limit / norm)
         return jax.tree.map(lambda new, g: (new * scale).astype(g.dtype), wide, grads)
 
-    return optax.stateless(update)
+    return optax.identity() if limit is None else optax.stateless(update)
 
 
 def _joined_norm(tree: Any) -> Any:
@@ -53,27 +53,13 @@ def takes(optimizer: Any, argument: str) -> bool:
     return callable(optimizer) and argument in inspect.signature(optimizer).parameters
 
 
-def check_factory(factory: Any, **options: Any) -> None:
-    """Refuse a factory that cannot take a learning rate, and those of `options` that are set."""
+def check_factory(factory: Any, options: dict[str, Any]) -> None:
+    """Refuse a factory that cannot take a learning rate, and these `options`."""
     try:
-        inspect.signature(factory).bind(1.0, **_set(options))
+        inspect.signature(factory).bind(1.0, **options)
     except TypeError as error:
-        call = ", ".join(["learning_rate", *(f"{name}=..." for name in _set(options))])
+        call = ", ".join(["learning_rate", *(f"{name}=..." for name in options)])
         raise ValueError(
             f"optimizer cannot be called as optimizer({call}): {error}. "
             "Pass a factory that can, such as optax.adamw."
         ) from None
-
-
-def build(
-    optimizer: Optimizer, learning_rate: Any, max_grad_norm: Any, **options: Any
-) -> optax.GradientTransformation:
-    """Return gradient clipping followed by `optimizer`, a factory or a built transform."""
-    if not is_built(optimizer):
-        optimizer = optimizer(learning_rate, **_set(options))
-    clipping = optax.identity() if max_grad_norm is None else _clipping(max_grad_norm)
-    return optax.chain(clipping, optimizer)
-
-
-def _set(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}

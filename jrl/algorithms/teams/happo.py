@@ -1,18 +1,16 @@
 """PPO for one agent after another."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.algorithms.teams.mappo import MAPPO, joined
 from jrl.distributions import distribution
 from jrl.masks import action_mask
 from jrl.networks.memory import split_time
-from jrl.spaces import Spec
 from jrl.transition import Transition
 from jrl.updates.learner import Metrics
 from jrl.updates.sequential_ppo import Turns, in_epochs
@@ -23,6 +21,8 @@ class HAPPO(MAPPO):
 
     An agent takes all its epochs before the next begins, so one `update` is on a whole rollout.
     """
+
+    _sums_rewards: ClassVar[bool] = True
 
     critic: Literal["per_agent", "shared"] = "shared"
     share_parameters: bool = False
@@ -46,11 +46,6 @@ class HAPPO(MAPPO):
         order = jax.random.permutation(order_key, sum(actors.sizes.values()))
         moved, metrics = turns.take(actor_key, state.actors, self._acted(state, batch), order)
         return state.replace(actors=moved), joined(jax.tree.map(jnp.mean, metrics), critic_metrics)
-
-    def check_spec(self, spec: Spec) -> None:
-        if spec.team:
-            check_cooperative(type(self).__name__, spec, "IPPO, MAPPO or IQL")
-        super().check_spec(spec)
 
     @property
     def samples(self) -> int:

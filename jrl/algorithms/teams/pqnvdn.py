@@ -7,7 +7,6 @@ from jax import Array
 from jrl.algorithms.base.state import QState
 from jrl.algorithms.parts.agents import TeamQ
 from jrl.algorithms.parts.steps import along
-from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.algorithms.pqn import PQN
 from jrl.networks.memory import merge_time
 from jrl.settings import setting
@@ -20,6 +19,7 @@ class PQNVDN(PQN):
     """PQN on the sum of the agents' values (Gallici et al., 2025)."""
 
     for_teams: ClassVar[bool] = True
+    _sums_rewards: ClassVar[bool] = True
 
     share_parameters: bool = setting(True, "Give each group one network.")
     agent_id: bool = setting(True, "Agents who share a network see which of them they are.")
@@ -30,10 +30,6 @@ class PQNVDN(PQN):
         best = team_value(None, q, next_obs, greedy_actions(q, next_obs), team.mix)
         reward = team.view.rewards(rollout.reward)[..., 0]
         return state, self._with_target(rollout, reward, best.reshape(reward.shape))
-
-    def check_spec(self, spec: Spec) -> None:
-        super().check_spec(spec)
-        check_cooperative(type(self).__name__, spec, "IQL, IPPO or MAPPO")
 
     def _taken(self, state: QState, values: Any, batch: Transition) -> Array:
         return team_value(None, values, batch.obs, batch.action, self._q(state.spec).mix)[:, 0]

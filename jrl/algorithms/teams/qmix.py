@@ -10,7 +10,6 @@ from jrl.algorithms.base.q_learning import indexed
 from jrl.algorithms.base.state import QState, read
 from jrl.algorithms.dqn import DQN
 from jrl.algorithms.parts.agents import TeamQ
-from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.losses import regression_loss, td_target
 from jrl.networks import MonotonicMixer
 from jrl.settings import NonNegative, Size, fixed, setting
@@ -56,7 +55,8 @@ class IQL(DQN):
         return self._step(lesson._replace(forward=forward), loss)
 
     def _value(self, team: TeamQ, params: Any, q: Any, obs: Any, action: Any) -> Array:
-        return team_value(params, {g: q[g] for g in team.view.groups}, obs, action, None)
+        mixer = team.mix if self._sums_rewards else None
+        return team_value(params, {g: q[g] for g in team.groups}, obs, action, mixer)
 
     def _q(self, spec: Spec) -> TeamQ:
         return TeamQ(self.network, spec, self.share_parameters, self.agent_id, self._mixer())
@@ -68,19 +68,14 @@ class IQL(DQN):
 class VDN(IQL):
     """Value decomposition: the team's value is the sum of its agents' (Sunehag et al., 2018)."""
 
+    _sums_rewards: ClassVar[bool] = True
+
     def team_values(self, state: QState, obs: Any, action: Any, carry: Any = None) -> Array:
         """Return the team's value `[batch]` of the environment's joint `action`."""
         q, obs, spec = self.q_values(state, obs, carry), read(state, obs), state.spec
         action = conform(action, spec.action, jax.tree.leaves(obs)[0].shape[:1], "action")
         action = indexed(Transition(obs, action, None, None, None), spec).action
         return self._value(self._q(spec), state.learner.params, q, obs, action)[:, 0]
-
-    def check_spec(self, spec: Spec) -> None:
-        super().check_spec(spec)
-        check_cooperative(type(self).__name__, spec, "IQL, IPPO or MAPPO")
-
-    def _value(self, team: TeamQ, params: Any, q: Any, obs: Any, action: Any) -> Array:
-        return team_value(params, {g: q[g] for g in team.view.groups}, obs, action, team.mix)
 
 
 class QMIX(VDN):
