@@ -16,11 +16,11 @@ from benchmarks import report
 from benchmarks.arguments import choose_presets
 from benchmarks.checks import CHECKS, EPISODES
 from benchmarks.machine import hardware
-from jrl.algorithms.presets import PRESETS
 from jrl.core.files import write_text
 from jrl.envs.suites import suite_of
 from jrl.experiments.bookkeeping import studies
 from jrl.experiments.statistics import iqm, iqm_interval
+from jrl.presets import PRESETS
 
 RUNS = Path(__file__).parent.parent / "runs" / "results"
 MINATAR = [f"{game}-MinAtar" for game in ("Asterix", "Breakout", "Freeway", "SpaceInvaders")]

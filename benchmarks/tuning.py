@@ -1,7 +1,7 @@
 """Search for the presets' settings: `python -m benchmarks.tuning [WORD ...]`.
 
 Words choose presets as in `benchmarks.results`. Each search keeps the preset's other settings and
-prints its best trials. A preset in `jrl/algorithms/presets` is such a trial, rounded, or a change
+prints its best trials. A preset in `jrl/presets` is such a trial, rounded, or a change
 to one that did better on the searches' seeds. docs/results.md uses none of those. An interrupted
 call carries on from runs/tuning.
 """
@@ -10,8 +10,8 @@ from pathlib import Path
 
 import jrl
 from benchmarks.arguments import choose_presets
-from jrl.algorithms.presets import PRESETS
 from jrl.core.identity import digest
+from jrl.presets import PRESETS
 
 RUNS = Path(__file__).parent.parent / "runs" / "tuning"
 # Several seeds for each trial, so that a setting at which one of them fails cannot win.

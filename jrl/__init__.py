@@ -45,7 +45,6 @@ if TYPE_CHECKING:
         CrossQ,
         Rainbow,
     )
-    from jrl.algorithms.presets import preset
     from jrl.core.caching import keep_compiled
     from jrl.envs import Env, make
     from jrl.experiments import (
@@ -62,6 +61,7 @@ if TYPE_CHECKING:
         sweep,
         tune,
     )
+    from jrl.presets import preset
     from jrl.spaces import Spec
     from jrl.storage import export, load, save
     from jrl.training import Run, cross_play, evaluate, resume, train
@@ -141,7 +141,7 @@ def __getattr__(name: str) -> Any:
     """Import each part at its first use, so that the command can hear Ctrl-C before JAX loads."""
     if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"jrl.{name}"):
         return importlib.import_module(f"jrl.{name}")
-    for home in ("core.caching", *_HOMES, "algorithms.presets") if name in __all__ else ():
+    for home in ("core.caching", *_HOMES, "presets") if name in __all__ else ():
         if name in vars(module := importlib.import_module(f"jrl.{home}")):
             return globals().setdefault(name, vars(module)[name])
     raise AttributeError(f"module 'jrl' has no attribute {name!r}")

@@ -19,7 +19,7 @@ LAYERS = {
         {"updates", "wrappers"},
         {"regimes"},
         {"algorithms"},
-        {"training"},
+        {"presets", "training"},
         {"storage"},
         {"experiments"},
         {"cli", "testing"},
@@ -29,7 +29,6 @@ LAYERS = {
         {"base"},
         {"dqn", "ppo", "pqn", "sac", "td3"},
         {"crossq", "teams", "tqc"},
-        {"presets"},
     ],
     "jrl.regimes": [
         {"parts"},

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Sequence
 
 from jrl.algorithms import ALGORITHMS
-from jrl.algorithms.presets import PRESETS
 from jrl.cli.compare import compare
 from jrl.cli.flags import parse, split_names
 from jrl.cli.kernel import kernel
@@ -16,6 +15,7 @@ from jrl.core.caching import keep_compiled
 from jrl.core.inputs import match_name
 from jrl.envs import names, suites
 from jrl.experiments import accept_code
+from jrl.presets import PRESETS
 
 
 def accept(args: list[str]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.algorithms import presets
+from jrl import presets
 from jrl.cli.setup import Line, read_pair
 from jrl.experiments.bookkeeping import record
 from jrl.experiments.bookkeeping.named import task_of

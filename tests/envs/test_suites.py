@@ -146,7 +146,7 @@ def test_a_wrapper_around_craftax_is_honoured_and_its_limit_truncates(key):
 
 
 def test_pongs_preset_comes_with_its_keywords_unless_they_are_given():
-    from jrl.algorithms.presets import preset_keywords
+    from jrl.presets import preset_keywords
 
     def stickiness(env, **changes):
         return jrl.preset("pqn", env, **changes).env.source.keywords["repeat_action_probability"]

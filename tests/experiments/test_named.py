@@ -5,9 +5,9 @@ import shlex
 import pytest
 
 import jrl
-from jrl.algorithms import presets
-from jrl.algorithms.presets.entry import Preset
+from jrl import presets
 from jrl.cli import main
+from jrl.presets.entry import Preset
 from tests.helpers import assert_same, small_dqn
 
 SMALL = {name: getattr(small_dqn(), name) for name in vars(small_dqn())["_given"]}

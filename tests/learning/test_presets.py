@@ -4,8 +4,8 @@ import jax
 import pytest
 
 from benchmarks import results
-from jrl.algorithms.presets import PRESETS
 from jrl.experiments.statistics import iqm
+from jrl.presets import PRESETS
 
 SPEAKER = "on mpe/simple_speaker_listener"
 TARGETS = {

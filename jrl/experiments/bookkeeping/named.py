@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jrl.algorithms import ALGORITHMS, Algorithm
-from jrl.algorithms.presets import find_preset, preset_keywords
 from jrl.core.frozen import given_fields, restore
 from jrl.core.inputs import match_name
 from jrl.envs import Env, make
 from jrl.envs.env import given_params, recipe_of
 from jrl.experiments.bookkeeping import directory as directories
+from jrl.presets import find_preset, preset_keywords
 from jrl.storage import records
 from jrl.storage.description import Description, by_flag
 from jrl.storage.migrations.records import upgraded_search, upgraded_sweep

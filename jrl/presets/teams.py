@@ -1,7 +1,7 @@
 """Tuned settings for teams."""
 
-from jrl.algorithms.presets.entry import Preset
 from jrl.networks import MLPEncoderConfig
+from jrl.presets.entry import Preset
 
 _RIVALS = {
     "n_step": 3,

@@ -1,7 +1,7 @@
 """Tuned settings for one agent."""
 
-from jrl.algorithms.presets.entry import Preset
 from jrl.networks import CNNEncoderConfig, MLPEncoderConfig, RecurrentEncoderConfig
+from jrl.presets.entry import Preset
 
 _MEMORY = {"encoder": RecurrentEncoderConfig(hidden_dim=32)}
 _NORMED = MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True)

@@ -4,7 +4,7 @@ import jax
 import pytest
 
 import jrl
-from jrl.algorithms.presets import PRESETS
+from jrl.presets import PRESETS
 from tests.helpers import ROOT
 
 SCORED = json.loads((ROOT / "docs" / "data" / "results.json").read_text())

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 
 from jrl.algorithms import ALGORITHMS
-from jrl.algorithms.presets import one_agent, teams
-from jrl.algorithms.presets.entry import Preset, Tuned
 from jrl.core.inputs import match_name
 from jrl.envs import Env, make
 from jrl.envs.env import given_params, recipe_of
+from jrl.presets import one_agent, teams
+from jrl.presets.entry import Preset, Tuned
 from jrl.spaces import Discrete
 from jrl.spaces.definitions import is_space
 
