@@ -40,7 +40,8 @@ def build(
     compiler = [*shlex.split(os.environ.get("CXX", "c++")), *_FLAGS, *flags]
     # Found without importing jaxlib, which refuses some CPUs.
     headers = Path(importlib.util.find_spec("jaxlib").origin).with_name("include")  # type: ignore
-    units: dict[str, list[Any]] = {"calls": ["-isystem", headers, SOURCE / "calls.cc"]} | {
+    choice = ["-DJRL_X86"] if sets == X86 else []
+    units: dict[str, list[Any]] = {"calls": [*choice, "-isystem", headers, SOURCE / "calls.cc"]} | {
         name: [f"-DJRL_SET={name}", *more, SOURCE / "routines.cc"] for name, more in sets.items()
     }
     with tempfile.TemporaryDirectory(dir=library.parent, prefix=".build-") as folder:

@@ -13,7 +13,7 @@ namespace ffi = xla::ffi;
 using Buffer = ffi::Buffer<ffi::F32>;
 
 const Routines* routines_for(std::string_view name) {
-#if defined(__x86_64__)
+#if defined(JRL_X86)
   if (name == "avx512" && __builtin_cpu_supports("avx512f")) return &avx512;
   if (name == "avx2" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     return &avx2;

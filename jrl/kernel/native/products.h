@@ -21,7 +21,7 @@ struct Panel {
   float* packed;
 };
 
-template <int Rows, int Vectors, bool Packs = false>
+template <int Rows, int Vectors, bool Packs>
 inline void tile(const Panel& p, Index row) {
   const auto lanes = [&](int j) { return j + 1 < Vectors ? kLanes : p.out.columns - j * kLanes; };
   Vector sums[Rows][Vectors];
@@ -56,23 +56,30 @@ inline void tile(const Panel& p, Index row) {
   }
 }
 
+// Return the row after the last tile that fits. Apart from its caller, it has registers enough.
+template <int Rows, int Vectors, bool Packs = false>
+JRL_FLAT Index tiles(const Panel p, Index row, Index end) {
+  for (; row + Rows <= end; row += Rows) tile<Rows, Vectors, Packs>(p, row);
+  return row;
+}
+
 template <int Vectors = kVectors>
-JRL_FLAT void tiles(Panel p) {
+void all_tiles(Panel p) {
   if constexpr (Vectors > 1) {
-    if (p.out.columns <= (Vectors - 1) * kLanes) return tiles<Vectors - 1>(p);
+    if (p.out.columns <= (Vectors - 1) * kLanes) return all_tiles<Vectors - 1>(p);
   }
   // With fewer than eight sums, each would wait for its own last step.
   constexpr int kMost = Vectors == 1 ? 8 : kRows;
-  Index row = 0, rows = p.out.rows;
+  const Index rows = p.out.rows, as_fours = kMost == 6 && rows % 6 == 2 ? 8 : 0;
+  Index row = 0;
   if (p.packed) {
-    tile<kMost, Vectors, true>(p, 0);
-    p.b.data = p.packed, p.b.down = Vectors * kLanes, row = kMost;
+    row = tiles<kMost, Vectors, true>(p, row, kMost);
+    p.b.data = p.packed, p.b.down = Vectors * kLanes;
   }
-  const Index fours = kMost == 6 && rows % 6 == 2 ? 8 : 0;
-  for (; row + kMost <= rows - fours; row += kMost) tile<kMost, Vectors>(p, row);
-  for (; row + 4 <= rows; row += 4) tile<4, Vectors>(p, row);
-  for (; row + 2 <= rows; row += 2) tile<2, Vectors>(p, row);
-  if (row < rows) tile<1, Vectors>(p, row);
+  row = tiles<kMost, Vectors>(p, row, rows - as_fours);
+  if (row < rows) row = tiles<4, Vectors>(p, row, rows);
+  if (row < rows) row = tiles<2, Vectors>(p, row, rows);
+  if (row < rows) tiles<1, Vectors>(p, row, rows);
 }
 
 // Copy a view, which may be transposed, into rows.
@@ -119,9 +126,9 @@ void by_panels(Matrix out, Matrix a, Matrix b, Matrix start, float floor) {
         copy(copied, panel);
         panel = copied;
       }
-      tiles({out.strip(column, width), a.strip(k, depth), panel,
-             (k ? out : start).strip(column, width), k + depth == a.columns ? floor : kNoFloor,
-             is_whole && !is_in_place ? packed : nullptr});
+      all_tiles({out.strip(column, width), a.strip(k, depth), panel,
+                 (k ? out : start).strip(column, width), k + depth == a.columns ? floor : kNoFloor,
+                 is_whole && !is_in_place ? packed : nullptr});
     }
   }
 }
