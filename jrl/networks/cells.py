@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.nn.initializers import Initializer
 
+from jrl.kernel.layers import dense
+
 Carry = dict[str, Array]
 
 CARRY_KEYS = {"lstm": ("c", "h"), "gru": ("h",)}
@@ -31,15 +33,15 @@ class RecurrentLayer(nn.Module):
     @nn.compact
     def __call__(self, x: Array, carry: Carry, starts: Array) -> tuple[Array, Carry]:
         gates = _GATES[self.kind] * self.width
-        x = x @ self.param("input_kernel", self.kernel_init, (x.shape[-1], gates), jnp.float32)
+        inputs = self.param("input_kernel", self.kernel_init, (x.shape[-1], gates), jnp.float32)
         kernel = self.param("hidden_kernel", self.kernel_init, (self.width, gates), jnp.float32)
-        x += self._bias("bias", gates)[None]
+        x = dense([x], inputs, self._bias("bias", gates)[0])
         hidden_bias = self._bias("hidden_bias", self.width) if self.kind == "gru" else None
 
         def step(carry: Carry, inputs: tuple[Array, Array]) -> tuple[Carry, Array]:
             x, start = inputs
             carry = {key: jnp.where(start[:, None], 0, value) for key, value in carry.items()}
-            hidden = carry["h"] @ kernel
+            hidden = dense([carry["h"]], kernel)
             if hidden_bias is None:
                 carry = _lstm(x + hidden, carry["c"])
             else:
