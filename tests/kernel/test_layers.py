@@ -53,7 +53,8 @@ def compare(ours, plain, shapes, monkeypatch):
             yield from zip(results(ours), expected, strict=True)
 
 
-def assert_same(pairs, finite_only=False):
+def assert_same(pairs, finite_only):
+    """JAX's versions differ on whether an infinite gradient through tanh becomes NaN."""
     for ours, plain in pairs:
         scale = max(1, np.abs(plain[np.isfinite(plain)]).max(initial=0))
         if finite_only:
@@ -82,7 +83,7 @@ def test_a_dense_layer(rows, inputs, outputs, activation):
 
     shapes = (rows, inputs), (inputs, outputs), (outputs,)
     with pytest.MonkeyPatch.context() as patch:
-        assert_same(compare(ours, plain, shapes, patch))
+        assert_same(compare(ours, plain, shapes, patch), activation == "tanh")
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,10 @@ def test_a_dense_layer_of_several_parts(rows, inputs, activation, monkeypatch):
     def ours(x, weights, bias):
         return dense(jnp.split(x, [35, 38], axis=1), weights, bias, activation)
 
-    assert_same(compare(ours, plain, [(rows, inputs), (inputs, 19), (19,)], monkeypatch))
+    assert_same(
+        compare(ours, plain, [(rows, inputs), (inputs, 19), (19,)], monkeypatch),
+        activation == "tanh",
+    )
 
 
 @QUICK
@@ -146,7 +150,7 @@ def test_a_convolution(images, filter, activation):
     ours = partial(convolve, stride=stride, padding=padding, activation=activation)
     shapes = images, (*patch, images[-1], outputs), (outputs,)
     with pytest.MonkeyPatch.context() as monkeypatch:
-        assert_same(compare(ours, plain, shapes, monkeypatch))
+        assert_same(compare(ours, plain, shapes, monkeypatch), activation == "tanh")
 
 
 @pytest.mark.parametrize("instructions", SETS)

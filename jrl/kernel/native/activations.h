@@ -32,7 +32,7 @@ inline void with_functions(Activation activation, Run run) {
                  [](Vector dy, Vector y) { return y >= 0 ? dy : kLeak * dy; });
     case Activation::kTanh:
       return run([](Vector x) { return tanh(x); },
-                 [](Vector dy, Vector y) { return (dy + dy * y) * (1 - y); });
+                 [](Vector dy, Vector y) { return dy * ((1 + y) * (1 - y)); });
   }
 }
 
