@@ -4,6 +4,8 @@ import importlib.metadata
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from jrl.core.garbage import imported as _imported
+
 if TYPE_CHECKING:
     from jrl import (
         algorithms,
@@ -140,9 +142,9 @@ _HOMES = "spaces", "transition", "envs", "algorithms", "training", "storage", "e
 def __getattr__(name: str) -> Any:
     """Import each part at its first use, so that the command can hear Ctrl-C before JAX loads."""
     if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"jrl.{name}"):
-        return importlib.import_module(f"jrl.{name}")
+        return _imported(f"jrl.{name}")
     for home in ("core.caching", *_HOMES, "presets") if name in __all__ else ():
-        if name in vars(module := importlib.import_module(f"jrl.{home}")):
+        if name in vars(module := _imported(f"jrl.{home}")):
             return globals().setdefault(name, vars(module)[name])
     raise AttributeError(f"module 'jrl' has no attribute {name!r}")
 

@@ -21,12 +21,16 @@ class _Deferred(ModuleType):
 @contextlib.contextmanager
 def deferred(*names: str) -> Iterator[None]:
     """Within this, `import name as alias` gives a stand-in for each module not yet imported."""
-    stand_ins = [_Deferred(name) for name in names if name not in sys.modules]
-    sys.modules.update({each.__name__: each for each in stand_ins})
+    stand_ins = {name: _Deferred(name) for name in names if name not in sys.modules}
+    for name, each in stand_ins.items():
+        package, _, child = name.rpartition(".")
+        if package in stand_ins:
+            setattr(stand_ins[package], child, each)
+    sys.modules.update(stand_ins)
     try:
         yield
     finally:
-        for each in stand_ins:
+        for each in stand_ins.values():
             _withdraw(each)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 T = TypeVar("T")
@@ -34,7 +33,9 @@ def shelved(function: Callable[..., T], **options: Any) -> Callable[..., T]:
 
 def is_traced(*inputs: Any) -> bool:
     """Whether this call is under `jit`, or any of `inputs` under `vmap` or `grad`."""
-    return any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((jnp.add(0, 0), inputs)))
+    # Unlike arithmetic, this compiles nothing outside of `jit`.
+    probe = jax.device_put(0)
+    return any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((probe, inputs)))
 
 
 def with_present_settings(function: Callable[..., T]) -> Callable[..., T]:

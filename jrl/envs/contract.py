@@ -1,5 +1,6 @@
 """Read an environment's spec, and check that it behaves as it declares. Nothing is compiled."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_bool
+from jrl.core.programs import is_traced
 from jrl.envs.declared import name_of_env
 from jrl.envs.foreign import Foreign
 from jrl.envs.mailbox import HostSource
@@ -31,8 +33,9 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
     """Return the spec of the gymnax env in `source` under `params`, which may be traced."""
     env = source.value
     name = name_of_env(env)
-    # Inside `jit`, bounds that do not depend on traced params must stay concrete.
-    with jax.ensure_compile_time_eval():
+    # Inside `jit`, bounds that do not depend on traced params must stay concrete. Outside, that
+    # would compile each constant of an env that traces a reset for the shape of its observations.
+    with jax.ensure_compile_time_eval() if is_traced() else contextlib.nullcontext():
         action = convert(env.action_space(params), name)
         spec = Spec(convert(env.observation_space(params), name, observed=True), action, name)
     if (is_first := getattr(env, "channels_first", None)) is not None:

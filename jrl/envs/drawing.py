@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from jrl.envs.env import Env
 from jrl.masks import without_mask
@@ -20,6 +19,8 @@ class Canvas:
     """A square picture of the plane from `-extent` to `extent`, with y pointing up."""
 
     def __init__(self, extent: float) -> None:
+        from PIL import Image, ImageDraw
+
         # Drawn at twice the size and then shrunk, since Pillow does not smooth edges.
         self._image, self._scale = Image.new("RGB", (2 * PIXELS,) * 2, "white"), PIXELS / extent
         self._pen = ImageDraw.Draw(self._image, "RGBA")

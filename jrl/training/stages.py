@@ -14,6 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.algorithms import Algorithm
+from jrl.core.garbage import collected_later
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.envs.env import traceable
@@ -99,6 +100,7 @@ def summarize(
     return Tally.create(tally.totals), point
 
 
+@collected_later()
 def loop_shapes(algo: Algorithm[Any], env: Env, key: Any) -> Loop:
     """Return the shapes and dtypes of what `start` makes."""
     return jax.eval_shape(start, *strong_types((algo, env)), key, np.float32(1))

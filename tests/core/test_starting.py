@@ -1,11 +1,15 @@
 """What a new process is spared."""
 
+import gc
 import subprocess
 import sys
 
 import pytest
 
+import jrl
 from jrl.core.deferring import deferred
+from jrl.core.garbage import imported
+from jrl.testing import count_compilations
 
 
 def printed(code, *args):
@@ -22,15 +26,43 @@ def test_a_deferred_module_is_imported_at_its_first_use(tmp_path, monkeypatch):
     assert sys.modules.pop("slow_one").__file__ == str(tmp_path / "slow_one.py")
 
 
-def test_an_env_is_made_without_what_draws_it_and_can_still_be_drawn():
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("enabled", [False, True])
+def test_an_import_leaves_the_collector_as_it_was(enabled, frozen, tmp_path, monkeypatch):
+    (tmp_path / "whole_one.py").write_text("import gc; collects = gc.isenabled()")
+    (tmp_path / "broken_one.py").write_text("raise KeyError")
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        (gc.enable if enabled else gc.disable)()
+        (gc.freeze if frozen else gc.unfreeze)()
+        assert imported("whole_one") is sys.modules["whole_one"]
+        assert not sys.modules.pop("whole_one").collects
+        with pytest.raises(KeyError):
+            imported("broken_one")
+        assert (gc.isenabled(), gc.get_freeze_count() > 0) == (enabled, frozen)
+    finally:
+        gc.unfreeze()
+        gc.enable()
+
+
+def test_a_sweep_loads_no_heavy_package_and_its_env_can_still_be_drawn():
     code = """
 import sys, jax, jrl
-env = jrl.make("Catch-bsuite")
-print("seaborn" in sys.modules, "matplotlib.pyplot" in sys.modules)
+env = jrl.make("Pong-misc")
+jrl.sweep(jrl.DQN(), "CartPole-v1", steps=32, seeds=1, evaluations=1, progress=False)
+print(*(name for name in sys.argv[1:] if name in sys.modules))
 import matplotlib; matplotlib.use("Agg")
-print(type(env.source.render(env.reset(jax.random.key(0))[1], env.params)[0]).__name__)
+print(type(env.source.render(env.reset(jax.random.key(0))[1], env.params)).__name__)
 """
-    assert printed(code) == ["False", "False", "Figure"]
+    heavy = "matplotlib seaborn PIL pandas xarray scipy.stats orbax tensorstore optuna"
+    assert printed(code, *heavy.split()) == ["AxesImage"]
+
+
+def test_the_spaces_of_a_team_are_read_without_compiling():
+    jrl.make("mpe/simple")
+    with count_compilations() as compiled:
+        jrl.make("mpe/simple_spread", N=11)
+    assert compiled == []
 
 
 @pytest.mark.long

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 
 from jrl.core.deferring import deferred
+from jrl.core.garbage import imported
 
 # Their observations tell the time, so nothing follows the last step. gymnax calls it a truncation.
 _FINITE_HORIZON = frozenset(
@@ -22,6 +23,8 @@ _FINITE_HORIZON = frozenset(
         "PointRobot-misc",
     }
 )
+# These would take most of the time of gymnax's import.
+_FOR_DRAWING = "seaborn", "matplotlib", "matplotlib.colors", "matplotlib.pyplot"
 
 
 def has_finite_horizon(env: Any) -> bool:
@@ -65,8 +68,5 @@ def _parameters(name: str) -> Mapping[str, inspect.Parameter]:
 
 def _gymnax() -> Any:
     # Inside `jit`, its constants would become tracers that outlive their trace.
-    # It draws with these two, which would take most of the time of its import.
-    with jax.ensure_compile_time_eval(), deferred("seaborn", "matplotlib.pyplot"):
-        import gymnax
-
-    return gymnax
+    with jax.ensure_compile_time_eval(), deferred(*_FOR_DRAWING):
+        return imported("gymnax")

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from PIL import Image
 
 from jrl.core.files import Format, replacing
 from jrl.core.inputs import as_int, as_key
@@ -42,6 +41,8 @@ class Episode:
             draft.write_bytes(self._gif())
 
     def _gif(self) -> bytes:
+        from PIL import Image
+
         file, (first, *rest) = io.BytesIO(), map(Image.fromarray, self.frames)
         first.save(
             file, "GIF", save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0
