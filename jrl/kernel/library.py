@@ -12,6 +12,7 @@ from jrl.core.inputs import match_name
 from jrl.kernel.build import LIBRARY
 
 TARGET = "jrl_layer"
+DRAWS = "jrl_draws"
 # "portable" is never chosen unasked, since it has not been shown to beat XLA on any CPU.
 FAST = "avx512", "avx2"
 SETS = *FAST, "portable"
@@ -49,8 +50,9 @@ def _status(wish: str) -> Status:
         return Status(None, f"the kernel is not built. {_REMEDY}")
     try:
         library = ctypes.CDLL(str(LIBRARY))
-        jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.jrl_layer), platform="cpu")
-    except (OSError, RuntimeError) as error:
+        for name in TARGET, DRAWS:
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
+    except (AttributeError, OSError, RuntimeError) as error:
         return Status(None, f"the kernel does not load here ({error}). {_REMEDY}")
     library.jrl_supports.restype = ctypes.c_bool
     wanted = FAST if wish == "auto" else (wish,)

@@ -10,10 +10,12 @@ import jrl
 from jrl.core.deferring import deferred
 from jrl.core.garbage import imported
 from jrl.testing import count_compilations
+from tests.helpers import ROOT
 
 
 def printed(code, *args):
-    return subprocess.check_output([sys.executable, "-c", code, *args], text=True).split()
+    line = [sys.executable, "-c", code, *args]
+    return subprocess.check_output(line, text=True, cwd=ROOT).split()
 
 
 def test_a_deferred_module_is_imported_at_its_first_use(tmp_path, monkeypatch):
@@ -49,7 +51,8 @@ def test_a_sweep_loads_no_heavy_package_and_its_env_can_still_be_drawn():
     code = """
 import sys, jax, jrl
 env = jrl.make("Pong-misc")
-jrl.sweep(jrl.DQN(), "CartPole-v1", steps=32, seeds=1, evaluations=1, progress=False)
+from tests.helpers import small_dqn
+jrl.sweep(small_dqn(), "CartPole-v1", steps=100, seeds=1, evaluations=1, progress=False)
 print(*(name for name in sys.argv[1:] if name in sys.modules))
 import matplotlib; matplotlib.use("Agg")
 print(type(env.source.render(env.reset(jax.random.key(0))[1], env.params)).__name__)

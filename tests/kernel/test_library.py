@@ -97,9 +97,10 @@ def test_the_property_tests_under_the_address_sanitizer(lanes, tmp_path):
         subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     )
+    files = ["tests/kernel/test_layers.py", "tests/kernel/test_draws.py"]
     with_library(
         library,
-        "import pytest; raise SystemExit(pytest.main(['-qsx', 'tests/kernel/test_layers.py']))",
+        f"import pytest; raise SystemExit(pytest.main(['-qsx', *{files}]))",
         LD_PRELOAD=" ".join(runtimes),
         JRL_KERNEL="portable",
         ASAN_OPTIONS="detect_leaks=0",

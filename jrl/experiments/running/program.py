@@ -10,8 +10,10 @@ import jax
 import numpy as np
 
 from jrl.core.compile_keys import signature
+from jrl.core.garbage import collected_later
 from jrl.core.programs import KEPT
 from jrl.experiments.running.placement import Lane, cores
+from jrl.kernel.draws import lower
 from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import course, stages
 from jrl.training.transfer import Weights
@@ -19,6 +21,9 @@ from jrl.training.transfer import Weights
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
 # The lower level compiles up to three times as fast, and what it makes of small loops is no slower.
 _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_backend_optimization_level": 1}
+# XLA's older emitters, which JAX 0.11 drops, compile twice as fast. They do not vectorise a change
+# in place, such as an optimizer's, so they suit all stages but the one that learns.
+_OLDER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,20 +54,21 @@ class Program:
         pool, count = ThreadPoolExecutor(cores()), np.int32(0)
         futures: dict[Lane, dict[str, Future[Any]]] = {lane: {} for lane in inputs}
 
-        def submit(lane: Lane, name: str, stage: Any, *arguments: Any) -> None:
-            futures[lane][name] = pool.submit(stage.lower(inputs[lane], *arguments).compile)
+        @collected_later()
+        def submit(lane: Lane, name: str, stage: Any, *arguments: Any) -> Any:
+            traced = stage.trace(inputs[lane], *arguments)
+            futures[lane][name] = pool.submit(lower(traced).compile)
+            return traced.out_info
 
         try:
             jitted = _recent(tuple(inputs), episodes, signature([*inputs.values(), weights]))
             for lane, (start, advance, begin, play) in jitted.items():
-                # The longest to compile go first, while the others are still being traced.
+                # The longest to compile goes first, while the others are still being traced.
                 loop = start.eval_shape(inputs[lane], np.float32(0), weights)
-                rounds = Rounds(count, count, count, refill)
-                submit(lane, "advance", advance, loop, rounds)
-                played = begin.eval_shape(inputs[lane], loop.state, count)
+                submit(lane, "advance", advance, loop, Rounds(count, count, count, refill))
+                played = submit(lane, "begin", begin, loop.state, count)
                 submit(lane, "play", play, loop.replace(collector=None, replay=None), count, played)
                 submit(lane, "start", start, np.float32(0), weights)
-                submit(lane, "begin", begin, loop.state, count)
             while wait([x for named in futures.values() for x in named.values()], 0.1).not_done:
                 meanwhile()
             return {
@@ -92,19 +98,22 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
     def start(inputs: Any, steps: Any, weights: Weights | None) -> Loop:
         return stages.start(*course.with_key(inputs), steps, weights)
 
-    def jit(stage: Callable[..., Any], in_axes: tuple[int | None, ...], **options: Any) -> Any:
+    def jit(
+        stage: Callable[..., Any], in_axes: tuple[int | None, ...], learns: bool = False
+    ) -> Any:
+        options = _CPU_OPTIONS if learns else _CPU_OPTIONS | _OLDER
         sharding = jax.sharding.SingleDeviceSharding(lane.device)
         return jax.jit(
             stage if lane.width is None else jax.vmap(stage, in_axes),
             in_shardings=sharding,
             out_shardings=sharding,
-            compiler_options=_CPU_OPTIONS if lane.width is None else None,
-            **options,
+            compiler_options=options if lane.width is None else None,
+            donate_argnums=1 if learns else (),
         )
 
     return (
         jit(start, (0, None, None)),
-        jit(functools.partial(course.advance), (0, 0, None), donate_argnums=1),
+        jit(functools.partial(course.advance), (0, 0, None), learns=True),
         jit(functools.partial(course.begin, episodes=episodes), (0, 0, None)),
         jit(functools.partial(course.play), (0, 0, None, 0)),
     )

@@ -66,6 +66,23 @@ ffi::Error run(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remainin
   return ffi::Error::Success();
 }
 
+// `bits` and `split` take keys alone. `fold_in` takes counters too, and either may be one for all.
+ffi::Error draw(ffi::Buffer<ffi::U32> keys, ffi::RemainingArgs rest,
+                ffi::ResultBuffer<ffi::U32> out, std::string_view instructions, bool makes_keys) {
+  const Routines* routines = routines_for(instructions);
+  if (!routines) return ffi::Error::InvalidArgument("This CPU lacks the kernel's instructions.");
+  const Index count = out->element_count() / (makes_keys ? 2 : 1);
+  const Index per_key = 2 * count / keys.element_count();
+  Draws draws{keys.typed_data(), nullptr, out->typed_data(), count, per_key, 0, makes_keys};
+  if (!rest.empty()) {
+    const auto counters = *rest.get<ffi::Buffer<ffi::U32>>(0);
+    draws.counters = counters.typed_data();
+    draws.counter_step = counters.element_count() > 1;
+  }
+  routines->draw(draws);
+  return ffi::Error::Success();
+}
+
 }  // namespace
 }  // namespace jrl
 
@@ -85,5 +102,13 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jrl_layer, jrl::run,
                                   .Attr<std::string_view>("instructions")
                                   .Attr<std::string_view>("layer")
                                   .Attr<xla::ffi::Span<const jrl::Index>>("window"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jrl_draws, jrl::draw,
+                              xla::ffi::Ffi::Bind()
+                                  .Arg<xla::ffi::Buffer<xla::ffi::U32>>()
+                                  .RemainingArgs()
+                                  .Ret<xla::ffi::Buffer<xla::ffi::U32>>()
+                                  .Attr<std::string_view>("instructions")
+                                  .Attr<bool>("makes_keys"));
 
 #pragma GCC visibility pop

@@ -1,6 +1,7 @@
 // One instruction set's routines. The build names it in JRL_SET, and its width in JRL_LANES.
 // Nothing here uses the standard library, whose inline functions all sets would share.
 #include "products.h"
+#include "threefry.h"
 
 namespace jrl {
 namespace {
@@ -85,6 +86,6 @@ JRL_FLAT void normalize_back(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matri
 
 }  // namespace
 
-const Routines JRL_SET{multiply, slope, copy, add, gather, normalize, normalize_back};
+const Routines JRL_SET{multiply, slope, copy, add, gather, normalize, normalize_back, draw};
 
 }  // namespace jrl

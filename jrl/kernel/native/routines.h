@@ -6,6 +6,7 @@
 namespace jrl {
 
 using Index = std::int64_t;
+using Word = std::uint32_t;
 
 // In the order of `ACTIVATIONS` in formulas.py.
 enum class Activation : std::int32_t { kLinear, kRelu, kLeakyRelu, kTanh };
@@ -28,6 +29,16 @@ struct Matrix {
   }
 };
 
+// `count` hashes, of which each key of two words makes `per_key` in turn.
+struct Draws {
+  // Without counters, a key's hashes are those of 0, 1, 2 and so on.
+  const Word *keys, *counters;
+  Word* out;
+  Index count, per_key, counter_step;
+  // Write both words of a hash, and not their exclusive or.
+  bool makes_keys;
+};
+
 // Only the factors of `multiply` may be transposed.
 struct Routines {
   // out = activation(start + a @ b). `start` may be absent, or be `out` itself.
@@ -43,6 +54,7 @@ struct Routines {
   void (*normalize)(Matrix out, Matrix x, Matrix scale, Matrix bias, float epsilon, Activation);
   // From the gradient `g` before that activation: write dx, and add to dscale.
   void (*normalize_back)(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale, float epsilon);
+  void (*draw)(Draws);
 };
 
 extern const Routines portable, avx2, avx512;
