@@ -1,6 +1,7 @@
 """The costs of single parts: `python -m benchmarks.costs [NAME ...]`."""
 
 import functools
+import os
 import subprocess
 import sys
 import tempfile
@@ -134,7 +135,8 @@ def first_sweep(algo, env, root, cache=None):
     keep = f"jrl.keep_compiled({cache!r}); " if cache else ""
     call = f"jrl.sweep(jrl.{algo}(), {env!r}, steps=10_000, seeds=2, progress=False)"
     line = [sys.executable, "-c", f"import jrl; {keep}{call}"]
-    return timed(lambda: subprocess.run(line, check=True, cwd=root).returncode)
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return timed(lambda: subprocess.run(line, check=True, cwd=root, env=variables).returncode)
 
 
 def cold_starts():

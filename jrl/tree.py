@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.fields import clean
+from jrl.kernel.steps import blend
 from jrl.settings import Fraction
 
 __all__ = ["by_path", "polyak_update", "select", "table"]
@@ -25,17 +26,14 @@ def polyak_update(params: Tree, target: Tree, tau: ArrayLike) -> Tree:
     """
     clean(tau, Fraction, "tau")
 
-    def blend(new: Array, old: Array) -> Array:
+    def check(new: Array, old: Array) -> None:
         if jnp.shape(new) != jnp.shape(old):
             raise ValueError(
                 f"params has a leaf {jnp.shape(new)} where target has {jnp.shape(old)}."
             )
-        dtype = jnp.result_type(old)
-        mixed = tau * new + (1 - tau) * old if jnp.issubdtype(dtype, jnp.inexact) else new
-        # Selecting at the ends keeps 0 * inf, which is NaN, out of the result.
-        return jnp.where(tau == 0, old, jnp.where(tau == 1, new, mixed)).astype(dtype)
 
-    return jax.tree_util.tree_map(blend, params, target)
+    jax.tree.map(check, params, target)
+    return blend(tau, target, params)
 
 
 def by_path(tree: Any, *patterns: str) -> dict[str, Any]:

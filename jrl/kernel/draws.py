@@ -10,7 +10,8 @@ import jax
 from jax.extend.core import primitives
 from jax.interpreters import mlir
 
-from jrl.kernel.library import DRAWS, status
+from jrl.kernel.choice import IS_KNOWN_JAX, status
+from jrl.kernel.library import DRAWS
 
 # The params of the draws that the kernel knows. A later JAX adds the last two.
 _USUAL = {"bit_width": 32, "num_streams": 1, "out_sharding": None}
@@ -18,8 +19,10 @@ _USUAL = {"bit_width": 32, "num_streams": 1, "out_sharding": None}
 
 def lower(traced: jax.stages.Traced) -> jax.stages.Lowered:
     """Return `traced.lower()` for one device, with its draws on the kernel if that is in use."""
+    if not (IS_KNOWN_JAX and (instructions := status().instructions)):
+        return traced.lower()
     # Not `register_lowering`, which would change the user's own programs too.
-    rules = _rules(instructions) if (instructions := status().instructions) else None
+    rules = _rules(instructions)
     return traced.lower(_private_parameters=mlir.LoweringParameters(override_lowering_rules=rules))
 
 

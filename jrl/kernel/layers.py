@@ -4,17 +4,16 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jrl.kernel.choice import serving, status
 from jrl.kernel.formulas import ACTIVATIONS, Layer, Window
-from jrl.kernel.library import status
+from jrl.kernel.passes import Pass
 from jrl.kernel.patches import convolve_by_xla
-from jrl.kernel.primitive import Call
 from jrl.kernel.products import product_of_parts
 
 # Parts of up to this width in all are cheaper to join than to multiply one by one.
@@ -35,7 +34,7 @@ def dense(
     Wide parts have a product each. Under `vmap` over the last, as when each actor tries its action
     in the critic, the others' products are then computed once.
     """
-    if not _serves(*parts, kernel, bias) or kernel.size >= _LARGE:
+    if not serving(*parts, kernel, bias) or kernel.size >= _LARGE:
         return _finished(product_of_parts(parts, kernel, precision), bias, activation)
     if len(kernel) <= _JOINED:
         parts = [jnp.concatenate(parts, axis=-1)]
@@ -51,7 +50,7 @@ def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, activation: 
     """Return the activation of Flax's LayerNorm over the last axis."""
     layer, rows = Layer("norm", activation, epsilon=epsilon), x.reshape(-1, x.shape[-1])
     rows = rows.astype(jnp.promote_types(x.dtype, scale.dtype))
-    way = partial(_apply, layer) if _serves(rows, scale, bias) else layer
+    way = partial(_apply, layer) if serving(rows, scale, bias) else layer
     return way(rows, scale[None], bias[None]).reshape(x.shape)
 
 
@@ -73,21 +72,15 @@ def convolve(
     ends = (before + size + after - patch) // stride + 1
     window = Window(*map(int, (*images.shape[1:], *patch, *stride, *before, *ends)))
     layer = Layer("convolution", activation, window=window)
-    if _serves(images, kernel, bias):
+    if serving(images, kernel, bias):
         return _apply(layer, rows, matrix, _row(bias, outputs))
     # With a row for each image, XLA's loop over the bias and the activation is vectorised.
     y = convolve_by_xla(images, kernel, stride, padding).reshape(len(images), layer.width(outputs))
     return _finished(y, None if bias is None else jnp.tile(bias, layer.width(1)), activation)
 
 
-def _serves(*arrays: Any) -> bool:
-    given = [x for x in arrays if x is not None]
-    has_sizes = all(isinstance(n, int) and n for x in given for n in x.shape)
-    return has_sizes and all(x.dtype == jnp.float32 for x in given) and bool(status().instructions)
-
-
 def _apply(layer: Layer, x: Array, weights: Array, bias: Array) -> Array:
-    return Call(layer, str(status().instructions))(x, weights, bias)[0]
+    return Pass(str(status().instructions), layer)(x, weights, bias)[0]
 
 
 def _row(bias: Array | None, width: int) -> Array:

@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.identity import LATER_FIELD
+from jrl.kernel.steps import apply_updates
 from jrl.tree import polyak_update
 
 Metrics = dict[str, Array]
@@ -110,7 +111,7 @@ class Learner(struct.PyTreeNode):
                 f"Pass collections=[{name!r}] where the learner is created."
             )
         updates, opt_state = _built(optimizer).update(grads, self.opt_state, trained)
-        params = _with(optax.apply_updates(trained, updates), kept | dict(state))
+        params = _with(apply_updates(trained, updates), kept | dict(state))
         return self.replace(params=params, opt_state=opt_state), {"loss": value, **metrics}
 
     def move_target(self, tau: ArrayLike) -> Self:

@@ -9,8 +9,9 @@ from jax import random
 import jrl
 from jrl import kernel
 from jrl.experiments.running.program import Program
+from jrl.kernel.choice import SETS
 from jrl.kernel.draws import lower
-from jrl.kernel.library import DRAWS, SETS
+from jrl.kernel.library import DRAWS
 from tests.helpers import small_dqn
 
 # Around the widths of the vectors, which are 4, 8 and 16.

@@ -11,8 +11,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from jrl import kernel
+from jrl.kernel.choice import SETS
 from jrl.kernel.layers import convolve, dense, layer_norm
-from jrl.kernel.library import SETS
 
 PLAIN = {
     "linear": lambda x: x,

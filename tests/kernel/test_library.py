@@ -63,8 +63,9 @@ def with_library(library, script, **variables):
 
 RUNS_ON_XLA = """
 import numpy as np
+from jrl.kernel import status
 from jrl.kernel.layers import dense
-assert "does not load" in str(library.status()), library.status()
+assert "does not load" in str(status()), status()
 assert dense([np.float32([[1, 2]])], np.float32([[3], [4]])) == 11
 """
 
@@ -97,7 +98,7 @@ def test_the_property_tests_under_the_address_sanitizer(lanes, tmp_path):
         subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     )
-    files = ["tests/kernel/test_layers.py", "tests/kernel/test_draws.py"]
+    files = [f"tests/kernel/test_{name}.py" for name in ("layers", "steps", "draws")]
     with_library(
         library,
         f"import pytest; raise SystemExit(pytest.main(['-qsx', *{files}]))",

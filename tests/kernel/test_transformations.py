@@ -13,7 +13,7 @@ import pytest
 
 import jrl
 from jrl.kernel.layers import convolve, dense, layer_norm
-from jrl.kernel.library import TARGET
+from jrl.kernel.library import LAYER
 from jrl.networks import CNNEncoderConfig, MLPEncoderConfig, ResidualEncoderConfig
 from tests.helpers import assert_close
 
@@ -135,11 +135,11 @@ def test_a_seeds_bits_do_not_depend_on_the_others_nor_on_threads():
 
 def test_an_export_and_other_devices_get_plain_xla():
     traced = jax.jit(gradient(ours)).trace(*arguments())
-    assert TARGET in traced.lower().as_text()
+    assert LAYER in traced.lower().as_text()
     for platform in "cuda", "tpu":
-        assert TARGET not in traced.lower(lowering_platforms=(platform,)).as_text()
+        assert LAYER not in traced.lower(lowering_platforms=(platform,)).as_text()
     exported = jax.export.export(jax.jit(ours), platforms=("cpu", "cuda"))(*arguments())
-    assert TARGET not in exported.mlir_module()
+    assert LAYER not in exported.mlir_module()
     assert_close(exported.call(*arguments()), jax.jit(plain)(*arguments()))
 
 
@@ -163,7 +163,7 @@ def test_no_product_of_an_encoder_is_left_to_xla(config, key):
 def test_a_users_own_jit_and_vmap_of_train_run_on_the_kernel(key):
     train = partial(jrl.train, jrl.DQN(), "CartPole-v1", steps=2_000)
     text = jax.jit(jax.vmap(lambda key: train(key=key))).lower(jax.random.split(key)).as_text()
-    assert TARGET in text
+    assert LAYER in text
     assert "dot_general" not in text
 
 
@@ -185,7 +185,7 @@ for kind in jax.sharding.AxisType.Explicit, jax.sharding.AxisType.Auto:
     assert "all-gather" not in split.lower(*placed).compile().as_text()
     assert_close(split(*placed), expected, 1e-4)
 manual = jax.jit(gradient(jax.shard_map(each(ours), mesh=mesh, in_specs=specs, out_specs=specs[1])))
-assert TARGET in manual.lower(*placed).as_text()
+assert LAYER in manual.lower(*placed).as_text()
 assert_close(manual(*placed), expected, 1e-4)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -14,13 +14,14 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base import compiled
 from jrl.algorithms.base.state import Decision, Lesson, State, spec_of
-from jrl.algorithms.parts.optimizers import Optimizer, check_factory, clipping, is_built
+from jrl.algorithms.parts.optimizers import Optimizer, check_factory, is_built
 from jrl.algorithms.parts.steps import Reader, Steps
 from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.core.fields import Role
 from jrl.core.frozen import fields_with
 from jrl.core.inputs import as_int, as_key, as_shape, as_switch
 from jrl.core.traced import TracedSettings
+from jrl.kernel.steps import clipped_adam, clipping
 from jrl.networks import ActorCriticEncoderConfig, FullyConnectedNetwork, MLPEncoderConfig
 from jrl.networks.calls import Network
 from jrl.networks.defaults import DEFAULT_MLP
@@ -193,6 +194,8 @@ class Optimizing(Algorithm[S]):
         if self.linear_lr_decay:
             learning_rate = linear_decay(learning_rate, clock.length)(jnp.maximum(clock.now - 1, 0))
         optimizer = self.optimizer
+        if optimizer is optax.adam:
+            return clipped_adam(learning_rate, self.max_grad_norm, **self._factory_options())
         if not is_built(optimizer):
             optimizer = optimizer(learning_rate, **self._factory_options())
         return optax.chain(clipping(self.max_grad_norm), optimizer)

@@ -1,12 +1,9 @@
-"""Optimizers by name, and the clipping that comes before them."""
+"""Optimizers by name."""
 
 import inspect
 from typing import Annotated, Any
 
-import jax
-import jax.numpy as jnp
 import optax
-from jax.flatten_util import ravel_pytree
 
 from jrl.core.inputs import match_name
 
@@ -27,22 +24,6 @@ def _clean(value: Any, field: str) -> Any:
 def is_built(optimizer: Any) -> bool:
     """Tell a transform, which brings its own rate, from a factory."""
     return isinstance(optimizer, optax.GradientTransformation)
-
-
-def clipping(limit: float | None) -> optax.GradientTransformation:
-    """`optax.clip_by_global_norm`, for gradients of any precision and in fewer kernels."""
-
-    def update(grads: Any, _: Any) -> Any:
-        wide = jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads)
-        norm = jax.lax.platform_dependent(wide, cpu=optax.tree.norm, default=_joined_norm)
-        scale = jnp.where(norm < limit, 1, limit / norm)
-        return jax.tree.map(lambda new, g: (new * scale).astype(g.dtype), wide, grads)
-
-    return optax.identity() if limit is None else optax.stateless(update)
-
-
-def _joined_norm(tree: Any) -> Any:
-    return jnp.linalg.norm(ravel_pytree(tree)[0])
 
 
 Optimizer = Annotated[Any, _clean]

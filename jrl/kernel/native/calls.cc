@@ -1,9 +1,11 @@
-// What XLA and Python call: one handler for all layers, and which instruction sets this CPU has.
+// What XLA and Python call: handlers for layers, steps and draws, and which instruction sets this
+// CPU has.
 #include <cstring>
 #include <string_view>
 
 #include "convolution.h"
 #include "layers.h"
+#include "steps.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace jrl {
@@ -20,6 +22,10 @@ const Routines* routines_for(std::string_view name) {
   }
 #endif
   return name == "portable" ? &portable : nullptr;
+}
+
+ffi::Error unsupported() {
+  return ffi::Error::InvalidArgument("This CPU lacks the kernel's instructions.");
 }
 
 // Return one matrix of a stack `[..., rows, columns]`. An axis of 1 is broadcast, as in NumPy.
@@ -41,7 +47,7 @@ ffi::Error run(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remainin
                Activation activation, float epsilon, std::string_view instructions,
                std::string_view layer, ffi::Span<const Index> geometry) {
   const Routines* routines = routines_for(instructions);
-  if (!routines) return ffi::Error::InvalidArgument("This CPU lacks the kernel's instructions.");
+  if (!routines) return unsupported();
   Window window{};
   if (layer == "convolution") std::memcpy(&window, geometry.begin(), sizeof window);
 
@@ -66,11 +72,35 @@ ffi::Error run(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remainin
   return ffi::Error::Success();
 }
 
+// The results are the leaves of the first trees themselves, which XLA hands over to be changed.
+ffi::Error step(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets results,
+                std::string_view instructions, std::string_view name) {
+  const Routines* routines = routines_for(instructions);
+  if (!routines) return unsupported();
+  const auto rule = name == "add" ? add_step : name == "blend" ? blend_step : adam_step;
+  const Index leaves = results.size() / (rule == adam_step ? 3 : 1);
+  const Index numbers = arguments.size() - (rule == adam_step ? 3 : 2) * leaves;
+  const Index members = arguments.get<Buffer>(0)->element_count();
+  std::vector<Step::Values> whole(arguments.size());
+  Index values = 0;
+  for (size_t i = 0; i < whole.size(); i++) {
+    const Buffer buffer = *arguments.get<Buffer>(i);
+    whole[i] = {buffer.typed_data(), Index(buffer.element_count()) / members};
+    values += buffer.element_count();
+  }
+  Threads(&pool).each(members, 16 * values, [&](Index member, Threads) {
+    std::vector<Step::Values> own = whole;
+    for (Step::Values& each : own) each.data += member * each.count;
+    rule({*routines, own.data(), leaves, numbers});
+  });
+  return ffi::Error::Success();
+}
+
 // `bits` and `split` take keys alone. `fold_in` takes counters too, and either may be one for all.
 ffi::Error draw(ffi::Buffer<ffi::U32> keys, ffi::RemainingArgs rest,
                 ffi::ResultBuffer<ffi::U32> out, std::string_view instructions, bool makes_keys) {
   const Routines* routines = routines_for(instructions);
-  if (!routines) return ffi::Error::InvalidArgument("This CPU lacks the kernel's instructions.");
+  if (!routines) return unsupported();
   const Index count = out->element_count() / (makes_keys ? 2 : 1);
   const Index per_key = 2 * count / keys.element_count();
   Draws draws{keys.typed_data(), nullptr, out->typed_data(), count, per_key, 0, makes_keys};
@@ -102,6 +132,14 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jrl_layer, jrl::run,
                                   .Attr<std::string_view>("instructions")
                                   .Attr<std::string_view>("layer")
                                   .Attr<xla::ffi::Span<const jrl::Index>>("window"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jrl_step, jrl::step,
+                              xla::ffi::Ffi::Bind()
+                                  .Ctx<xla::ffi::ThreadPool>()
+                                  .RemainingArgs()
+                                  .RemainingRets()
+                                  .Attr<std::string_view>("instructions")
+                                  .Attr<std::string_view>("name"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jrl_draws, jrl::draw,
                               xla::ffi::Ffi::Bind()

@@ -1,5 +1,6 @@
 // One instruction set's routines. The build names it in JRL_SET, and its width in JRL_LANES.
 // Nothing here uses the standard library, whose inline functions all sets would share.
+#include "moments.h"
 #include "products.h"
 #include "threefry.h"
 
@@ -29,13 +30,13 @@ struct Moments {
 
 // By the mean of the squares, as Flax does.
 inline Moments moments(const float* x, Index columns, float epsilon) {
-  Vector sum{}, squares{};
+  Vector sum{}, second{};
   along(columns, [&](Index i, Index n) {
     const Vector v = load(x + i, n);
     sum += v;
-    squares += v * v;
+    second += v * v;
   });
-  const float mean = total(sum) / columns, variance = total(squares) / columns - mean * mean;
+  const float mean = total(sum) / columns, variance = total(second) / columns - mean * mean;
   return {mean, 1 / __builtin_sqrtf((variance < 0 ? 0 : variance) + epsilon)};
 }
 
@@ -86,6 +87,7 @@ JRL_FLAT void normalize_back(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matri
 
 }  // namespace
 
-const Routines JRL_SET{multiply, slope, copy, add, gather, normalize, normalize_back, draw};
+const Routines JRL_SET{multiply,       slope, copy,    add, gather, normalize,
+                       normalize_back, draw,  squares, mix, adam};
 
 }  // namespace jrl

@@ -39,6 +39,12 @@ struct Draws {
   bool makes_keys;
 };
 
+// update = step * mean / (sqrt(unbias * square) + epsilon), of moments of clip * gradient.
+struct Adam {
+  static constexpr double kFirst = 0.9, kSecond = 0.999;
+  float clip, step, unbias, epsilon;
+};
+
 // Only the factors of `multiply` may be transposed.
 struct Routines {
   // out = activation(start + a @ b). `start` may be absent, or be `out` itself.
@@ -55,6 +61,10 @@ struct Routines {
   // From the gradient `g` before that activation: write dx, and add to dscale.
   void (*normalize_back)(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale, float epsilon);
   void (*draw)(Draws);
+  // The sum of the squares; x = kept * x + taken * other; and g becomes Adam's update.
+  float (*squares)(const float* x, Index n);
+  void (*mix)(float* x, const float* other, Index n, float kept, float taken);
+  void (*adam)(float* g, float* mu, float* nu, Index n, Adam);
 };
 
 extern const Routines portable, avx2, avx512;

@@ -78,6 +78,17 @@ inline void copy_run(float* to, const float* from, Index count) {
   store(to + last, load(from + last, count), count);
 }
 
+inline Vector root(Vector v) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_sqrt_ps(0xFFFF, v);
+#elif defined(__AVX2__)
+  return _mm256_sqrt_ps(v);
+#else
+  for (Index lane = 0; lane < kLanes; lane++) v[lane] = __builtin_sqrtf(v[lane]);
+  return v;
+#endif
+}
+
 using Four = float __attribute__((vector_size(16)));
 
 inline Four folded(Vector v) {

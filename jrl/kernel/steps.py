@@ -1,0 +1,147 @@
+"""Changes to all of a network's params as one call each, where XLA has kernels for every leaf."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
+
+from jrl.kernel.choice import serving
+from jrl.kernel.library import STEP
+from jrl.kernel.primitive import Operation
+
+# With more values, XLA's threads are faster.
+_LARGE = 2**20
+
+
+@dataclass(frozen=True)
+class Step(Operation):
+    """`formula(*numbers, *trees)`, of which the first `changed` trees are replaced.
+
+    The operands are `numbers` scalars, and then the leaves of each tree in turn.
+    Under `vmap`, all have the same leading axes. steps.h has each `name`'s operands in this order.
+    """
+
+    name: str
+    formula: Callable[..., Any]
+    numbers: int
+    leaves: int
+    changed: int
+
+    def shapes(self, *operands: Any) -> list[tuple[int, ...]]:
+        return [x.shape for x in operands[self.numbers :][: self.changed * self.leaves]]
+
+    def by_formula(self, *operands: Array) -> list[Array]:
+        formula, count = self.formula, self.numbers
+        for _ in operands[0].shape:
+            formula = jax.vmap(formula)
+        trees = [operands[i : i + self.leaves] for i in range(count, len(operands), self.leaves)]
+        return jax.tree.leaves(formula(*operands[:count], *trees))
+
+    def by_kernel(self, *operands: Array) -> list[Array]:
+        results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in self.shapes(*operands)]
+        in_place = {self.numbers + index: index for index in range(len(results))}
+        call = jax.ffi.ffi_call(STEP, results, input_output_aliases=in_place)
+        return list(call(*operands, instructions=self.instructions, name=self.name))
+
+    def batch(self, operands: Any, axes: Any) -> tuple[list[Array], list[int]]:
+        pairs = list(zip(operands, axes, strict=True))
+        size = next(x.shape[axis] for x, axis in pairs if axis is not None)
+        stacks = (
+            jax.lax.broadcast(x, (size,)) if axis is None else jnp.moveaxis(x, axis, 0)
+            for x, axis in pairs
+        )
+        results = self(*stacks)
+        return results, [0] * len(results)
+
+
+def _step(name: str, formula: Any, numbers: tuple[Any, ...], trees: Any, changed: int) -> Any:
+    """Return what `formula` does. The kernel takes trees of one structure, all in float32."""
+    leaves, structure = jax.tree.flatten(trees[0])
+    shapes = {tuple(map(jnp.shape, jax.tree.leaves(tree))) for tree in trees}
+    are_alike = len(shapes) == len(set(map(jax.tree.structure, trees))) == 1
+    are_plain = not any(map(jnp.ndim, numbers)) and 0 < sum(map(jnp.size, leaves)) < _LARGE
+    if not (are_alike and are_plain and (instructions := serving(*jax.tree.leaves(trees)))):
+        return formula(*numbers, *trees)
+    step = Step(instructions, name, formula, len(numbers), len(leaves), changed)
+    results = iter(step(*(jnp.asarray(x, jnp.float32) for x in numbers), *jax.tree.leaves(trees)))
+    return [structure.unflatten([next(results) for _ in leaves]) for _ in range(changed)]
+
+
+def apply_updates(params: Any, updates: Any) -> Any:
+    """`optax.apply_updates`."""
+    return _step("add", _add, (1,), (params, updates), changed=1)[0]
+
+
+def _add(_: Any, params: Any, updates: Any) -> list[Any]:
+    # The number only tells how many members there are.
+    return [optax.apply_updates(params, updates)]
+
+
+def blend(tau: ArrayLike, target: Any, params: Any) -> Any:
+    """The arithmetic of `jrl.tree.polyak_update`."""
+    return _step("blend", _blend, (tau,), (target, params), changed=1)[0]
+
+
+def _blend(tau: Any, target: Any, params: Any) -> list[Any]:
+    def one(new: Array, old: Array) -> Array:
+        dtype = jnp.result_type(old)
+        mixed = tau * new + (1 - tau) * old if jnp.issubdtype(dtype, jnp.inexact) else new
+        # Selecting at the ends keeps 0 * inf, which is NaN, out of the result.
+        return jnp.where(tau == 0, old, jnp.where(tau == 1, new, mixed)).astype(dtype)
+
+    return [jax.tree.map(one, params, target)]
+
+
+def clipped_adam(
+    rate: ArrayLike, limit: ArrayLike | None, **options: Any
+) -> optax.GradientTransformation:
+    """`optax.chain(clipping(limit), optax.adam(rate, **options))`, with the same state."""
+    chain = optax.chain(clipping(limit), optax.adam(rate, **options))
+    if callable(rate) or options.keys() - {"eps"}:
+        return chain
+    limits, epsilon = () if limit is None else (limit,), options.get("eps", 1e-8)
+
+    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        unclipped, (adam, scaled) = state
+        if not serving(*jax.tree.leaves((grads, adam.mu, adam.nu))):
+            return chain.update(grads, state, params)
+        name, formula = ("clipped_adam", _clipped_adam) if limits else ("adam", _adam)
+        count, trees = optax.safe_increment(adam.count), (grads, adam.mu, adam.nu)
+        updates, mu, nu = _step(name, formula, (*limits, rate, epsilon, count), trees, changed=3)
+        return updates, (unclipped, (adam._replace(count=count, mu=mu, nu=nu), scaled))
+
+    return optax.GradientTransformation(chain.init, update)
+
+
+def _adam(rate: Any, epsilon: Any, count: Any, grads: Any, mu: Any, nu: Any) -> list[Any]:
+    adam = optax.adam(rate, eps=epsilon)
+    state = optax.ScaleByAdamState(jnp.int32(count) - 1, mu, nu), optax.EmptyState()
+    updates, (moments, _) = adam.update(grads, state)
+    return [updates, moments.mu, moments.nu]
+
+
+def _clipped_adam(limit: Any, *operands: Any) -> list[Any]:
+    rate, epsilon, count, grads, mu, nu = operands
+    return _adam(rate, epsilon, count, clipping(limit).update(grads, None)[0], mu, nu)
+
+
+def clipping(limit: ArrayLike | None) -> optax.GradientTransformation:
+    """`optax.clip_by_global_norm`, for gradients of any precision and in fewer kernels."""
+
+    def update(grads: Any, _: Any) -> Any:
+        wide = jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads)
+        norm = jax.lax.platform_dependent(wide, cpu=optax.tree.norm, default=_joined_norm)
+        scale = jnp.where(norm < limit, 1, limit / norm)
+        return jax.tree.map(lambda new, g: (new * scale).astype(g.dtype), wide, grads)
+
+    return optax.identity() if limit is None else optax.stateless(update)
+
+
+def _joined_norm(tree: Any) -> Any:
+    return jnp.linalg.norm(ravel_pytree(tree)[0])
