@@ -34,16 +34,24 @@ def dense(
     Wide parts have a product each. Under `vmap` over the last, as when each actor tries its action
     in the critic, the others' products are then computed once.
     """
-    if not serving(*parts, kernel, bias) or kernel.size >= _LARGE:
+
+    def by_xla(parts: Sequence[Array], kernel: Array, bias: Array | None) -> Array:
         return _finished(product_of_parts(parts, kernel, precision), bias, activation)
-    if len(kernel) <= _JOINED:
-        parts = [jnp.concatenate(parts, axis=-1)]
-    *cuts, _ = itertools.accumulate(part.shape[-1] for part in parts)
-    y = _row(bias, kernel.shape[1])
-    for index, weights in enumerate(jnp.split(kernel, cuts) if cuts else [kernel]):
-        layer = Layer("dense", activation if index == len(cuts) else "linear", precision)
-        y = _apply(layer, parts[index].reshape(-1, len(weights)), weights, y)
-    return y.reshape(*parts[0].shape[:-1], kernel.shape[1])
+
+    def by_kernel(parts: Sequence[Array], kernel: Array, bias: Array | None) -> Array:
+        *cuts, _ = itertools.accumulate(part.shape[-1] for part in parts)
+        y = _row(bias, kernel.shape[1])
+        for index, weights in enumerate(jnp.split(kernel, cuts) if cuts else [kernel]):
+            layer = Layer("dense", activation if index == len(cuts) else "linear", precision)
+            y = _apply(layer, parts[index].reshape(-1, len(weights)), weights, y)
+        return y.reshape(*parts[0].shape[:-1], kernel.shape[1])
+
+    if not serving(*parts, kernel, bias) or kernel.size >= _LARGE:
+        return by_xla(parts, kernel, bias)
+    if len(parts) == 1 or len(kernel) <= _JOINED:
+        return by_kernel([jnp.concatenate(parts, axis=-1)], kernel, bias)
+    # An accelerator would rather have them joined, also in a program that a CPU traces for it.
+    return jax.lax.platform_dependent(parts, kernel, bias, cpu=by_kernel, default=by_xla)
 
 
 def layer_norm(x: Array, scale: Array, bias: Array, epsilon: float, activation: str) -> Array:

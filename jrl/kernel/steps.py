@@ -70,7 +70,7 @@ def _step(name: str, formula: Any, numbers: tuple[Any, ...], trees: Any, changed
         return formula(*numbers, *trees)
     step = Step(instructions, name, formula, len(numbers), len(leaves), changed)
     results = iter(step(*(jnp.asarray(x, jnp.float32) for x in numbers), *jax.tree.leaves(trees)))
-    return [structure.unflatten([next(results) for _ in leaves]) for _ in range(changed)]
+    return [jax.tree.unflatten(structure, [next(results) for _ in leaves]) for _ in range(changed)]
 
 
 def apply_updates(params: Any, updates: Any) -> Any:
