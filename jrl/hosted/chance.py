@@ -12,6 +12,36 @@ _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _GLOBAL: Any = np.random
 
 
+class _Turns:
+    """Whose state Python's global generator has. None stands for the code outside all envs.
+
+    Changing that state takes longer than a simple env's step, so it is changed only if it must be.
+    """
+
+    def __init__(self) -> None:
+        self.running: Chance | None = None
+        self.holder: Chance | None = None
+        self.is_needed_outside, self._outside = True, random.getstate()
+
+    def hand_to(self, chance: "Chance | None") -> None:
+        if chance is self.holder:
+            return
+        if self.holder:
+            self.holder.python = random.getstate()
+        else:
+            self._outside = random.getstate()
+        random.setstate(chance.python if chance else self._outside)
+        self.holder = chance
+
+
+_turns = _Turns()
+
+
+def leave_to_the_envs() -> None:
+    """Declare that nothing else in this process draws on Python's generator between steps."""
+    _turns.is_needed_outside = False
+
+
 class Chance:
     """Within `with`, the global generators of NumPy and Python are those of one env.
 
@@ -39,27 +69,31 @@ class Chance:
 
     def state(self) -> bytes:
         """Return what is equal at two moments only if the same numbers will be drawn."""
+        _turns.hand_to(_turns.running)
         own = [each for each in self._own() if isinstance(each, _GENERATORS)]
-        return pickle.dumps((self._numpy.state, self._python, *map(_state_of, own)))
+        return pickle.dumps((self._numpy.state, self.python, *map(_state_of, own)))
 
     def __enter__(self) -> None:
-        self._outer = _GLOBAL.get_bit_generator(), random.getstate()
+        self._outer = _GLOBAL.get_bit_generator(), _turns.running
         _GLOBAL.set_bit_generator(self._numpy)
-        random.setstate(self._python)
+        _turns.running = self
+        _turns.hand_to(self)
 
     def __exit__(self, *error: Any) -> None:
-        self._python = random.getstate()
-        _GLOBAL.set_bit_generator(self._outer[0])
-        random.setstate(self._outer[1])
+        generator, _turns.running = self._outer
+        _GLOBAL.set_bit_generator(generator)
+        if _turns.running or _turns.is_needed_outside:
+            _turns.hand_to(_turns.running)
 
     def _begin(self, seed: Any) -> None:
+        _turns.hand_to(_turns.running)
         # Gymnasium's own generator begins at the bare seed, so these must not.
         sequences = np.random.SeedSequence(seed).spawn(2)
         self._seeds, self._numpy = (
             np.random.default_rng(sequences[0]),
             np.random.MT19937(sequences[1]),
         )
-        self._python = random.Random(int(self._seeds.integers(2**62))).getstate()
+        self.python = random.Random(int(self._seeds.integers(2**62))).getstate()
 
     def _own(self) -> list[Any]:
         found = []

@@ -58,21 +58,26 @@ class Pool:
                 _fill(stacked, row, obs, "observation")
         return stacked
 
-    def step(self, actions: Any, active: Any) -> Outcome:
-        """Step the envs that are `active` `[envs]`. The rows of the others hold anything."""
-        stacked, last = Outcome(*each_leaf(np.ndarray.copy, self._blank)), self.order.envs - 1
-        units = [(unit, rows) for unit, rows in self.units if active[rows[0] : rows.stop].any()]
+    def step(self, actions: Any, active: Any, into: Outcome | None = None) -> Outcome:
+        """Step the envs that are `active` `[envs]`. The rows of the others are blank.
+
+        The outcomes are written `into` those arrays, or else into new ones.
+        """
+        wanted, last = active.tolist(), self.order.envs - 1
+        units = [(unit, rows) for unit, rows in self.units if any(wanted[rows.start : rows.stop])]
+        if into is None:
+            into = Outcome(*each_leaf(np.ndarray.copy, self._blank))
+        elif len(units) < len(self.units):
+            each_leaf(np.copyto, into, self._blank)
+        else:
+            for column in into.info.values():
+                column.fill(0)
         for unit, rows in units:
             unit.send([row_of(actions, min(row, last)) for row in rows])
         for unit, rows in units:
             for row, outcome in zip(self._wanted(rows), unit.receive(), strict=False):
-                for name, into, value in zip(_PARTS, stacked, outcome, strict=False):
-                    _fill(into, row, value, name)
-                info = self._gaps[row].fill(outcome.info, outcome.terminated or outcome.truncated)
-                info = {SCORE: outcome.reward} | info
-                for name in stacked.info.keys() & info.keys():
-                    _fill(stacked.info[name], row, info[name], f"info[{name!r}]")
-        return stacked
+                self._write(into, row, outcome)
+        return into
 
     def picture(self) -> Any:
         """Return the first env's picture, or None."""
@@ -94,6 +99,15 @@ class Pool:
         self._closing.callback(unit.close)
         return unit
 
+    def _write(self, into: Outcome, row: int, outcome: Outcome) -> None:
+        for name, stacked, value in zip(_PARTS, into, outcome, strict=False):
+            _fill(stacked, row, value, name)
+        if into.info:
+            info = self._gaps[row].fill(outcome.info, outcome.terminated or outcome.truncated)
+            info = {SCORE: outcome.reward} | info
+            for name in into.info.keys() & info.keys():
+                _fill(into.info[name], row, info[name], f"info[{name!r}]")
+
     def _wanted(self, rows: range) -> range:
         return range(rows.start, min(rows.stop, self.order.envs))
 
@@ -102,8 +116,8 @@ _PARTS = "observation", "reward", "terminated", "truncated", "observation"
 
 
 def _fill(stacked: Any, row: int, value: Any, name: str) -> None:
-    if isinstance(stacked, dict | tuple):
+    if isinstance(stacked, np.ndarray):
+        stacked[row] = as_array(value, stacked.shape[1:], stacked.dtype, name, copy=False)
+    else:
         for key in stacked if isinstance(stacked, dict) else range(len(stacked)):
             _fill(stacked[key], row, value[key], f"{name}[{key!r}]")
-    else:
-        stacked[row] = as_array(value, stacked.shape[1:], stacked.dtype, name)

@@ -52,6 +52,7 @@ class Order(NamedTuple):
     Attributes:
         factory: Returns one env of any kind.
         like: One env's `Outcome`, as zeros in the shapes and dtypes that are wanted.
+        actions: All envs' actions, as zeros.
         seed: Of what the envs' constructors draw.
         alone: Each env must be able to sit out a step.
         ranges: The env's attributes to draw for each episode.
@@ -62,6 +63,7 @@ class Order(NamedTuple):
     like: Outcome
     terms: Terms
     envs: int
+    actions: Any
     seed: int = 0
     alone: bool = False
     ranges: dict[str, tuple[float, float]] | None = None

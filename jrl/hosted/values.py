@@ -15,6 +15,8 @@ def fitted(space: Any, value: Any, name: str) -> Any:
 
     Floats may pass their bounds, which many envs declare loosely and no network relies on.
     """
+    if isinstance(space, spaces.Box):
+        return as_array(value, space.shape, space.dtype, name)
     if isinstance(space, spaces.Dict):
         if not isinstance(value, Mapping) or value.keys() != space.spaces.keys():
             found = list(value) if isinstance(value, Mapping) else type(value).__name__
@@ -32,8 +34,10 @@ def fitted(space: Any, value: Any, name: str) -> Any:
     return array
 
 
-def as_array(value: Any, shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> np.ndarray:
-    """Return a copy of `value` as such an array. Its shape may differ by axes of length one."""
+def as_array(
+    value: Any, shape: tuple[int, ...], dtype: Any, name: str, copy: bool = True
+) -> np.ndarray:
+    """Return `value` as such an array. Its shape may differ by axes of length one."""
     given = np.asarray(value)
     if given.dtype.kind not in "biuf":
         raise ValueError(f"The env's {name} must hold numbers, not {value!r}.")
@@ -42,7 +46,7 @@ def as_array(value: Any, shape: tuple[int, ...], dtype: np.dtype[Any], name: str
             raise ValueError(f"The env's {name} has shape {given.shape}, and not {shape}.")
         given = given.reshape(shape)
     if dtype.kind == "f" or given.dtype == dtype:
-        return given.astype(dtype)
+        return given.astype(dtype, copy=copy)
     with np.errstate(invalid="ignore"):
         array = given.astype(dtype)
     if (lost := given[array != given]).size:
@@ -90,7 +94,7 @@ def leaves(tree: Any) -> list[Any]:
 
 def row_of(tree: Any, index: int) -> Any:
     """Return one row of each array."""
-    return each_leaf(lambda x: x[index], tree)
+    return tree[index] if isinstance(tree, np.ndarray) else each_leaf(lambda x: x[index], tree)
 
 
 def stacked(rows: list[Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from jrl.envs.mailbox import Mailbox, mailbox_of, with_mailbox
 from jrl.hosted.terms import Order
 from jrl.regimes.parts.collector import Collector, Policy
 from jrl.spaces import zeros
+from jrl.training.relay.line import Line, line_to
 from jrl.wrappers.randomizing import Randomize
 from jrl.wrappers.steps import repeats_of
 from jrl.wrappers.tracking import tracked_on_the_host
@@ -51,8 +52,20 @@ def check_not_traced(env: Env, *inputs: Any) -> None:
         )
 
 
+class Request(NamedTuple):
+    """The policy's decision, the action of each call to the source, and their count `[envs]`."""
+
+    decision: Decision
+    actions: list[Any]
+    calls: Array
+
+
 class Exchange:
-    """A pool of `count` envs, and the calls that one step of the wrapped `env` makes to it."""
+    """A pool of `count` envs, and the calls that one step of the wrapped `env` makes to it.
+
+    Attributes:
+        line: What a compiled loop of steps fetches from, or None if each step is a program.
+    """
 
     def __init__(
         self, env: Env, count: int, opener: Opener, key: Array | None = None, factory: Any = None
@@ -60,11 +73,13 @@ class Exchange:
         """`key` seeds what the envs' constructors draw."""
         randomized = (each for each in wrappers_of(env) if isinstance(each, Randomize))
         self.count, self.name, self.calls = count, env.name, repeats_of(env)
+        actions = jax.eval_shape(lambda: _no_actions(env, count))
         order = Order(
             factory or env.source.factory,
             env.source.blank,
             env.source.terms,
             count,
+            jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), actions),
             seed=0 if key is None else _seeds(jax.random.fold_in(key, 1), 1)[0],
             alone=self.calls > 1,
             ranges={name: x for each in randomized for name, x in each.ranges.items()},
@@ -72,6 +87,8 @@ class Exchange:
         )
         with interruptible():
             self.pool = opener(order)
+        is_on_cpu = key is not None and all(x.platform == "cpu" for x in key.devices())
+        self.line: Line | None = line_to(self.pool) if is_on_cpu and self.calls == 1 else None
 
     def reset(self, key: Array) -> Any:
         """Begin fresh episodes, and return their first observations."""
@@ -79,12 +96,12 @@ class Exchange:
         with interruptible():
             return self.pool.reset(seeds)
 
-    def step(self, ask: Callable[..., Any], asked: Any = None) -> tuple[Decision, list[Any]]:
-        """Return the decision and the outcomes.
-
-        `ask(decision, outcomes)` calls `request`, and `asked` is its first result if that is known.
-        """
-        (decision, actions, calls), outcomes = asked or ask(), list[Any]()
+    def step(self, asked: Request, again: Callable[[list[Any]], Request]) -> list[Any]:
+        """Return the outcome of each call. `again(outcomes)` asks anew with those known so far."""
+        if self.line and (late := self.line.late):
+            self.line.late = None
+            return [late]
+        (_, actions, calls), outcomes = asked, list[Any]()
         while True:
             call, calls = len(outcomes), np.asarray(calls)
             if calls.max() > self.calls:
@@ -95,8 +112,8 @@ class Exchange:
             with interruptible():
                 outcomes.append(self.pool.step(action, calls > call))
             if len(outcomes) == self.calls:
-                return decision, outcomes
-            _, actions, calls = ask(decision, outcomes + outcomes[-1:] * (self.calls - call - 1))
+                return outcomes
+            _, actions, calls = again(outcomes + outcomes[-1:] * (self.calls - call - 1))
 
     def close(self) -> None:
         self.pool.close()
@@ -109,23 +126,28 @@ def request(
     policy: Policy,
     decision: Any = None,
     outcomes: Any = None,
-) -> tuple[Decision, list[Any], Array]:
-    """Return the decision, and the source's actions and count of calls, given its outcomes."""
+) -> Request:
+    """Return what a step asks of the source, given the outcomes of its calls."""
     decision = decision or collector.decide(key, policy)
-    if not outcomes:
-        blank = jax.vmap(lambda _: jax.tree.map(jnp.asarray, env.source.blank))(collector.ended)
-        outcomes = [blank] * repeats_of(env)
+    outcomes = outcomes or blank_outcomes(env, collector)
     after = posted(collector, env, outcomes).step(
         key, traceable(env, "steps"), lambda *_: decision
     )[0]
     mailbox = mailbox_of(after.env_state)
-    return decision, mailbox.actions, mailbox.calls
+    return Request(decision, mailbox.actions, mailbox.calls)
+
+
+def blank_outcomes(env: Env, collector: Collector) -> list[Any]:
+    """Return zeros in place of the host's answer."""
+    blank = jax.vmap(lambda _: jax.tree.map(jnp.asarray, env.source.blank))(collector.ended)
+    return [blank] * repeats_of(env)
 
 
 def posted(collector: Collector, env: Env, outcomes: list[Any]) -> Collector:
     """Return the collector with the host's outcomes in its mailbox."""
-    count, space = len(collector.ended), (env._layers[0].inner if env._layers else env.spec).action
-    mailbox = Mailbox(outcomes, [zeros(space, count)] * len(outcomes), jnp.zeros(count, jnp.int32))
+    count = len(collector.ended)
+    actions = [_no_actions(env, count)] * len(outcomes)
+    mailbox = Mailbox(outcomes, actions, jnp.zeros(count, jnp.int32))
     return collector.replace(env_state=with_mailbox(collector.env_state, mailbox))
 
 
@@ -142,6 +164,10 @@ def bound(function: Callable[..., Any], constants: Any, *static: Hashable, **opt
     leaves, structure = jax.tree.flatten(strong_types(constants))
     jitted = _jitted(function, structure, static, tuple(options.items()))
     return functools.partial(jitted, jax.device_put(leaves))
+
+
+def _no_actions(env: Env, count: int) -> Any:
+    return zeros((env._layers[0].inner if env._layers else env.spec).action, count)
 
 
 def _seeds(key: Array, count: int) -> list[int]:

@@ -1,9 +1,10 @@
 """Whole episodes on host envs."""
 
 import contextlib
+import time
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +16,17 @@ from jrl.envs import Env
 from jrl.envs.env import traceable
 from jrl.regimes.parts.collector import Policy
 from jrl.regimes.parts.episodes import FALLBACK_TIME_LIMIT, Episodes
-from jrl.training.course import finished
-from jrl.training.relay.exchange import Exchange, bound, emptied, open_here, posted, request
+from jrl.training.course import MOMENT_SECONDS, finished
+from jrl.training.relay.exchange import (
+    Exchange,
+    Request,
+    bound,
+    emptied,
+    open_here,
+    posted,
+    request,
+)
+from jrl.training.relay.line import fetching
 
 # More episodes than this are played in turns, since each env that is made takes time and memory.
 SIDE_BY_SIDE = 16
@@ -25,21 +35,34 @@ Seating = Callable[[Any, Any], Policy]
 """`seating(seats, spec)` is the policy of a pytree of seats."""
 
 
+class _Game(NamedTuple):
+    """Episodes, and what their next step asks."""
+
+    played: Episodes
+    asked: Request
+    is_over: Array
+
+
 def play(
     seating: Seating, seats: Any, env: Env, key: Array, episodes: int, exchange: Exchange
 ) -> Generator[None, None, dict[str, Any]]:
-    """Yield before each step, and return the metrics `[episodes]`."""
-    begin, ask, take = (bound(f, (seats, traceable(env)), seating) for f in (_begin, _ask, _take))
+    """Yield before each step that the host takes, and return the metrics `[episodes]`."""
+    constants, line = (seats, traceable(env)), exchange.line
+    stages = _begin, _ask, _many_steps if line else _step
+    begin, ask, step = (bound(each, constants, seating) for each in stages)
     turns = []
     for first in range(0, episodes, exchange.count):
         own = jax.random.fold_in(key, first)
-        played = begin(own, exchange.reset(own), np.arange(exchange.count) >= episodes - first)
-        for _ in range(FALLBACK_TIME_LIMIT):
-            if np.asarray(played.finished).all():
-                break
+        game = begin(own, exchange.reset(own), np.arange(exchange.count) >= episodes - first)
+        while not np.asarray(game.is_over):
             yield
-            played = take(own, played, *exchange.step(partial(ask, own, played)))
-        turns.append(played.metrics)
+            outcomes = exchange.step(game.asked, partial(ask, own, game))
+            if line is None:
+                game = step(own, game, outcomes)
+                continue
+            with line.open(time.monotonic() + MOMENT_SECONDS):
+                game = jax.block_until_ready(step(own, game, outcomes, line.number))
+        turns.append(game.played.metrics)
     return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:episodes], *turns)
 
 
@@ -72,23 +95,39 @@ def _here(env: Env, count: int, key: Array, factory: Any = None) -> Iterator[Exc
             yield exchange
 
 
-def _begin(constants: Any, seating: Seating, key: Array, first: Any, spare: Array) -> Episodes:
+def _begin(constants: Any, seating: Seating, key: Array, first: Any, spare: Array) -> _Game:
     seats, env = constants
     played = Episodes.begin(key, env, seating(seats, env.spec), len(spare), first)
-    return played.replace(finished=spare)
+    return _game(constants, seating, key, played.replace(finished=spare))
 
 
-def _ask(constants: Any, seating: Seating, key: Array, played: Episodes, *known: Any) -> Any:
+def _game(constants: Any, seating: Seating, key: Array, played: Episodes, *known: Any) -> _Game:
     seats, env = constants
     policy = seating(seats, env.spec)
-    decision, actions, calls = request(played.step_key(key), env, played.collector, policy, *known)
-    return decision, actions, calls * ~played.finished
+    asked = request(played.step_key(key), env, played.collector, policy, *known)
+    is_over = played.finished.all() | (played.time >= FALLBACK_TIME_LIMIT)
+    return _Game(played, asked._replace(calls=asked.calls * ~played.finished), is_over)
 
 
-def _take(
-    constants: Any, _: Seating, key: Array, played: Episodes, decision: Any, outcomes: Any
-) -> Any:
+def _ask(constants: Any, seating: Seating, key: Array, game: _Game, outcomes: Any) -> Request:
+    return _game(constants, seating, key, game.played, game.asked.decision, outcomes).asked
+
+
+def _step(constants: Any, seating: Seating, key: Array, game: _Game, outcomes: Any) -> _Game:
+    """Take the host's answer in, and make the next step's request."""
     env = constants[1]
-    played = played.replace(collector=posted(played.collector, env, outcomes))
-    played = played.step(key, env, lambda *_: decision)
-    return played.replace(collector=emptied(played.collector))
+    played = game.played.replace(collector=posted(game.played.collector, env, outcomes))
+    played = played.step(key, env, lambda *_: game.asked.decision)
+    return _game(constants, seating, key, played.replace(collector=emptied(played.collector)))
+
+
+def _many_steps(
+    constants: Any, seating: Seating, key: Array, game: _Game, outcomes: Any, line: Array
+) -> _Game:
+    def take(game: _Game, outcome: Any) -> _Game:
+        return _step(constants, seating, key, game, [outcome])
+
+    def asking(game: _Game) -> Any:
+        return game.asked, ~game.is_over, True
+
+    return fetching(line, [(lambda _: True, take)], asking, game, outcomes[0])
