@@ -96,6 +96,8 @@ def _parts(value: Any) -> list[Any] | None:
         return [value.value, value.edition]
     if isinstance(value, tuple | list):
         return list(value)
+    if isinstance(value, frozenset):
+        return sorted(value, key=repr)
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, functools.partial):

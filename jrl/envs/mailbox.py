@@ -61,7 +61,9 @@ class HostSource(Foreign):
         channels_first: Any = None,
     ) -> None:
         self.factory, self.name, self.keywords = factory, name, keywords
-        self.like, self.numbers, self._spaces = found.like, found.numbers, found.spaces
+        self.like, self.numbers = found.like, found.numbers
+        # A generator equals only itself, so with one each env that is made would compile anew.
+        self._spaces = tuple(_with_generators(space, False) for space in found.spaces)
         self.terms: Terms = found.terms
         self.literal, self.channels_first = found.terms.literal, channels_first
         if found.groups:

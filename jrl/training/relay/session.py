@@ -86,12 +86,10 @@ class Session:
             self._round = self._parts.begin(self._leaves, np.int32(self.rounds))
         parts, now = self._parts, (self._leaves, self._round)
         outcomes = exchange.step(self._round.asked, partial(parts.ask, *now))
-        if exchange.line:
+        if line := exchange.line:
             last = np.int32(stop if mode.learns else min(stop, self._plan.warm))
-            with exchange.line.open(until):
-                self._leaves, self._round = parts.many_steps(
-                    *now, outcomes, last, exchange.line.number
-                )
+            with line.open(until):
+                self._leaves, self._round = parts.many_steps(*now, outcomes, last, line.number)
                 self.rounds, self._turn = int(self._round.number), int(self._round.turn)
         else:
             self._turn = (self._turn + 1) % (self._plan.round_size // exchange.count)
