@@ -1,6 +1,7 @@
 """Gymnasium and PettingZoo envs with known answers. This imports no JAX, as workers load it."""
 
 import os
+import random
 import subprocess
 import time
 from pathlib import Path
@@ -128,6 +129,25 @@ class Stuck(Counter):
     def close(self):
         self.helper.kill()
         self.helper.wait()
+
+
+class Drawn(gymnasium.Env):
+    """Its pictures and pay come from the global generators. Every other step reports `odd`."""
+
+    observation_space = spaces.Box(0, 255, (84, 84, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.time = 0
+        return self._picture(), {}
+
+    def step(self, action):
+        self.time += 1
+        info = {"odd": 1} if self.time % 2 else {}
+        return self._picture(), action + random.random(), self.time == 3, False, info
+
+    def _picture(self):
+        return np.random.randint(256, size=(84, 84, 3), dtype=np.uint8)
 
 
 class Heavy(Counter):

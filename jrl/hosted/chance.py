@@ -21,7 +21,7 @@ class _Turns:
     def __init__(self) -> None:
         self.running: Chance | None = None
         self.holder: Chance | None = None
-        self.is_needed_outside, self._outside = True, random.getstate()
+        self.is_lent, self._outside = False, random.getstate()
 
     def hand_to(self, chance: "Chance | None") -> None:
         if chance is self.holder:
@@ -37,9 +37,11 @@ class _Turns:
 _turns = _Turns()
 
 
-def leave_to_the_envs() -> None:
-    """Declare that nothing else in this process draws on Python's generator between steps."""
-    _turns.is_needed_outside = False
+def lend(is_lent: bool) -> None:
+    """Say whether only envs will run from now on, so that one may keep Python's generator."""
+    _turns.is_lent = is_lent
+    if not is_lent:
+        _turns.hand_to(_turns.running)
 
 
 class Chance:
@@ -69,7 +71,6 @@ class Chance:
 
     def state(self) -> bytes:
         """Return what is equal at two moments only if the same numbers will be drawn."""
-        _turns.hand_to(_turns.running)
         own = [each for each in self._own() if isinstance(each, _GENERATORS)]
         return pickle.dumps((self._numpy.state, self.python, *map(_state_of, own)))
 
@@ -82,11 +83,11 @@ class Chance:
     def __exit__(self, *error: Any) -> None:
         generator, _turns.running = self._outer
         _GLOBAL.set_bit_generator(generator)
-        if _turns.running or _turns.is_needed_outside:
+        if _turns.running or not _turns.is_lent:
             _turns.hand_to(_turns.running)
 
     def _begin(self, seed: Any) -> None:
-        _turns.hand_to(_turns.running)
+        _turns.hand_to(_turns.running)  # Or a state that is lent would overwrite the new one.
         # Gymnasium's own generator begins at the bare seed, so these must not.
         sequences = np.random.SeedSequence(seed).spawn(2)
         self._seeds, self._numpy = (

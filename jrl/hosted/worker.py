@@ -27,7 +27,7 @@ import cloudpickle
 import numpy as np
 
 from jrl.hosted.board import Board, board_in, nameless_file
-from jrl.hosted.chance import leave_to_the_envs
+from jrl.hosted.chance import lend
 from jrl.hosted.pool import Pool
 from jrl.hosted.terms import Order, Outcome
 from jrl.hosted.values import each_leaf
@@ -145,7 +145,6 @@ def serve(reading: int, writing: int, memory: int, parent: int) -> None:
     """Answer the parent's calls until it hangs up."""
     threading.Thread(target=_end_after, args=[parent], daemon=True).start()
     pools, boards, numbers = dict[int, Pool](), dict[int, Board](), itertools.count()
-    leave_to_the_envs()
 
     def call(number: int | None, method: str, arguments: Any) -> Any:
         if number is None:
@@ -168,6 +167,7 @@ def serve(reading: int, writing: int, memory: int, parent: int) -> None:
         while True:
             number, request = _receive(requests)
             answer: Any = None
+            lend(number != _PICKLED)
             try:
                 if number == _PICKLED:
                     answer = call(*request), None

@@ -6,6 +6,7 @@ XLA's foreign function interface, so the structures here are the beginnings of t
 """
 
 import ctypes
+import threading
 from collections.abc import Callable
 from ctypes import POINTER, Structure, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -18,6 +19,7 @@ _HEAD = ("size", c_size_t), ("extension", c_void_p)
 
 # XLA may call a target for as long as the process lives.
 _targets: list[Any] = []
+_thread = threading.local()
 
 
 class _Buffer(Structure):
@@ -70,6 +72,7 @@ def register(name: str, function: Callable[[list[int], list[int]], None]) -> boo
             version = asked.metadata[0].version
             version.size, version.major, version.minor = ctypes.sizeof(_Version), *_VERSION
         else:
+            _keep_thread_state()
             function(_addresses(frame.inputs), _addresses(frame.outputs))
 
     _targets.append(target)
@@ -80,6 +83,12 @@ def register(name: str, function: Callable[[list[int], list[int]], None]) -> boo
     except jax.errors.JaxRuntimeError:
         return False
     return True
+
+
+def _keep_thread_state() -> None:
+    """Python would make and free a state for XLA's thread at each call, which maps memory."""
+    if not hasattr(_thread, "state"):
+        _thread.state = ctypes.pythonapi.PyGILState_Ensure()
 
 
 def _addresses(buffers: _Buffers) -> list[int]:

@@ -42,7 +42,7 @@ class Session:
         self._training: Exchange | None = None
         self._evaluating: Exchange | None = None
         self._mode: Mode | None = None
-        self._turn = 0
+        self._turn = 0  # The steps that the present round has taken.
 
     @property
     def loop(self) -> Loop:
