@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core.inputs import is_key
 from jrl.regimes.parts.loop import Loop
 from jrl.training import stages
 from jrl.training.relay.exchange import Request, blank_outcomes, bound, emptied, posted, request
@@ -21,21 +22,31 @@ class Mode(NamedTuple):
     random: bool
 
 
+class _Bare(NamedTuple):
+    """The data of keys. A typed key among its results would make every call slow."""
+
+    data: Array
+
+
 class Round(NamedTuple):
     """A round under way.
 
     Attributes:
         turn: The steps that it has taken.
-        keys: The data of a key for each step. Typed keys would make every call slow.
+        keys: Those of its steps and those of its end, as `_Bare` keys.
         collected: What `collect` has kept of each step, `[steps, ...]`.
         asked: The request of the next step.
     """
 
     number: Array
     turn: Array
-    keys: Array
+    keys: Any
     collected: Any
     asked: Any
+
+    @property
+    def steps(self) -> int:
+        return len(self.keys[0].data)
 
 
 class Parts(NamedTuple):
@@ -50,7 +61,8 @@ class Parts(NamedTuple):
     @classmethod
     def bind(cls, constants: Any, structure: Any, mode: Mode) -> Self:
         """`constants` are `(algo, env, key)`, and `structure` is that of the loop."""
-        static = constants, structure, mode
+        algo, env, key = constants
+        static = (algo, env, stages.training_key(key)), structure, mode
         steps = (bound(f, *static, donate_argnums=(1, 2)) for f in (_step, _last_step, _many_steps))
         return cls(bound(_begin, *static), bound(_ask, *static), *steps)
 
@@ -60,7 +72,7 @@ def _begin(constants: Any, structure: Any, mode: Mode, leaves: Any, number: Arra
     now = _fresh(constants, mode, loop, number, None)
     outcomes = blank_outcomes(env, loop.collector)
     _, kept = jax.eval_shape(_collect, constants, loop, now, outcomes)
-    empty = jax.tree.map(lambda x: jnp.zeros((len(now.keys), *x.shape), x.dtype), kept)
+    empty = jax.tree.map(lambda x: jnp.zeros((now.steps, *x.shape), x.dtype), kept)
     return now._replace(collected=empty)
 
 
@@ -85,7 +97,7 @@ def _last_step(
     """Like `_step`, with the round's learning before the request."""
     algo, env, _ = constants
     loop, now = _take(constants, structure.unflatten(leaves), now, outcomes)
-    loop = algo.regime().end_round(env, _keys(constants, mode, now.number)[1], loop, now.collected)
+    loop = algo.regime().end_round(env, _typed(constants, now.keys[1]), loop, now.collected)
     return jax.tree.leaves(loop), _fresh(constants, mode, loop, now.number + 1, now.collected)
 
 
@@ -93,7 +105,7 @@ def _many_steps(
     constants: Any, structure: Any, mode: Mode, leaves: Any, now: Round, *rest: Any
 ) -> tuple[Any, Round]:
     """Take one answer in, and then those of the line, until round `stop` at most."""
-    (outcomes, stop, line), last = rest, len(now.keys) - 1
+    (outcomes, stop, line), last = rest, now.steps - 1
 
     def take(step: Any, value: Any, outcome: Any) -> Any:
         return step(constants, structure, mode, *value, [outcome])
@@ -107,18 +119,23 @@ def _many_steps(
     return fetching(line, phases, asking, (leaves, now), outcomes[0])
 
 
-def _keys(constants: Any, mode: Mode, number: Array) -> tuple[Array, Array]:
-    algo, _, key = constants
-    key = jax.random.fold_in(stages.training_key(key), number)
-    return algo.regime().round_keys(key, mode.learns)
+def _typed(constants: Any, tree: Any) -> Any:
+    wrap = partial(jax.random.wrap_key_data, impl=jax.random.key_impl(constants[2]))
+
+    def is_bare(x: Any) -> bool:
+        return isinstance(x, _Bare)
+
+    return jax.tree.map(lambda x: wrap(x.data) if is_bare(x) else x, tree, is_leaf=is_bare)
 
 
 def _step_key(constants: Any, now: Round) -> Array:
-    return jax.random.wrap_key_data(now.keys[now.turn], impl=jax.random.key_impl(constants[2]))
+    return _typed(constants, now.keys[0])[now.turn]
 
 
 def _fresh(constants: Any, mode: Mode, loop: Loop, number: Array, collected: Any) -> Round:
-    keys = jax.random.key_data(_keys(constants, mode, number)[0])
+    algo, _, key = constants
+    keys = algo.regime().round_keys(jax.random.fold_in(key, number), mode.learns)
+    keys = jax.tree.map(lambda x: _Bare(jax.random.key_data(x)) if is_key(x) else x, keys)
     return _asking(constants, mode, loop, Round(number, jnp.int32(0), keys, collected, None))
 
 
