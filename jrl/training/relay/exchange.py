@@ -103,14 +103,14 @@ class Exchange:
             return [late]
         (_, actions, calls), outcomes = asked, list[Any]()
         while True:
-            call, calls = len(outcomes), np.asarray(calls)
-            if calls.max() > self.calls:
+            call, counts = len(outcomes), np.asarray(calls)
+            if counts.max() > self.calls:
                 raise ValueError(
                     f"A wrapper steps {self.name} repeatedly, as only repeat_action can."
                 )
             action = jax.tree.map(np.asarray, actions[call])
             with interruptible():
-                outcomes.append(self.pool.step(action, calls > call))
+                outcomes.append(self.pool.step(action, counts > call))
             if len(outcomes) == self.calls:
                 return outcomes
             _, actions, calls = again(outcomes + outcomes[-1:] * (self.calls - call - 1))

@@ -122,7 +122,7 @@ def fetching(
             lambda: list(fetch(header, *jax.tree.leaves(actions), calls > 0)),
             lambda: [jnp.zeros(x.shape, x.dtype) for x in like],
         )
-        return came, value, structure.unflatten(leaves)
+        return came, value, jax.tree.unflatten(structure, leaves)
 
     def goes_on(is_due: Any, now: Any) -> Any:
         return now[0] & is_due(now[1])
@@ -147,7 +147,7 @@ def _is_registered() -> bool:
 def _step(inputs: list[int], outputs: list[int]) -> None:
     number, may_pause = _Header.from_address(inputs[0])
     line = _open.get(number)
-    came = line is not None and line.step(inputs[1:], outputs[1:], may_pause)
+    came = line is not None and line.step(inputs[1:], outputs[1:], bool(may_pause))
     ctypes.c_bool.from_address(outputs[0]).value = came
 
 

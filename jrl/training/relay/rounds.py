@@ -12,7 +12,7 @@ from jrl.core.inputs import is_key
 from jrl.regimes.parts.loop import Loop
 from jrl.training import stages
 from jrl.training.relay.exchange import Request, blank_outcomes, bound, emptied, posted, request
-from jrl.training.relay.line import fetching
+from jrl.training.relay.line import Phase, fetching
 
 
 class Mode(NamedTuple):
@@ -115,7 +115,10 @@ def _many_steps(
         return now.asked, now.number < stop, now.turn == 0
 
     earlier = [(lambda value: value[1].turn < last, partial(take, _step))] if last else []
-    phases = [*earlier, (lambda value: value[1].turn == last, partial(take, _last_step))]
+    phases: list[Phase] = [
+        *earlier,
+        (lambda value: value[1].turn == last, partial(take, _last_step)),
+    ]
     return fetching(line, phases, asking, (leaves, now), outcomes[0])
 
 
