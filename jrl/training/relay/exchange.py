@@ -1,6 +1,7 @@
 """One step between compiled code and a pool of host envs. `envs/mailbox.py` has the idea."""
 
 import functools
+import threading
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +18,7 @@ from jrl.envs import Env
 from jrl.envs.env import traceable, wrappers_of
 from jrl.envs.mailbox import Mailbox, mailbox_of, with_mailbox
 from jrl.hosted.terms import Order
+from jrl.kernel.draws import lower
 from jrl.regimes.parts.collector import Collector, Policy
 from jrl.spaces import zeros
 from jrl.training.relay.line import Line, line_to
@@ -34,6 +36,9 @@ class Pool(Protocol):
 
 
 Opener = Callable[[Any], Pool]
+
+# Lanes would each compile the same program, at the same time.
+_compiling = threading.Lock()
 
 
 def open_here(order: Any) -> Any:
@@ -163,7 +168,15 @@ def bound(function: Callable[..., Any], constants: Any, *static: Hashable, **opt
     """
     leaves, structure = jax.tree.flatten(strong_types(constants))
     jitted = _jitted(function, structure, static, tuple(options.items()))
-    return functools.partial(jitted, jax.device_put(leaves))
+    leaves, compiled = jax.device_put(leaves), list[Any]()
+
+    def call(*arguments: Any) -> Any:
+        if not compiled:
+            with _compiling:
+                compiled.append(lower(jitted.trace(leaves, *arguments)).compile())
+        return compiled[0](leaves, *arguments)
+
+    return call
 
 
 def _no_actions(env: Env, count: int) -> Any:

@@ -26,7 +26,7 @@ from jrl.hosted.terms import Outcome
 from jrl.training.course import MOMENT_SECONDS
 from jrl.training.relay.calling import register
 
-_TARGET = "jrl_step"
+_TARGET = "jrl_env_step"
 # The line's number, and whether the loop may pause before the step.
 _Header = ctypes.c_int32 * 2
 
