@@ -13,7 +13,7 @@ LAYER, STEP, DRAWS = "jrl_layer", "jrl_step", "jrl_draws"
 def load(wanted: Iterable[str]) -> list[str]:
     """Register the handlers, and return those of the `wanted` instruction sets that the CPU has.
 
-    XLA refuses a handler that was built for an interface that it no longer has, or not yet.
+    XLA refuses a handler that was built for a version of its interface that it does not serve.
     """
     library = ctypes.CDLL(str(LIBRARY))
     for name in LAYER, STEP, DRAWS:

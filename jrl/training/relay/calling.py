@@ -2,7 +2,7 @@
 
 JAX's own callbacks keep a program out of the compilation cache. This one is a plain target of
 XLA's foreign function interface, so the structures here are the beginnings of those in its
-`c_api.h`. XLA refuses a target whose version it no longer serves, and then never calls it.
+`c_api.h`. XLA refuses a target whose version it does not serve, and then never calls it.
 """
 
 import ctypes
