@@ -1,5 +1,7 @@
 """Drawing and scoring actions. Continuous ones live in -1..1 until `from_unit`."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -42,7 +44,11 @@ def add_noise(key: Array, action: Array, scale: ArrayLike, limit: ArrayLike = jn
 def gaussian_log_prob(action: Array, mean: Array, log_std: Array) -> Array:
     """Return the log density `[...]` of `action` `[..., width]` under a diagonal Gaussian."""
     z = (action - mean) * jnp.exp(-log_std)
-    return jnp.sum(-0.5 * z**2 - log_std - 0.5 * jnp.log(2 * jnp.pi), axis=-1)
+    each = -0.5 * z**2 - log_std - 0.5 * jnp.log(2 * jnp.pi)
+    # A CPU's reduction is slow over a short last axis, and a written-out sum fuses.
+    if 1 < each.shape[-1] <= 8:
+        return functools.reduce(jnp.add, (each[..., i] for i in range(each.shape[-1])))
+    return each.sum(axis=-1)
 
 
 def squashed_gaussian(key: Array, mean: Array, log_std: Array) -> tuple[Array, Array]:
