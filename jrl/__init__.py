@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         wrappers,
     )
     from jrl.algorithms import (
+        A2C,
         DDPG,
         DQN,
         HADDPG,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
         PQN,
         PQNVDN,
         QMIX,
+        QRDQN,
         SAC,
         TD3,
         TQC,
@@ -71,6 +73,7 @@ if TYPE_CHECKING:
     from jrl.transition import Transition
 
 __all__ = [
+    "A2C",
     "DDPG",
     "DQN",
     "HADDPG",
@@ -86,6 +89,7 @@ __all__ = [
     "PQN",
     "PQNVDN",
     "QMIX",
+    "QRDQN",
     "SAC",
     "TD3",
     "TQC",

@@ -39,6 +39,8 @@ def small(cls, **changes):
 
 def small_on_policy(cls=jrl.PPO, **changes):
     settings = {"num_envs": 4, "n_steps": 16, "batch_size": 32, "n_epochs": 2, "sequence_length": 8}
+    if cls is jrl.A2C:
+        settings = {"num_envs": 4, "n_steps": 8}
     return cls(encoder=TINY, learning_rate=1e-2, gamma=0.9, **settings).replace(**changes)
 
 

@@ -28,7 +28,7 @@ LAYERS = {
         {"parts"},
         {"base"},
         {"dqn", "ppo", "pqn", "sac", "td3"},
-        {"crossq", "teams", "tqc"},
+        {"a2c", "crossq", "teams", "tqc"},
     ],
     "jrl.regimes": [
         {"parts"},

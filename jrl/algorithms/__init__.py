@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from jrl.algorithms.a2c import A2C
 from jrl.algorithms.base.algorithm import Algorithm
 from jrl.algorithms.base.off_policy import OffPolicy
 from jrl.algorithms.base.on_policy import OnPolicy
 from jrl.algorithms.base.state import Decision, Lesson, QState, State
 from jrl.algorithms.crossq import CrossQ
-from jrl.algorithms.dqn import DQN, Rainbow
+from jrl.algorithms.dqn import DQN, QRDQN, Rainbow
 from jrl.algorithms.ppo import PPO
 from jrl.algorithms.pqn import PQN
 from jrl.algorithms.sac import SAC
@@ -22,7 +23,7 @@ from jrl.algorithms.tqc import TQC
 ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
     cls.__name__.lower(): cls
     for family in (
-        (DQN, Rainbow, PQN, PPO, DDPG, TD3, SAC, CrossQ, TQC),
+        (DQN, Rainbow, QRDQN, PQN, PPO, A2C, DDPG, TD3, SAC, CrossQ, TQC),
         (MADDPG, MATD3, HADDPG, HATD3, HASAC),
         (IPPO, MAPPO, HAPPO),
         (IQL, VDN, QMIX, PQNVDN),

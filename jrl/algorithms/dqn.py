@@ -136,3 +136,9 @@ class Rainbow(DQN):
     prioritized_replay: bool = True
     priority_alpha: float = 0.5
     distribution: Literal["categorical", "quantile"] | None = "categorical"
+
+
+class QRDQN(DQN):
+    """DQN that learns quantiles of the return (Dabney et al., 2018)."""
+
+    distribution: Literal["categorical", "quantile"] | None = "quantile"

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jrl.algorithms.base.actor_critic import ActorCritic, ActorCriticState
+from jrl.algorithms.base.actor_critic import ActorCriticState
+from jrl.algorithms.base.sde import SoftActorCritic
 from jrl.algorithms.parts.practice import ActorLoss, Practice
 from jrl.losses import td_target
 from jrl.schedules import Clock
@@ -18,7 +19,7 @@ from jrl.updates.critic import td_metrics
 from jrl.updates.learner import Metrics
 
 
-class SAC(ActorCritic):
+class SAC(SoftActorCritic):
     """Soft actor-critic with a tuned temperature (Haarnoja et al., 2018)."""
 
     temperature: Positive = setting(0.1, "The weight on entropy at the start.")

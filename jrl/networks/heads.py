@@ -24,6 +24,7 @@ from jrl.networks.memory import is_recurrent, then
 from jrl.networks.mlp import MLPConfig, MLPEncoderConfig, with_free_log_std
 from jrl.networks.paired import ActorCriticEncoderConfig
 from jrl.networks.residual import ResidualEncoderConfig
+from jrl.networks.sde import with_sde
 from jrl.spaces import Spec
 from jrl.spaces.definitions import show
 
@@ -76,11 +77,20 @@ def actor_head(_: nn.Module, features: Array, outputs: int) -> Array:
     return Linear(outputs, name="head")(features)
 
 
-def policy_head(network: nn.Module, features: Array, space: Any, free_log_std: bool) -> Array:
+def policy_head(
+    network: nn.Module,
+    features: Array,
+    space: Any,
+    free_log_std: bool,
+    log_std_init: Any = None,
+    use_sde: bool = False,
+) -> Any:
     """Return the outputs for actions in `space`. Free deviations do not depend on the features."""
     free = deviations(space) * free_log_std
     outputs = DenseLayer("policy", output_size(space) - free, kernel_init=SMALL_KERNEL)(features)
-    return with_free_log_std(network, outputs, free) if free else outputs
+    if use_sde:
+        return with_sde(network, features, outputs, log_std_init, squashed=False)
+    return with_free_log_std(network, outputs, free, log_std_init) if free else outputs
 
 
 def value_head(_: nn.Module, features: Array) -> Array:
@@ -156,9 +166,12 @@ def build_critic(encoder: Encoder | None, spaces: Any) -> CriticNetwork:
 
 
 def build_policy_value(
-    encoder: Encoder | None, spec: Spec, mlp: MLPEncoderConfig, free_log_std: bool
+    encoder: Encoder | None, spec: Spec, mlp: MLPEncoderConfig, free_log_std: bool, **noise: Any
 ) -> nn.Module:
-    """Return the network for `spec`. A plain encoder is copied for the actor and the critic."""
+    """Return the network for `spec`. A plain encoder is copied for the actor and the critic.
+
+    `noise` has further arguments of `policy_head`.
+    """
     spaces = without_mask(spec.observation)
     outputs, free = output_size(spec.action), deviations(spec.action)
     if isinstance(encoder, FullyConnectedNetwork):
@@ -181,7 +194,7 @@ def build_policy_value(
         raise ValueError("inference_only leaves out the critic, which training needs.")
 
     def heads(network: nn.Module, sides: dict[str, Array]) -> tuple[Array, Array]:
-        policy = policy_head(network, sides["actor"], spec.action, free_log_std)
+        policy = policy_head(network, sides["actor"], spec.action, free_log_std, **noise)
         return policy, value_head(network, sides["critic"])
 
     return Headed(build_encoder(encoder, spaces), heads)

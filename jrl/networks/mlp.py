@@ -87,8 +87,11 @@ class MLP(nn.Module):
         return x
 
 
-def with_free_log_std(module: nn.Module, mean: Array, width: int | None = None) -> Array:
+def with_free_log_std(
+    module: nn.Module, mean: Array, width: int | None = None, start: Any = None
+) -> Array:
     """Append the param `log_std` of `module`, of `width` or as wide as `mean`, to each row."""
     shape = *mean.shape[:-1], width or mean.shape[-1]
-    log_std = module.param("log_std", nn.initializers.zeros, shape[-1:], jnp.float32)
+    init = nn.initializers.zeros if start is None else nn.initializers.constant(start)
+    log_std = module.param("log_std", init, shape[-1:], jnp.float32)
     return jnp.concatenate([mean, jnp.broadcast_to(log_std, shape)], axis=-1)

@@ -17,9 +17,14 @@ from jrl.spaces import Spec
 
 @dataclasses.dataclass(frozen=True)
 class FromReplay(Stepwise):
-    """An `OffPolicy`'s round: `train_freq` steps, and `gradient_steps` batches from `source`."""
+    """An `OffPolicy`'s round: `train_freq` steps, and `gradient_steps` batches from `source`.
+
+    Attributes:
+        carries_noise: The policy's carry is only its noise, so warm-up may still play at random.
+    """
 
     source: Source = dataclasses.field(default_factory=Source)
+    carries_noise: bool = False
 
     @property
     def round_size(self) -> int:
@@ -49,7 +54,8 @@ class FromReplay(Stepwise):
 
     def behaviour(self, env: Env, state: Any, random: bool = False) -> Policy:
         policy = super().behaviour(env, state)
-        return _randomized(policy, env.spec, self.algo.recurrent) if random else policy
+        may_carry = self.algo.recurrent or self.carries_noise
+        return _randomized(policy, env.spec, may_carry) if random else policy
 
     def collect(self, env: Env, key: Array, loop: Loop, policy: Policy) -> tuple[Loop, None]:
         loop, transition = super().collect(env, key, loop, policy)

@@ -17,7 +17,7 @@ Weights = dict[str, Any]
 """What a state has learned, by path: its params and its normalisers."""
 
 # Parts of a state that belong to one run of training, and not to what it learned.
-_FRESH = {"spec", "clock", "opt_state", "target_params", "updates", "returns"}
+_FRESH = {"spec", "clock", "opt_state", "target_params", "updates", "returns", "stopped"}
 # These serve only in learning, so a state may have them or not.
 _OPTIONAL = "rewards/", "temperature/"
 

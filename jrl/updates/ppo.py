@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -23,6 +24,8 @@ from jrl.updates.learner import Learner, Metrics, TrainApply, forward_of
 # The least divisor of advantages, as a share of the targets' size or of 1, whichever is less. It
 # rises to the second share as the targets all become equal, when one rare miss would dominate.
 _FLOOR, _FLOOR_IF_EQUAL = 0.1, 0.3
+# As in Stable-Baselines3, learning stops somewhat past the target.
+_KL_MARGIN = 1.5
 
 
 class PPOBatch(NamedTuple):
@@ -106,6 +109,25 @@ def ppo_update(
         return total + vf_coef * value_loss, metrics | {"value_loss": value_loss}
 
     return learner.fit(forward_of(apply, train_apply, obs), loss, optimizer)
+
+
+def near(value: Array, extras: dict[str, Array], clip_range: ArrayLike | None) -> Array:
+    """Return `value`, within any `clip_range` of the `extras`' `"value"` before the updates."""
+    if clip_range is None:
+        return value
+    return extras["value"] + jnp.clip(value - extras["value"], jnp.negative(clip_range), clip_range)
+
+
+def until_kl(before: Any, after: Any, metrics: Metrics, target_kl: Any) -> tuple[Any, Metrics]:
+    """Return the state `after` a step, unless the policy had already moved too far for one.
+
+    The state `before` is then kept and marked as `stopped`, so that later steps are undone too.
+    """
+    if target_kl is None:
+        return after, metrics
+    stopped = before.stopped | (metrics["approx_kl"] > _KL_MARGIN * target_kl)
+    state = jax.tree.map(functools.partial(jnp.where, stopped), before, after)
+    return state.replace(stopped=stopped), metrics | {"skipped_updates": jnp.float32(stopped)}
 
 
 def ratio_metrics(log_ratio: Array, clip_range: ArrayLike) -> Metrics:

@@ -18,8 +18,9 @@ FILE = ROOT / "tests" / "data" / "updates-0.2.json"
 MLP = MLPEncoderConfig(hidden_layer_dims=[5])
 MEMORY = RecurrentEncoderConfig(recurrent_layer_type="gru", hidden_dim=3)
 ROWS, TIME = 6, 4
+LATER = {"a2c", "qrdqn"}  # The release had no such classes.
 # Each case has a class's name, its settings, and how its team differs from the usual one.
-CASES = {name: (name, {}, {}) for name in ALGORITHMS} | {
+CASES = {name: (name, {}, {}) for name in ALGORITHMS if name not in LATER} | {
     "dqn with memory": ("dqn", {"encoder": MEMORY, "n_step": 2}, {}),
     "dqn with quantiles": ("dqn", {"distribution": "quantile", "atoms": 3, "double": False}, {}),
     "pqn with memory": ("pqn", {"encoder": MEMORY}, {}),

@@ -32,6 +32,7 @@ OTHER = {
     "head_dims": (3,), "target_update_interval": 6, "encoder": NARROW.replace(output_layer_dim=3),
 }  # fmt: skip
 OTHER |= dict.fromkeys(("actor_encoder", "critic_encoder"), OTHER["encoder"])
+OTHER |= {"target_kl": 0.01, "clip_range_vf": 0.1, "sde_sample_freq": 2, "log_std_init": -1.0}
 SWAPPED = {"shared": "per_agent", "per_agent": "shared", "buffer": "policy", "policy": "buffer"}
 # What a field needs beside `ON` in order to count.
 BESIDE = {
@@ -44,6 +45,7 @@ BESIDE = {
     "sequential": {"teammate_actions": "policy"},
 }
 BESIDE |= {x: {"encoder": MEMORY, "actor_encoder": MEMORY} for x in ("sequence_length", "burn_in")}
+BESIDE |= {x: {"use_sde": True} for x in ("sde_sample_freq", "log_std_init")}
 
 
 class Drift(Choice):
@@ -141,6 +143,9 @@ def test_every_other_field_changes_the_program_behind_the_weights(name):
         (jrl.TQC, "twin"),
         (jrl.CrossQ, "tau"),
         (jrl.IPPO, "critic"),
+        (jrl.HAPPO, "target_kl"),
+        (jrl.HASAC, "use_sde"),
+        (jrl.A2C, "clip_range"),
     ],
 )
 def test_a_class_has_no_field_that_it_would_ignore(cls, field):

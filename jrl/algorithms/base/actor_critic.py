@@ -187,15 +187,16 @@ class ActorCritic(Remembering[ActorCriticState]):
 
     def _networks(self, spec: Spec) -> Networks:
         def actor(one: Spec) -> nn.Module:
-            outputs = output_size(one.action) if self._noise is None else width(one.action)
-            return Headed(
-                self._actor_encoder(one.observation), partial(actor_head, outputs=outputs)
-            )
+            return Headed(self._actor_encoder(one.observation), self._actor_head(one.action))
 
         view = TeamView(spec)
         heads = {g: Actor(view.agent_action(g), soft=self._noise is None) for g in view.groups}
         actors = Agents(actor, view.for_agents(), self._sharing[0], ids=False)
         return Networks(actors, heads, self._critics(view, self.critic_dropout))
+
+    def _actor_head(self, space: Any) -> Any:
+        outputs = output_size(space) if self._noise is None else width(space)
+        return partial(actor_head, outputs=outputs)
 
     def _actor_encoder(self, spaces: Any) -> nn.Module:
         return build_encoder(self.actor_encoder, spaces)

@@ -11,6 +11,7 @@ from jrl.algorithms.teams.mappo import MAPPO, joined
 from jrl.distributions import distribution
 from jrl.masks import action_mask
 from jrl.networks.memory import split_time
+from jrl.settings import fixed
 from jrl.transition import Transition
 from jrl.updates.learner import Metrics
 from jrl.updates.sequential_ppo import Turns, in_epochs
@@ -26,6 +27,7 @@ class HAPPO(MAPPO):
 
     critic: Literal["per_agent", "shared"] = "shared"
     share_parameters: bool = False
+    target_kl = fixed(None)
 
     def learn(self, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
         critic_key, order_key, actor_key = jax.random.split(key, 3)

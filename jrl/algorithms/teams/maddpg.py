@@ -10,7 +10,7 @@ from jrl.algorithms.sac import SAC
 from jrl.algorithms.td3 import DDPG
 from jrl.core.frozen import Settings
 from jrl.losses import td_target
-from jrl.settings import Count, Fraction, NonNegative, Size, setting
+from jrl.settings import Count, Fraction, NonNegative, Size, fixed, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
 from jrl.updates import Sample, Team
@@ -113,6 +113,7 @@ class HATD3(HADDPG):
 class HASAC(Teamwork, SAC):
     """Heterogeneous-agent soft actor-critic: SAC's losses, in turns (Liu et al., 2024)."""
 
+    use_sde, sde_sample_freq, log_std_init = fixed(False, None, None)
     critic: Literal["per_agent", "shared"] = "shared"
     teammate_actions: Literal["buffer", "policy"] = "policy"
     sequential: bool = True

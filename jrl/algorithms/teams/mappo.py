@@ -27,7 +27,7 @@ from jrl.transition import Transition, weighted_mean
 from jrl.updates import Learner
 from jrl.updates.groups import keys_of, weights_of
 from jrl.updates.learner import Metrics
-from jrl.updates.ppo import normalized, ratio_metrics
+from jrl.updates.ppo import near, normalized, ratio_metrics, until_kl
 
 
 class TeamPPOState(State):
@@ -37,6 +37,7 @@ class TeamPPOState(State):
     critics: dict[str, Learner]
     values: dict[str, Moments] | None
     rewards: RewardNormalizer | None
+    stopped: Array | None = None
 
 
 class MAPPO(PPO):
@@ -58,6 +59,7 @@ class MAPPO(PPO):
     critic: Literal["per_agent", "shared"] = setting(
         "per_agent", "A value for each agent, or one for a cooperative team."
     )
+    use_sde, sde_sample_freq = fixed(False, None)
 
     def with_targets(self, state: Any, rollout: Transition) -> tuple[Any, Transition]:
         """Rewards, values and advantages are `[envs, time, critics]`."""
@@ -73,14 +75,16 @@ class MAPPO(PPO):
             parts = split(target, critics.sizes)
             state = state.replace(values={g: state.values[g].add(x) for g, x in parts.items()})
         extras = rollout.extras or self._as_if_acted(state, rollout)
-        return state, rollout.replace(extras=extras | {"advantage": advantage, "target": target})
+        targets = {"advantage": advantage, "target": target}
+        return self._begin(state, rollout.replace(extras=extras | targets), value)
 
     def learn(self, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
         critic_key, actor_key = jax.random.split(key)
-        state, critic_metrics = self._fit_critics(state, batch, critic_key)
-        step = partial(self._fit_actor, state, self.normalize_advantage)
-        actors, metrics = each_network(step, state.actors, self._acted(state, batch), actor_key)
-        return state.replace(actors=actors), joined(metrics, critic_metrics)
+        new, critic_metrics = self._fit_critics(state, batch, critic_key)
+        step = partial(self._fit_actor, new, self.normalize_advantage)
+        actors, metrics = each_network(step, new.actors, self._acted(new, batch), actor_key)
+        new, metrics = new.replace(actors=actors), joined(metrics, critic_metrics)
+        return until_kl(state, new, metrics, self.target_kl)
 
     def _fit_actor(
         self, state: Any, normalize: bool, group: str, actor: Learner, own: Transition, key: Array
@@ -88,7 +92,7 @@ class MAPPO(PPO):
         """Take a step of one network, on its `own` share of `_acted`."""
         actors = self._actors(state.spec)
         lesson = self.lesson(key, state, actors.groups[group].member, own)
-        batch, old = lesson.batch, lesson.batch.extras
+        batch, old, clip_range = lesson.batch, lesson.batch.extras, self._clip_range(state.clock)
         advantage, weight = old["advantage"], old["weight"]
         if normalize:
             advantage = normalized(advantage, old["target"], weight)
@@ -97,10 +101,10 @@ class MAPPO(PPO):
         def loss(outputs: Array) -> tuple[Array, Metrics]:
             policy = distribution(actors.specs[group].action, outputs, action_mask(batch.obs))
             log_ratio = policy.log_prob(batch.action) - old["log_prob"]
-            clipped = clipped_surrogate_loss(jnp.exp(log_ratio), advantage, self.clip_range)
+            clipped = clipped_surrogate_loss(jnp.exp(log_ratio), advantage, clip_range)
             metrics = {"policy_loss": mean(clipped), "entropy": mean(policy.entropy())}
             total = metrics["policy_loss"] - self._ent_coef(state.clock) * metrics["entropy"]
-            return total, metrics | ratio_metrics(log_ratio, self.clip_range)
+            return total, metrics | ratio_metrics(log_ratio, clip_range)
 
         return self.fit(lesson, actor, loss, self.learning_rate)
 
@@ -108,23 +112,25 @@ class MAPPO(PPO):
         critics = self._critics(state.spec)
         whole = self.lesson(key, state, critics, batch, "critics")
         rows = whole.batch.replace(action=None)
-        target = split(self.adjusted(whole, rows.extras["target"]), critics.sizes)
-        if state.values is not None:
-            target = {g: state.values[g].to_standard(x) for g, x in target.items()}
+        target = self._as_outputs(state, critics, self.adjusted(whole, rows.extras["target"]))
+        known = {"target": target}
+        if self.clip_range_vf is not None:
+            known["value"] = self._as_outputs(state, critics, rows.extras["value"])
 
         def step(group: str, critic: Learner, own: Any, key: Array) -> tuple[Learner, Metrics]:
             lesson = self.lesson(key, state, critics.groups[group].member, own)
             old = lesson.batch.extras
 
             def loss(value: Array) -> tuple[Array, Metrics]:
-                value_loss = weighted_mean((old["target"] - value) ** 2, old["weight"])
+                error = old["target"] - near(value, old, self.clip_range_vf)
+                value_loss = weighted_mean(error**2, old["weight"])
                 return self.vf_coef * value_loss, {"value_loss": value_loss}
 
             return critic.fit(lesson.forward, loss, self.transform(self.learning_rate, state.clock))
 
         # The dead count too: their value carries the team's later rewards back to their actions.
         weight = weights_of({"agents": target}, critics.sizes, rows.weight)
-        steps = critics.own_steps(rows, len(batch.done), "critics", target=target, weight=weight)
+        steps = critics.own_steps(rows, len(batch.done), "critics", **known, weight=weight)
         moved, metrics = each_network(step, state.critics, steps, key)
         return state.replace(critics=moved), metrics
 
@@ -153,7 +159,8 @@ class MAPPO(PPO):
     def network(self, spec: Spec) -> nn.Module:
         """Return the actor's Flax module, for the spec of one agent."""
         encoder = self.actor_encoder or self.encoder
-        head = partial(policy_head, space=spec.action, free_log_std=self.free_log_std)
+        deviations = {"free_log_std": self.free_log_std, "log_std_init": self.log_std_init}
+        head = partial(policy_head, space=spec.action, **deviations)
         return Headed(build_encoder(encoder, spec.observation, self.default_mlp), head)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> Any:
@@ -166,7 +173,7 @@ class MAPPO(PPO):
         values = {g: Moments.create(()) for g in critics} if self.normalize_values else None
         streams = self.num_envs * sum(networks[1].sizes.values())
         rewards = RewardNormalizer.create(streams) if self.normalize_rewards else None
-        return TeamPPOState(spec, clock, actors, critics, values, rewards)
+        return TeamPPOState(spec, clock, actors, critics, values, rewards, self._not_stopped)
 
     def check_spec(self, spec: Spec) -> None:
         super().check_spec(spec)
@@ -194,6 +201,13 @@ class MAPPO(PPO):
         if state.values is not None:
             outputs = {g: state.values[g].from_standard(x) for g, x in outputs.items()}
         return jnp.concatenate([outputs[group] for group in critics.sizes], axis=-1)
+
+    def _as_outputs(self, state: Any, critics: Agents, values: Array) -> dict[str, Array]:
+        """Undo `_in_units`."""
+        parts = split(values, critics.sizes)
+        if state.values is None:
+            return parts
+        return {group: state.values[group].to_standard(x) for group, x in parts.items()}
 
     def _acted(self, state: Any, batch: Transition) -> dict[str, Transition]:
         """Return each group's steps `[batch, agents, time]`, with what its actors learn from."""
