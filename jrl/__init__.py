@@ -8,6 +8,7 @@ from jrl.core.garbage import imported as _imported
 
 if TYPE_CHECKING:
     from jrl import (
+        addons,
         algorithms,
         distributions,
         envs,
@@ -105,6 +106,7 @@ __all__ = [
     "Study",
     "Transition",
     "Tuned",
+    "addons",
     "algorithms",
     "compare",
     "cross_play",

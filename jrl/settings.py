@@ -8,7 +8,9 @@ import numpy as np
 from jrl.core.fields import Fixed, Role, Rule
 
 __all__ = [
+    "REQUIRED",
     "Count",
+    "Finite",
     "Fraction",
     "LearningRate",
     "NonNegative",

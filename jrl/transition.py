@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jrl.core.identity import LATER_FIELD
 from jrl.core.inputs import as_shape
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform
@@ -24,6 +25,7 @@ class Transition(struct.PyTreeNode):
         truncated: A time limit ended the episode. Left out, it is false.
         extras: What the policy recorded as it acted.
         weight: Each row's weight in the loss, `[batch]`. Left out, all weigh the same.
+        info: A dict of the env's values that `wrappers.keep_info` keeps, or None.
     """
 
     obs: Any
@@ -34,6 +36,7 @@ class Transition(struct.PyTreeNode):
     truncated: Any = None
     extras: Any = None
     weight: Any = None
+    info: Any = struct.field(default=None, metadata={**LATER_FIELD})
 
     @property
     def done(self) -> Array:
@@ -68,6 +71,7 @@ class Transition(struct.PyTreeNode):
         weight = self.weight
         return self.replace(
             extras=jax.tree.map(without_unit_axes, self.extras),
+            info=jax.tree.map(without_unit_axes, as_rows(self.info, leading[0], "info")),
             weight=None if weight is None else as_shape(weight, leading[:1], jnp.float32, "weight"),
             terminated=as_shape(self.terminated, leading, bool, "terminated"),
             truncated=as_shape(truncated, leading, bool, "truncated"),

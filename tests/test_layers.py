@@ -19,7 +19,7 @@ LAYERS = {
         {"updates", "wrappers"},
         {"regimes"},
         {"algorithms"},
-        {"presets", "training"},
+        {"addons", "presets", "training"},
         {"storage"},
         {"experiments"},
         {"cli", "testing"},

@@ -3,12 +3,14 @@
 from typing import Any
 
 from jrl.algorithms.a2c import A2C
+from jrl.algorithms.base.addon import Addon, Context
 from jrl.algorithms.base.algorithm import Algorithm
 from jrl.algorithms.base.off_policy import OffPolicy
 from jrl.algorithms.base.on_policy import OnPolicy
 from jrl.algorithms.base.state import Decision, Lesson, QState, State
 from jrl.algorithms.crossq import CrossQ
 from jrl.algorithms.dqn import DQN, QRDQN, Rainbow
+from jrl.algorithms.parts.normalizers import Moments
 from jrl.algorithms.ppo import PPO
 from jrl.algorithms.pqn import PQN
 from jrl.algorithms.sac import SAC
@@ -31,4 +33,15 @@ ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
     for cls in family
 }
 
-__all__ = ["Algorithm", "Decision", "Lesson", "OffPolicy", "OnPolicy", "QState", "State"]
+__all__ = [
+    "Addon",
+    "Algorithm",
+    "Context",
+    "Decision",
+    "Lesson",
+    "Moments",
+    "OffPolicy",
+    "OnPolicy",
+    "QState",
+    "State",
+]

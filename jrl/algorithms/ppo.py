@@ -113,7 +113,11 @@ class PPO(SDE, OnPolicy[PPOState]):
         """Return the critic's values `[batch]`, in the environment's units of reward."""
         obs = read(state, obs)
         _, value = self._network(state.spec).step(state.learner.params, obs, carry).outputs
-        return value if state.rewards is None else value * state.rewards.scale
+        return value * self._reward_unit(state)
+
+    def policy_distribution(self, state: PPOState, obs: Any, carry: Any) -> Any:
+        outputs, _ = self._network(state.spec).step(state.learner.params, obs, carry).outputs
+        return distribution(state.spec.action, outputs, action_mask(obs))
 
     def network(self, spec: Spec) -> nn.Module:
         """Return the Flax module whose params the state holds."""
@@ -159,6 +163,9 @@ class PPO(SDE, OnPolicy[PPOState]):
             return state, rollout
         rewards = state.rewards.add(rollout, self.gamma)
         return state.replace(rewards=rewards), rollout.replace(reward=rewards(rollout.reward))
+
+    def _reward_unit(self, state: Any) -> Any:
+        return 1.0 if state.rewards is None else state.rewards.scale
 
     def _advantage(self, rollout: Transition, reward: Array, value: Any, next_value: Any) -> Array:
         steps = reward, value, next_value, rollout.terminated, rollout.truncated

@@ -33,6 +33,8 @@ class Role(enum.Enum):
 
     ENCODER = "encoder"
     LEARNING_RATE = "learning_rate"
+    # A pytree of other traced settings, whose floats are leaves too.
+    TRACED = "traced"
 
 
 def clean(value: Any, hint: Any, name: str) -> Any:

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 import jax
 
 from jrl.core.compile_keys import Static
-from jrl.core.fields import plain_type
-from jrl.core.frozen import Settings, field_types, given_fields, left_out
+from jrl.core.fields import Role, plain_type
+from jrl.core.frozen import Settings, field_types, fields_with, given_fields, left_out
 
 
 class TracedSettings(Settings):
@@ -17,7 +17,8 @@ class TracedSettings(Settings):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         hints = field_types(cls)
-        cls._traced = tuple(name for name in hints if plain_type(hints[name]) is float)
+        floats = (name for name in hints if plain_type(hints[name]) is float)
+        cls._traced = *floats, *fields_with(Role.TRACED, cls)
         jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
 
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Static[dict[str, Any]]]:

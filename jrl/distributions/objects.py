@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,8 @@ from jrl.spaces.converting import as_spaces
 from jrl.spaces.definitions import Choices, from_parts, map_spaces, parts, show, width
 from jrl.spaces.spec import keys_by_part
 
+_INSIDE = 1 - 1e-6
+
 
 class Distribution:
     """A policy's choice, for each of a batch `[...]` of observations.
@@ -24,6 +26,11 @@ class Distribution:
     A sample has the containers of the action space. Its discrete parts are the action itself. A
     box's part is `[..., width]`, neither clipped nor rounded, with the bounds at -1 and 1.
     """
+
+    @property
+    def probs(self) -> Any:
+        """The chance of each discrete action, `[..., width]`, in the containers of the space."""
+        raise AttributeError("A continuous action has no probs. Its log_prob is a density.")
 
     def sample(self, key: Array) -> Any:
         """Draw a sample."""
@@ -50,6 +57,7 @@ class Distribution:
         return action
 
 
+@jax.tree_util.register_dataclass
 @dataclass
 class Categorical(Distribution):
     """Independent choices, from `logits` and their `mask`, both `[..., space.width]`."""
@@ -57,6 +65,18 @@ class Categorical(Distribution):
     space: Choices
     logits: Array
     mask: Array | None
+
+    @classmethod
+    def epsilon_greedy(cls, space: Choices, q: Array, epsilon: Any, mask: Any) -> Self:
+        """Return the best of `q` `[..., n]`, or with the chance `epsilon` any allowed action."""
+        uniform = jax.nn.softmax(mask_logits(jnp.zeros_like(q), mask))
+        best = jax.nn.one_hot(masked_argmax(q, mask), q.shape[-1])
+        probs = epsilon * uniform + (1 - epsilon) * best
+        return cls(space, jnp.log(jnp.where(probs > 0, probs, 1)), probs > 0)
+
+    @property
+    def probs(self) -> Array:
+        return as_flat(self.space, jax.nn.softmax(mask_logits(*self._entries)))
 
     def sample(self, key: Array) -> Array:
         return from_index(self.space, functions.sample_categorical(key, *self._entries))
@@ -84,6 +104,7 @@ class Categorical(Distribution):
         return x.sum(axis=range(-len(self.space.shape), 0))
 
 
+@jax.tree_util.register_dataclass
 @dataclass
 class Gaussian(Distribution):
     """A diagonal Gaussian, from `mean` and `log_std`, both `[..., space.width]`."""
@@ -112,12 +133,40 @@ class Gaussian(Distribution):
         return functions.to_unit(action, self.space).reshape(self.mean.shape)
 
 
+@jax.tree_util.register_dataclass
+@dataclass
+class Squashed(Gaussian):
+    """The `tanh` of such a Gaussian. Its `mode` is that of the Gaussian, squashed."""
+
+    def sample(self, key: Array) -> Array:
+        return jnp.tanh(super().sample(key))
+
+    def mode(self) -> Array:
+        return jnp.tanh(self.mean)
+
+    def log_prob(self, sample: Array) -> Array:
+        # An action exactly at a bound, as logs have them, keeps a finite density.
+        raw = jnp.arctanh(jnp.clip(sample, -_INSIDE, _INSIDE))
+        return super().log_prob(raw) - _log_slope(raw).sum(axis=-1)
+
+    def entropy(self) -> Array:
+        """By Gauss-Hermite quadrature, since there is no closed form."""
+        nodes, weights = map(np.float32, np.polynomial.hermite_e.hermegauss(64))
+        at = jax.vmap(lambda x: _log_slope(self.mean + jnp.exp(self.log_std) * x).sum(axis=-1))
+        return super().entropy() + jnp.tensordot(weights / weights.sum(), at(nodes), 1)
+
+
+@jax.tree_util.register_dataclass
 @dataclass
 class Product(Distribution):
     """Independent distributions, one for each of `parts(space)`."""
 
     space: Any
     factors: list[Categorical | Gaussian]
+
+    @property
+    def probs(self) -> Any:
+        return from_parts(self.space, [factor.probs for factor in self.factors])
 
     def sample(self, key: Array) -> Any:
         keys = keys_by_part(key, len(self.factors))
@@ -195,6 +244,11 @@ def sample_space(space: Any) -> Any:
     return map_spaces(
         lambda x: Box(-np.inf, np.inf, (x.width,)) if isinstance(x, Box) else x, space
     )
+
+
+def _log_slope(x: Array) -> Array:
+    """Return the log of the derivative of `tanh`."""
+    return 2 * (jnp.log(2.0) - x - jax.nn.softplus(-2 * x))
 
 
 def _split(x: Array, widths: list[int]) -> list[Array]:

@@ -32,6 +32,8 @@ Info = dict[str, Any]
 TRACKED = "tracked_in_episode"
 # Under this one, it may have a further reward that only training sees.
 SHAPED = "shaped_reward"
+# Under these, it has what `wrappers.keep_info` keeps: as it is, and to be summed like a reward.
+KEPT, KEPT_AMOUNTS = "kept_values", "kept_amounts"
 _GYMNAX_INFO = "final_observation", "terminated", "truncated"
 
 

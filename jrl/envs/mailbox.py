@@ -42,6 +42,7 @@ class HostSource(Foreign):
         like: One step's outcome, as zeros.
         keywords: What `make` takes for it, with the present values.
         numbers: The attributes of the env that `wrappers.randomize` may draw.
+        arrays: Zeros like the arrays in its `info`, which cross only if a wrapper asks for them.
         terms: How its copies are run.
         channels_first: What the env says of its pictures, if anything.
         seeded: Whether its digest shows a generator in the spaces of observations and of actions.
@@ -49,7 +50,7 @@ class HostSource(Foreign):
 
     default_params = None
     stacks_frames = False
-    _later = "literal", "terms", "channels_first", "seeded"
+    _later = "literal", "terms", "channels_first", "seeded", "arrays"
     seeded = False, False
 
     def __init__(
@@ -61,7 +62,7 @@ class HostSource(Foreign):
         channels_first: Any = None,
     ) -> None:
         self.factory, self.name, self.keywords = factory, name, keywords
-        self.like, self.numbers = found.like, found.numbers
+        self.like, self.numbers, self.arrays = found.like, found.numbers, found.arrays
         # A generator equals only itself, so with one each env that is made would compile anew.
         self._spaces = tuple(_with_generators(space, False) for space in found.spaces)
         self.terms: Terms = found.terms
@@ -145,7 +146,7 @@ def mailbox_of(state: Any) -> Mailbox:
 def with_info(source: HostSource, names: Any) -> HostSource:
     """Return a source that reports these keys of `info` too."""
     source = copy.copy(source)
-    more = dict.fromkeys(names, np.zeros((), np.float32))
+    more = {name: source.arrays.get(name, np.zeros((), np.float32)) for name in names}
     source.like = source.like._replace(info=more | source.like.info)
     return source
 

@@ -16,6 +16,7 @@ from jrl.core.inputs import as_int, as_key, strong_types
 from jrl.core.programs import is_traced, shelved
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host
+from jrl.experiments.planning.changes import changed_algorithm, is_traced_float, own_settings
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.space import Range, read_space
 from jrl.experiments.reporting.population import Lineage, Population
@@ -134,14 +135,14 @@ def _population(
 
     def member(key: Array, loop: Any, ancestors: Array) -> Run:
         history, schedule = jax.tree.map(lambda x: x[generations, ancestors], (points, settings))
-        own = algo.replace(**{name: values[-1] for name, values in schedule.items()})
+        own = changed_algorithm(algo, env, {name: x[-1] for name, x in schedule.items()})
         return as_run(own, env, key, loop, history, steps, position)
 
     runs = jax.vmap(member)(members.keys, members.loops, ancestors.T)
     best = jax.tree.map(lambda x: x[members.merit.argmax()], runs)
     if not is_traced(members):
-        floats = {name: float(getattr(best.algo, name)) for name in settings}
-        best = best.replace(algo=algo.replace(**floats), env=env)
+        floats = {name: float(own_settings(best.algo, env)[name]) for name in settings}
+        best = best.replace(algo=changed_algorithm(algo, env, floats), env=env)
     line = ancestors[:, members.merit.argmax()]
     lineage = Lineage(best.history["step"], parents, settings, points[metric])
     schedule = jax.tree.map(lambda x: x[generations, line], settings)
@@ -205,7 +206,8 @@ def _found(inputs: Any, steps: Array, *, breeding: _Breeding, generations: int) 
     (algo, env, key, ends), size = inputs, breeding.size
 
     def start(key: Array, place: Array) -> Loop:
-        return stages.start(algo.replace(**_settings_at(place, ends, breeding)), env, key, steps)
+        own = changed_algorithm(algo, env, _settings_at(place, ends, breeding))
+        return stages.start(own, env, key, steps)
 
     members, draw, later = jax.random.split(key, 3)
     keys = jax.random.split(members, size)
@@ -218,13 +220,13 @@ def _found(inputs: Any, steps: Array, *, breeding: _Breeding, generations: int) 
 @shelved
 def _breed(inputs: Any, key: Array, members: _Members, *, breeding: _Breeding) -> Any:
     """Return the next generation, with its algorithms, parents and settings."""
-    (algo, _, _, ends), (choice, move) = inputs, jax.random.split(key)
+    (algo, env, _, ends), (choice, move) = inputs, jax.random.split(key)
     parents = select(choice, members.merit)
     loops, places = jax.tree.map(lambda x: x[parents], (members.loops, members.places))
     moved = places + MUTATION * jax.random.rademacher(move, places.shape, jnp.float32)
     places = jnp.where((parents != jnp.arange(breeding.size))[:, None], _reflected(moved), places)
     settings = _settings_at(places, ends, breeding)
-    algos = jax.vmap(lambda own: strong_types(algo.replace(**own)))(settings)
+    algos = jax.vmap(lambda own: strong_types(changed_algorithm(algo, env, own)))(settings)
     return members._replace(loops=loops, places=places), algos, parents, settings
 
 
@@ -250,7 +252,7 @@ def _ancestors(parents: Array) -> Array:
 def _ranges(space: Any, algo: Algorithm[Any], env: Env) -> dict[str, Range]:
     ranges = {}
     for name, each in read_space(space, algo, env).items():
-        if name not in algo._traced or not isinstance(each, Range) or each.step:
+        if not is_traced_float(algo, name) or not isinstance(each, Range) or each.step:
             raise ValueError(
                 f"evolve changes float fields within plain ranges, such as "
                 f'{{"low": 0.9, "high": 0.99}}. For {name} as it is given, use jrl.tune.'

@@ -17,6 +17,7 @@ from jrl.hosted.views import UnforeseenMaskError
 
 # The steps for which a team's late agents are awaited.
 _LATEST_ARRIVAL = 1_000
+_NARROW = {"b": np.bool_, "i": np.int32, "u": np.int32, "f": np.float32}
 
 
 class Findings(NamedTuple):
@@ -26,6 +27,7 @@ class Findings(NamedTuple):
         like: One step's outcome, as zeros.
         spaces: Those of its observations and its actions.
         numbers: Its attributes that `wrappers.randomize` may draw.
+        arrays: Zeros like the arrays in its first step's `info`.
     """
 
     like: Outcome
@@ -33,6 +35,7 @@ class Findings(NamedTuple):
     groups: dict[str, int] | None
     numbers: list[str]
     terms: Terms
+    arrays: dict[str, Any]
 
 
 def inspected(factory: Callable[[], Any], sample: Any, literal: bool = False) -> Findings:
@@ -58,8 +61,9 @@ def _findings(factory: Callable[[], Any], sample: Any, terms: Terms) -> Findings
     terms = terms._replace(standardized=bool(normalizers), bounded=bounds is not None)
     with contextlib.closing(unit_of(sample, terms)) as unit:
         spaces = unit.observation_space, bounds or unit.action_space
-        like, terms = _first_step(unit, terms), terms._replace(size=unit.size, scored=unit.scored)
-        found = Findings(like, spaces, unit.groups, sorted(unit.settings()), terms)
+        like, arrays = _first_step(unit, terms)
+        terms = terms._replace(size=unit.size, scored=unit.scored)
+        found = Findings(like, spaces, unit.groups, sorted(unit.settings()), terms, arrays)
     if terms.literal or isinstance(sample, Unit):
         return found
     if not all(map(is_gymnasiums, whole)):
@@ -80,8 +84,11 @@ def _first_member(factory: Callable[[], Any]) -> Any:
     return first
 
 
-def _first_step(unit: Unit, terms: Terms) -> Outcome:
-    """Return it as zeros. A team plays on until each group has shown whether it reports masks."""
+def _first_step(unit: Unit, terms: Terms) -> tuple[Outcome, dict[str, Any]]:
+    """Return it as zeros, with the arrays of its `info` apart.
+
+    A team plays on until each group has shown whether it reports masks.
+    """
     obs, chance = unit.reset(0)[0], np.random.default_rng(0)
     first = step = trials.step(unit, obs, None)
     absent = {x for x in unit.groups or () if unit.views[x].wants_mask and not terms.literal}
@@ -102,4 +109,9 @@ def _first_step(unit: Unit, terms: Terms) -> Outcome:
         reward = {g: stacked([zero] * n) for g, n in sizes.items()}
     numbers = (name for name, x in first.info.items() if is_number(x) and isinstance(name, str))
     info = {name: zero for name in numbers if name not in (SCORE, LIFE_LOST)}
-    return Outcome(seen, reward, flag, flag, seen, info)
+    arrays = {
+        name: np.zeros(x.shape, _NARROW[x.dtype.kind])
+        for name, x in first.info.items()
+        if isinstance(x, np.ndarray) and x.dtype.kind in _NARROW and name not in info
+    }
+    return Outcome(seen, reward, flag, flag, seen, info), arrays

@@ -59,7 +59,7 @@ class FromReplay(Stepwise):
 
     def collect(self, env: Env, key: Array, loop: Loop, policy: Policy) -> tuple[Loop, None]:
         loop, transition = super().collect(env, key, loop, policy)
-        state = self.algo.observe(loop.state, transition.obs)
+        state = self.algo.observe(loop.state, transition)
         return loop.replace(state=state, replay=loop.replay.add(transition)), None
 
     def end_round(self, env: Env, keys: Array, loop: Loop, collected: Any) -> Loop:

@@ -19,6 +19,7 @@ import numpy as np
 import optax
 
 from jrl import networks
+from jrl.algorithms.base import addon
 from jrl.algorithms.parts.optimizers import OPTIMIZERS
 from jrl.core.frozen import Settings, left_out
 from jrl.core.identity import digest, name_of
@@ -47,7 +48,8 @@ def plain(value: Any, like: Any = None) -> Any:
         if call and call.func is getattr(optax, name) and not call.args:
             return {OPTAX: name, **plain(call.keywords)}
     # By its fields where it has any, so that it may gain more, unless `like` has a digest.
-    if isinstance(value, ModelConfig | nn.Module | Wrapper) and _inner(like, "digest") is None:
+    has_fields = isinstance(value, ModelConfig | nn.Module | Wrapper | addon.Addon)
+    if has_fields and _inner(like, "digest") is None:
         return {OWN: name_of(value), "fields": plain_fields(value, _inner(like, "fields"))}
     return {OWN: name_of(value), "digest": digest(value)}
 
@@ -161,8 +163,9 @@ def _kind(described: dict[Any, Any]) -> list[Any]:
 
 
 def _is_in_catalog(value: Any) -> bool:
-    is_network = isinstance(value, ModelConfig | FullyConnectedNetwork)
-    return vars(networks).get(name_of(value)) is type(value) if is_network else is_built_in(value)
+    if isinstance(value, ModelConfig | FullyConnectedNetwork):
+        return vars(networks).get(name_of(value)) is type(value)
+    return is_built_in(value) or addon.is_built_in(value)
 
 
 def _bookkeeping(value: Any) -> tuple[str, ...]:

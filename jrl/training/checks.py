@@ -41,7 +41,7 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
     for path, value in jax.tree.leaves_with_path(algo):
         if np.ndim(value) > 0:
             raise ValueError(
-                f"{path[0].name} has shape {np.shape(value)}, but one run takes one value. "
+                f"{path[-1].name} has shape {np.shape(value)}, but one run takes one value. "
                 "Use jax.vmap for many."
             )
 

@@ -19,7 +19,7 @@ Weights = dict[str, Any]
 # Parts of a state that belong to one run of training, and not to what it learned.
 _FRESH = {"spec", "clock", "opt_state", "target_params", "updates", "returns", "stopped"}
 # These serve only in learning, so a state may have them or not.
-_OPTIONAL = "rewards/", "temperature/"
+_OPTIONAL = "rewards/", "temperature/", "addons/"
 
 
 def weights_of(state: Any) -> Weights:
@@ -87,7 +87,9 @@ def _started(algo: Algorithm[Any], spec: Spec, weights: Weights) -> Any:
 def _with_known_floats(algo: Algorithm[Any], like: Algorithm[Any]) -> Any:
     def known(path: Any, value: Any) -> Any:
         name = path[0].name
-        options = value, getattr(like, name, None), getattr(type(algo), name, None), 0.5
+        # An add-on's floats play no part in acting, so any will do.
+        others = (getattr(x, name, None) for x in (like, type(algo)) if len(path) == 1)
+        options = value, *others, 0.5
         return next(x for x in options if x is not None and not _is_traced(x))
 
     return jax.tree.map_with_path(known, algo)

@@ -101,7 +101,7 @@ class Learner(struct.PyTreeNode):
         def objective(trained: Any) -> tuple[Array, Any]:
             outputs, state = forward(params := _with(trained, kept))
             value, metrics = loss(outputs)
-            more, further = (0, {}) if extra_loss is None else _checked(extra_loss(params))
+            more, further = (0, {}) if extra_loss is None else checked_loss(extra_loss(params))
             return value + more, (metrics | further, state)
 
         (value, (metrics, state)), grads = jax.value_and_grad(objective, has_aux=True)(trained)
@@ -142,7 +142,8 @@ def _check_no_statistics(trained: Any) -> None:
             )
 
 
-def _checked(result: Any) -> Any:
+def checked_loss(result: Any) -> Any:
+    """Return what an `extra_loss` gave, once it is known to be a scalar and metrics."""
     if not isinstance(result, tuple | list):
         raise ValueError("extra_loss must return a pair: a scalar, and a dict of metrics.")
     if jnp.shape(result[0]):

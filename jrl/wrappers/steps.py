@@ -10,7 +10,7 @@ from jax import Array
 
 from jrl.core.inputs import as_int
 from jrl.envs import Env, Step
-from jrl.envs.env import SHAPED, Info, is_on_host, wrappers_of
+from jrl.envs.env import KEPT_AMOUNTS, SHAPED, Info, is_on_host, wrappers_of
 from jrl.hosted.terms import LIFE_LOST, SCORE
 from jrl.settings import Size
 from jrl.spaces import Spec
@@ -25,7 +25,7 @@ def repeat_action(env: Any, times: int) -> Env:
     """Take each action `times` times, or until the episode ends, and sum the rewards.
 
     The repeats count as one transition, and have the `info` of the last, with a
-    shaped reward summed.
+    shaped reward and the amounts of `keep_info` summed.
     """
     return RepeatAction(times=times)(env)
 
@@ -57,7 +57,7 @@ class RepeatAction(Wrapper):
         def again(before: tuple[Step, Info], key: Array) -> tuple[Any, None]:
             step, info = env.step_with_info(key, before[0].state, action)
             step = step._replace(reward=jax.tree.map(jnp.add, before[0].reward, step.reward))
-            summed = info.keys() & {SHAPED, SCORE, LIFE_LOST}
+            summed = info.keys() & {SHAPED, SCORE, LIFE_LOST, KEPT_AMOUNTS}
             info = info | {k: jax.tree.map(jnp.add, before[1][k], info[k]) for k in summed}
             return select(before[0].done, before, (step, info)), None
 

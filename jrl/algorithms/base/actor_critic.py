@@ -2,7 +2,7 @@
 
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -16,7 +16,7 @@ from jrl.algorithms.parts.actors import Actor
 from jrl.algorithms.parts.agents import Agents, params_of
 from jrl.algorithms.parts.practice import Networks, Practice
 from jrl.algorithms.parts.steps import Reader, as_windows
-from jrl.algorithms.parts.team_view import TeamView, split
+from jrl.algorithms.parts.team_view import SOLO, TeamView, split
 from jrl.distributions import output_size
 from jrl.networks import Encoder, build_encoder
 from jrl.networks.calls import Ensemble, FlaxNetwork
@@ -49,6 +49,8 @@ class ActorCritic(Remembering[ActorCriticState]):
     With memory, the carry is `{"actors": {group: ...}, "critics": ...}`. Critics remember only
     while the policy explores, since only learning needs them.
     """
+
+    _addon_hooks: ClassVar[tuple[str, ...]] = ("actor_loss",)
 
     num_envs: Size = 4
     actor_encoder: Encoder | None = setting(None, "The actor's encoder: a config or a Flax module.")
@@ -111,6 +113,17 @@ class ActorCritic(Remembering[ActorCriticState]):
             inputs = obs, view.encode(view.ungrouped(action))
             after["critics"] = critics.step(team.critic.params, inputs, before.get("critics"))[1]
         return decided(view.ungrouped(action), carry, after or None)
+
+    def policy_distribution(self, state: ActorCriticState, obs: Any, carry: Any) -> Any:
+        view, (actors, heads, _) = TeamView(state.spec), self._networks(state.spec)
+        obs, params = view.observe(obs), params_of(state.team.actors)
+        outputs = actors.step(params, obs, (carry or {}).get("actors")).outputs
+        if not state.spec.team:
+            own = view.ungrouped(outputs), view.ungrouped(obs["agents"])
+            return heads[SOLO].distribution(*own, self._noise)
+        return {
+            g: x.distribution(outputs[g], obs["agents"][g], self._noise) for g, x in heads.items()
+        }
 
     def q_values(self, state: ActorCriticState, obs: Any, action: Any, carry: Any = None) -> Any:
         """Return the critic's values `[batch]` of the environment's `action`, the lower if `twin`.

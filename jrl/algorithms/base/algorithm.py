@@ -12,8 +12,9 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jrl.algorithms.base import compiled
-from jrl.algorithms.base.state import Decision, Lesson, State, spec_of
+from jrl.algorithms.base import attached, compiled
+from jrl.algorithms.base.addon import Addons
+from jrl.algorithms.base.state import Decision, Lesson, State, read, spec_of
 from jrl.algorithms.parts.optimizers import Optimizer, check_factory, is_built
 from jrl.algorithms.parts.steps import Reader, Steps
 from jrl.algorithms.parts.team_view import check_cooperative
@@ -28,6 +29,7 @@ from jrl.networks.defaults import DEFAULT_MLP
 from jrl.networks.encoders import reads_floats
 from jrl.networks.memory import is_recurrent
 from jrl.networks.modes import collections_of
+from jrl.networks.precision import computing_in
 from jrl.regimes import Regime
 from jrl.schedules import Clock, linear, linear_decay
 from jrl.settings import Fraction, Limit, NonNegative, Positive, Size, setting
@@ -63,13 +65,16 @@ class Algorithm(TracedSettings, Generic[S]):
     shaping_steps: Positive | None = setting(
         None, "Learn from the env's shaped_reward too, fading to 0 over this many transitions."
     )
+    addons: Addons = setting((), "Methods to add, such as jrl.addons.RND() or its name.")
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
+    _addon_hooks: ClassVar[tuple[str, ...]] = ()
     _sums_rewards: ClassVar[bool] = False
     default_mlp: ClassVar[MLPEncoderConfig] = DEFAULT_MLP
 
     def validate(self) -> None:
+        attached.check(self)
         for name, encoder in encoders_of(self).items():
             if is_recurrent(encoder) and not self.takes_memory:
                 raise ValueError(
@@ -103,6 +108,14 @@ class Algorithm(TracedSettings, Generic[S]):
         """Choose actions for `obs` `[batch, ...]`: the best ones, or with exploration."""
         obs = conform_batch(obs, spec_of(state).observation, "obs")
         return compiled.act(self, as_key(key), state, obs, carry, as_switch(explore, "explore"))
+
+    def distribution(self, state: S, obs: Any, carry: Any = None) -> Any:
+        """Return what `act` draws from when it explores: a `Distribution`, or a team's by group.
+
+        Where actions are discrete it has `probs`. A Q-learner's is epsilon-greedy.
+        """
+        with computing_in(self.compute_dtype):
+            return self.policy_distribution(state, read(state, obs), carry)
 
     def advance(self, state: S, transitions: ArrayLike) -> S:
         """Move the clock of schedules and target copies on by a number of transitions."""
@@ -149,9 +162,16 @@ class Algorithm(TracedSettings, Generic[S]):
         """Choose actions for `obs` `[batch, ...]`. A `carry` of None is a fresh one."""
         raise NotImplementedError
 
+    def policy_distribution(self, state: S, obs: Any, carry: Any) -> Any:
+        """Return the distribution of `policy`'s exploring choice. Only `distribution` needs it."""
+        raise ValueError(f"{type(self).__name__} needs a method policy_distribution for that.")
+
     def learn(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
         """Take one gradient step. Each scalar metric is averaged into the run's history."""
         raise NotImplementedError
+
+    def _teach_addons(self, state: S, batch: Transition, key: Array) -> tuple[S, Metrics]:
+        return attached.learned(self, key, state, batch)
 
 
 class Optimizing(Algorithm[S]):
@@ -235,7 +255,13 @@ class Optimizing(Algorithm[S]):
     ) -> tuple[Learner, Metrics]:
         """Take one gradient step down `loss(outputs) -> (scalar, metrics)` and `extra_loss`."""
         optimizer = self.transform(rate, lesson.state.clock)
-        return learner.fit(lesson.forward, loss, optimizer, partial(self.extra_loss, lesson))
+        return learner.fit(lesson.forward, loss, optimizer, partial(self._extra_loss, lesson))
+
+    def _extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
+        return attached.extra_loss(self, lesson, params)
+
+    def _extra_actor_loss(self, lesson: Lesson, joint: dict[str, Array]) -> Array:
+        return attached.extra_actor_loss(self, lesson, joint)
 
     def _steps(self, batch: Transition) -> Steps:
         return Steps(batch, self.gamma, n_step=1)

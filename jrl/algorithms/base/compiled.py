@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.algorithms.base import attached
 from jrl.algorithms.base.state import Decision, State, alive_in
 from jrl.algorithms.parts.normalizers import ObservationNormalizer
 from jrl.core.inputs import strong_types
@@ -34,7 +35,7 @@ def _compiled(method: Callable[..., T], **options: Any) -> Callable[..., T]:
 def init(algo: Any, key: Array, spec: Spec, steps: Array, integers: bool) -> Any:
     wanted = algo.normalize_observations or spec.standardized
     normalizer = ObservationNormalizer.create(spec, integers) if wanted else None
-    state = algo.initial_state(key, spec, Clock.create(steps))
+    state = attached.started(algo, key, algo.initial_state(key, spec, Clock.create(steps)))
     return strong_types(state.replace(observations=normalizer))
 
 
@@ -48,17 +49,27 @@ def update(algo: Any, key: Array, state: Any, batch: Transition, is_raw: bool) -
     if is_raw and state.observations is not None:
         started = state.observations.started(batch.obs, alive_in(state, batch.obs))
         state = state.replace(observations=started)
-    return _hook(
-        functools.partial(algo.learn, key), state, _standardized(state, batch) if is_raw else batch
-    )
+    batch = _standardized(state, batch) if is_raw else batch
+    state, more = algo._teach_addons(state, batch, key)
+    batch = attached.rewarded(algo, state, batch) if is_raw else batch
+    state, metrics = _hook(functools.partial(algo.learn, key), state, batch)
+    return state, attached.joined(metrics, more)
 
 
 @_compiled
 def prepare(algo: Any, state: Any, rollout: Transition) -> tuple[Any, Transition]:
     # The rollout is standardised as the policy saw it, and only the next one by the new moments.
-    state, seen = _hook(algo.with_targets, state, _standardized(state, rollout))
+    seen = _standardized(state, rollout)
+    state = attached.observed(algo, state, seen)
+    state, rows = _hook(algo.with_targets, state, attached.rewarded(algo, state, seen))
+    rows = attached.with_targets(algo, state, rows, seen.reward)
     state = state if state.observations is None else observe(state, rollout.obs)
-    return state, _cut_up(seen, algo.sequence_length if algo.recurrent else None)
+    return state, _cut_up(rows, algo.sequence_length if algo.recurrent else None)
+
+
+@_compiled
+def show_addons(algo: Any, state: Any, steps: Transition) -> Any:
+    return attached.observed(algo, state, _standardized(state, steps))
 
 
 @jax.jit

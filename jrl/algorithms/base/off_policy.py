@@ -77,11 +77,18 @@ class OffPolicy(Optimizing[S]):
         """The number of windows in one batch."""
         return self.batch_size
 
-    def observe(self, state: S, obs: Any) -> S:
-        """Add fresh observations `[batch, ...]` to the moments of `normalize_observations`."""
-        if state.observations is None:
-            return state
-        return compiled.observe(state, conform_batch(obs, state.spec.observation, "obs"))
+    def observe(self, state: S, seen: Any) -> S:
+        """Show a fresh `Transition` `[batch]` to `normalize_observations` and to the add-ons.
+
+        Without add-ons, its observations alone will do.
+        """
+        is_step = isinstance(seen, Transition)
+        if self.addons and not is_step:
+            raise ValueError("Add-ons observe whole steps. Pass the Transition, and not its obs.")
+        if state.observations is not None:
+            obs = conform_batch(seen.obs if is_step else seen, state.spec.observation, "obs")
+            state = compiled.observe(state, obs)
+        return compiled.show_addons(self, state, seen.clean(state.spec)) if self.addons else state
 
     def update(self, key: Array, state: S, batch: Transition) -> tuple[S, Metrics]:
         """Take one gradient step on `batch`, and move the targets if they are due."""

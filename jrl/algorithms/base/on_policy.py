@@ -1,6 +1,6 @@
 """What the algorithms that learn from rollouts inherit."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,8 @@ class OnPolicy(Optimizing[S]):
 
     A subclass also writes `with_targets`.
     """
+
+    _addon_hooks: ClassVar[tuple[str, ...]] = ("with_targets",)
 
     n_steps: Size = setting(128, "Steps of each environment in one rollout.")
     n_epochs: Size = setting(4, "Passes over each rollout.")
@@ -75,6 +77,10 @@ class OnPolicy(Optimizing[S]):
     def with_targets(self, state: S, rollout: Transition) -> tuple[S, Transition]:
         """Return the rollout `[envs, time]` with a dict of extras that holds a `"target"`."""
         raise NotImplementedError
+
+    def _reward_unit(self, state: S) -> Any:
+        """Return how much of the env's reward an advantage of 1 stands for."""
+        return 1.0
 
 
 def _as_rollout(rollout: Any, spec: Spec, sequence_length: int | None) -> Transition:

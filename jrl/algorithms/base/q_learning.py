@@ -10,6 +10,7 @@ from jax import Array
 from jrl.algorithms.base.algorithm import Optimizing
 from jrl.algorithms.base.state import Decision, QState, decided, read
 from jrl.distributions import epsilon_greedy
+from jrl.distributions.objects import Categorical
 from jrl.masks import action_mask, masked_argmax
 from jrl.networks import Encoder, build_encoder
 from jrl.networks.calls import FlaxNetwork, Mode, Network
@@ -28,6 +29,7 @@ class QLearning(Optimizing[QState]):
     """Epsilon-greedy play on a Q network, for one agent or for each of a team."""
 
     takes_memory: ClassVar[bool] = True
+    _addon_hooks: ClassVar[tuple[str, ...]] = ()
 
     encoder: Encoder | None = setting(None, "Observations to features: a config or a Flax module.")
     learning_rate: LearningRate | None = setting(1e-3, "The optimizer's step size.")
@@ -86,6 +88,15 @@ class QLearning(Optimizing[QState]):
             index[g] = choose(own, *merge_time((q[g], obs["agents"][g]))).reshape(q[g].shape[:2])
         action = map_spaces(from_index, spec.action, index or choose(key, q, obs))
         return decided(action, carry, after)
+
+    def policy_distribution(self, state: QState, obs: Any, carry: Any) -> Any:
+        def of(space: Any, q: Array, obs: Any) -> Categorical:
+            return Categorical.epsilon_greedy(space, q, self.epsilon(state), action_mask(obs))
+
+        spec = state.spec
+        q = self._mean(state, self._q(spec).step(state.learner.params, obs, carry).outputs)
+        each = {g: of(one_agent(spec.action[g]), q[g], obs["agents"][g]) for g in spec.groups}
+        return each or of(spec.action, q, obs)
 
     def _q(self, spec: Spec) -> Network:
         return FlaxNetwork(self.network(spec), spec.observation)

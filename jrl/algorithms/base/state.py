@@ -9,6 +9,7 @@ from flax import struct
 from jax import Array
 
 from jrl.algorithms.parts.normalizers import ObservationNormalizer
+from jrl.core.identity import LATER_FIELD
 from jrl.schedules import Clock
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform_batch
@@ -22,11 +23,13 @@ class State(struct.PyTreeNode):
 
     Attributes:
         observations: The running moments of `normalize_observations`, or None.
+        addons: Each add-on's own state by its name, such as `"rnd"`, or None.
     """
 
     spec: Spec
     clock: Clock
     observations: ObservationNormalizer | None = struct.field(default=None, kw_only=True)
+    addons: Any = struct.field(default=None, kw_only=True, metadata={**LATER_FIELD})
 
     def normalized(self, obs: Any) -> Any:
         """Return the env's observations as the networks read them. The dead see nothing."""

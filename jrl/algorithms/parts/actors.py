@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jrl.distributions import add_noise, squashed_gaussian
-from jrl.distributions.objects import Categorical, Gaussian, Product, deviations, product
+from jrl.distributions.objects import Categorical, Gaussian, Product, Squashed, deviations, product
 from jrl.masks import action_mask
 from jrl.spaces import Box
 from jrl.spaces.choices import by_entry, masks_by_part
@@ -63,6 +63,18 @@ class Actor:
         actions, log_probs = zip(*map(part, factors, keys_by_part(key, len(factors))), strict=True)
         penalty = jnp.square(outputs[..., : width(self.space)]).mean(axis=-1)
         return Sample(jnp.concatenate(actions, axis=-1), sum(log_probs), penalty)
+
+    def distribution(self, outputs: Array, obs: Any, noise: Any) -> Product:
+        """Return what `choose` draws from when it explores."""
+
+        def part(x: Categorical | Gaussian) -> Categorical | Gaussian:
+            if isinstance(x, Categorical):
+                return x
+            if self.soft:
+                return Squashed(x.space, x.mean, x.log_std)
+            return Gaussian(x.space, jnp.tanh(x.mean), jnp.full_like(x.mean, jnp.log(noise)))
+
+        return Product(self.space, list(map(part, self._policy(outputs, obs).factors)))
 
     def target_entropy(self, obs: Any) -> Array:
         """Return the default `[batch, agents]`."""

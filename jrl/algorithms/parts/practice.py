@@ -12,7 +12,6 @@ from jax import Array
 from jrl.algorithms.parts.actors import Actor
 from jrl.algorithms.parts.agents import Agents, params_of
 from jrl.algorithms.parts.steps import Reader
-from jrl.core.inputs import as_shape
 from jrl.updates import Learner, Sample, Team, stacked
 from jrl.updates.actors import ActorSteps, Joint
 from jrl.updates.groups import keys_of, living, take, weights_of
@@ -88,7 +87,7 @@ class Practice:
             forward or self.critics.forward,
             loss,
             stacked(optimizer) if team.per_agent else optimizer,
-            partial(algo.extra_loss, self._lesson),
+            partial(algo._extra_loss, self._lesson),
         )
         return team.replace(critic=critic), metrics
 
@@ -106,8 +105,7 @@ class Practice:
 
         def total(joint: Joint, agent: Array, sample: Sample) -> Array:
             own = loss(value(joint, agent), sample, agent)
-            more = algo.extra_actor_loss(self._lesson, joint)
-            return own + as_shape(more, own.shape, jnp.float32, "extra_actor_loss")
+            return own + algo._extra_actor_loss(self._lesson, joint)
 
         optimizer = algo.transform(algo.actor_learning_rate, state.clock)
         steps = ActorSteps(choose, total, self.weights, optimizer)

@@ -166,8 +166,12 @@ class TeamView:
     def for_critic(self, inputs: tuple[Any, dict[str, Array]]) -> tuple[Any, Array]:
         """Return a state of `observe` in `state_spaces`, and the joint action `[batch, width]`."""
         state, action = inputs
+        return state if self.spec.team else state[0], self.joined(action)
+
+    def joined(self, action: dict[str, Array]) -> Array:
+        """Return the groups' actions of `encode` as `[batch, width]`."""
         flat = [action[group].reshape(len(action[group]), -1) for group in self.groups]
-        return state if self.spec.team else state[0], jnp.concatenate(flat, axis=1)
+        return jnp.concatenate(flat, axis=1)
 
     def _grouped(self, value: Any) -> Any:
         return value if self.spec.team else {SOLO: jax.tree.map(lambda x: x[:, None], value)}

@@ -49,6 +49,12 @@ class HAPPO(MAPPO):
         moved, metrics = turns.take(actor_key, state.actors, self._acted(state, batch), order)
         return state.replace(actors=moved), joined(jax.tree.map(jnp.mean, metrics), critic_metrics)
 
+    def _teach_addons(self, state: Any, batch: Transition, key: Array) -> tuple[Any, Metrics]:
+        if not self.addons:
+            return state, {}
+        keys, size = jax.random.split(key, 5)[3:], min(super().samples, len(batch.done))
+        return in_epochs(keys, super()._teach_addons, state, batch, self.n_epochs, size)
+
     @property
     def samples(self) -> int:
         return self.num_envs * self.n_steps // (self.sequence_length if self.recurrent else 1)

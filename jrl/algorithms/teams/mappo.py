@@ -152,9 +152,16 @@ class MAPPO(PPO):
         """
         obs, critics = read(state, obs), self._critics(state.spec)
         outputs = critics.step(params_of(state.critics), obs, (carry or {}).get("critics")).outputs
-        values = self._in_units(state, critics, outputs)
-        values = values if state.rewards is None else values * state.rewards.scale
+        values = self._in_units(state, critics, outputs) * self._reward_unit(state)
         return values[:, 0] if self.critic == "shared" else split(values, critics.sizes)
+
+    def policy_distribution(self, state: Any, obs: Any, carry: Any) -> Any:
+        actors = self._actors(state.spec)
+        outputs = actors.step(params_of(state.actors), obs, (carry or {}).get("actors")).outputs
+        return {
+            g: distribution(actors.specs[g].action, x, action_mask(obs["agents"][g]))
+            for g, x in outputs.items()
+        }
 
     def network(self, spec: Spec) -> nn.Module:
         """Return the actor's Flax module, for the spec of one agent."""

@@ -11,12 +11,10 @@ import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.compile_keys import signature
-from jrl.core.fields import plain_type
-from jrl.core.frozen import field_types
 from jrl.core.inputs import as_float, as_int, match_name, strong_types
 from jrl.envs import Env
 from jrl.envs.registry import float_params, may_take_more
-from jrl.experiments.planning.changes import ENV, of_env, settings_of
+from jrl.experiments.planning.changes import ENV, is_traced_float, of_env, settings_of
 from jrl.experiments.planning.labels import distinct
 
 MAX_RUNS = 1_000_000
@@ -100,10 +98,7 @@ def _listed(what: str, values: Any) -> list[Any]:
 def _traced_floats(algo: Algorithm[Any], env: Env, name: str, values: list[Any]) -> list[float]:
     """Return `values` as floats if the compiled program takes them as arguments, or else none."""
     param = next(iter(of_env(algo, {name: None})), None)
-    if param is None:
-        is_float = plain_type(field_types(type(algo)).get(name)) is float
-    else:
-        is_float = param in float_params(env)
+    is_float = is_traced_float(algo, name) if param is None else param in float_params(env)
     if not is_float or any(x is None or np.ndim(x) or str(x).lower() == "none" for x in values):
         return []
     floats = [as_float(value, name) for value in values]

@@ -10,7 +10,7 @@ from flax import struct
 from jax import Array
 
 from jrl.envs import Env
-from jrl.envs.env import SHAPED, TRACKED, Info
+from jrl.envs.env import KEPT, KEPT_AMOUNTS, SHAPED, TRACKED, Info
 from jrl.hosted.terms import LIFE_LOST, SCORE
 from jrl.networks.memory import zero_where
 from jrl.spaces import zeros
@@ -68,8 +68,9 @@ class Collector(struct.PyTreeNode):
         reward, terminated = step.reward, step.terminated
         terminated = terminated | info[LIFE_LOST] if LIFE_LOST in info else terminated
         reward = reward if shaping is None else _shaped(reward, info, shaping, env)
+        kept = info.get(KEPT, {}) | info.get(KEPT_AMOUNTS, {}) or None
         transition = Transition(
-            self.obs, action, reward, step.next_obs, terminated, step.truncated, extras
+            self.obs, action, reward, step.next_obs, terminated, step.truncated, extras, info=kept
         )
         returns = jax.tree.map(jnp.add, self.episode_return, info.get(SCORE, step.reward))
         length = self.episode_length + 1

@@ -1,0 +1,6 @@
+"""Methods that go with many algorithms: `jrl.PPO(addons=[jrl.addons.RND()])`."""
+
+from jrl.addons.lagrangian import Lagrangian
+from jrl.addons.rnd import RND
+
+__all__ = ["RND", "Lagrangian"]

@@ -1,0 +1,155 @@
+"""Learning under a limit on a cost."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+
+from jrl.algorithms import Addon, Context, Moments, OnPolicy
+from jrl.losses import gae, td_target
+from jrl.networks import Encoder
+from jrl.settings import REQUIRED, Finite, NonNegative, Positive, setting
+from jrl.transition import Transition
+from jrl.updates import Learner
+
+# The numbers of episodes over which the recent and the earlier cost are averaged.
+RECENT, EARLIER = 10.0, 50.0
+GAE_LAMBDA, TAU = 0.95, 0.01
+
+
+class LagrangianState(struct.PyTreeNode):
+    """The cost's critic, the sizes of a step's reward and cost, and the controller's memory."""
+
+    critic: Learner
+    rewards: Moments
+    costs: Moments
+    averages: Array
+    episodes: Array
+    integral: Array
+
+
+class Lagrangian(Addon):
+    """The policy climbs `reward - multiplier * cost`, and a PID controller moves the multiplier
+    until the mean cost of a training episode is at most `limit` (Stooke et al., 2020).
+
+    The controller reads the excess as a share of the cost, and its output counts in typical
+    rewards for a typical cost, so that the gains hold at any scale of either.
+    """
+
+    cost: str = setting("cost", "The key of the env's info, which keep_info must keep.")
+    limit: Finite = setting(REQUIRED, "The most that an episode may cost, on average.")
+    proportional_gain: NonNegative = setting(1.0, "On the present excess.")
+    integral_gain: NonNegative = setting(20.0, "On its sum, with the whole run as a unit of time.")
+    derivative_gain: NonNegative = setting(1.0, "On a rise of the cost.")
+    learning_rate: Positive = setting(1e-3, "The step size of the cost's critic.")
+    encoder: Encoder | None = setting(None, "That critic's encoder: a config or a Flax module.")
+
+    def __init__(self, cost: str = "cost", *others: Any, **given: Any) -> None:
+        if others:
+            raise ValueError(f"Name the other fields, as in Lagrangian({cost!r}, limit=25).")
+        super().__init__(cost=cost, **given)
+
+    def initial_state(self, key: Array, context: Context) -> LagrangianState:
+        params, zero = self._critic(context).init(key), jnp.float32(0)
+        critic = Learner.create(params, optax.adam(self.learning_rate), not _by_advantage(context))
+        sizes = Moments.create(()), Moments.create(())
+        return LagrangianState(critic, *sizes, jnp.zeros(2, jnp.float32), zero, zero)
+
+    def observe(self, context: Context, rows: Transition) -> LagrangianState:
+        own, cost, ended = context.own, self._cost(rows), rows.done.sum()
+        total = jnp.where(rows.done, rows.info[f"episode_{self.cost}"], 0).sum()
+        episodes, spans = own.episodes + ended, jnp.array([RECENT, EARLIER], jnp.float32)
+        share = ended / jnp.maximum(jnp.minimum(episodes, spans + ended), 1)
+        own = own.replace(
+            rewards=own.rewards.add(_total(rows.reward)),
+            costs=own.costs.add(cost),
+            averages=own.averages + share * (total / jnp.maximum(ended, 1) - own.averages),
+            episodes=episodes,
+        )
+        step = self.integral_gain * self._errors(own)[0] * len(cost) / context.state.clock.length
+        return own.replace(integral=jnp.maximum(own.integral + step, 0))
+
+    def multiplier(self, own: LagrangianState) -> Array:
+        """Return the price of one unit of cost, in the env's reward."""
+        excess, rise = self._errors(own)
+        output = self.proportional_gain * excess + own.integral + self.derivative_gain * rise
+        return jnp.maximum(output, 0) * _size(own.rewards) / _size(own.costs)
+
+    def with_targets(self, context: Context, rollout: Transition) -> dict[str, Array]:
+        def values(obs: Any) -> Array:
+            return self._value(context, context.own.critic.params, context.world(obs))
+
+        value, next_value = jax.vmap(values)(rollout.obs), jax.vmap(values)(rollout.next_obs)
+        steps = jax.vmap(self._cost)(rollout), value, next_value, rollout.terminated
+        costly = gae(*steps, rollout.truncated, gamma=context.algo.gamma, gae_lambda=GAE_LAMBDA)
+        penalty, advantage = self.multiplier(context.own) * costly, rollout.extras["advantage"]
+        penalty = penalty[..., None] if context.state.spec.team else penalty
+        return {"advantage": advantage - penalty, f"target_{self.cost}": costly + value}
+
+    def actor_loss(self, context: Context, world: Any, action: Array) -> Array:
+        own = context.own
+        return self.multiplier(own) * self._value(context, own.critic.params, (world, action))
+
+    def learn(self, key: Array, context: Context, rows: Transition) -> tuple[LagrangianState, Any]:
+        own, inputs = context.own, context.world(rows.obs)
+        if _by_advantage(context):
+            target = rows.extras[f"target_{self.cost}"]
+        else:
+            inputs, target = (inputs, context.vector(rows.action)), self._target(key, context, rows)
+
+        def loss(params: Any) -> tuple[Array, Any]:
+            error = (target - self._value(context, params, inputs)) / _size(own.costs)
+            return rows.mean(error**2), {}
+
+        critic, metrics = own.critic.minimize(loss, optax.adam(self.learning_rate))
+        shown = {"multiplier": self.multiplier(own), "cost_loss": metrics["loss"]}
+        return own.replace(critic=critic.move_target(TAU)), shown
+
+    def _target(self, key: Array, context: Context, rows: Transition) -> Array:
+        """Bootstrap from what the exploring policy does next."""
+        algo, state, carry = context.algo, context.state, None
+        if algo.recurrent:
+            carry = algo.policy(key, state, rows.obs, rows.extras["carry"], True).carry
+        action = algo.policy(key, state, rows.next_obs, carry, True).action
+        later = context.world(rows.next_obs), context.vector(action)
+        next_value = self._value(context, context.own.critic.target_params, later)
+        return td_target(self._cost(rows), algo.gamma * ~rows.terminated, next_value)
+
+    def _errors(self, own: LagrangianState) -> tuple[Array, Array]:
+        """Return the excess over the limit, and the rise. Both are 0 before the first episode."""
+        recent, earlier = own.averages
+        unit = jnp.maximum(jnp.maximum(jnp.abs(recent), jnp.abs(self.limit)), 1e-30)
+        excess = jnp.where(own.episodes > 0, recent - self.limit, 0)
+        return excess / unit, jax.nn.relu(recent - earlier) / unit
+
+    def _critic(self, context: Context) -> Any:
+        return context.network(self.encoder, 1, reads_action=not _by_advantage(context))
+
+    def _value(self, context: Context, params: Any, inputs: Any) -> Array:
+        return self._critic(context).step(params, inputs).outputs[:, 0] * _size(context.own.costs)
+
+    def _cost(self, rows: Transition) -> Array:
+        if f"episode_{self.cost}" not in (rows.info or {}):
+            raise ValueError(
+                f"Lagrangian needs a number info[{self.cost!r}] for each step and its episode's "
+                f"total. Give it the env jrl.wrappers.keep_info(env, {self.cost!r})."
+            )
+        return _total(rows.info[self.cost])
+
+
+def _by_advantage(context: Context) -> bool:
+    return isinstance(context.algo, OnPolicy)
+
+
+def _total(amounts: Any) -> Array:
+    """Return `[rows]`, summed over a team's agents."""
+    return jnp.concatenate([x.reshape(len(x), -1) for x in jax.tree.leaves(amounts)], 1).sum(1)
+
+
+def _size(moments: Moments) -> Array:
+    """Return the root of the mean square, or 1 while all has been 0."""
+    size = jnp.sqrt(moments.mean**2 + moments.variance)
+    return jnp.where(size > 0, size, 1)
