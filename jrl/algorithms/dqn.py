@@ -1,7 +1,7 @@
 """Deep Q-learning, with each of Rainbow's parts as an option."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -25,6 +25,8 @@ from jrl.updates.learner import Metrics
 
 class DQN(QLearning, Remembering[QState]):
     """Deep Q-learning (Mnih et al., 2015), for discrete actions."""
+
+    _namesakes: ClassVar[dict[str, Any]] = {"distribution": QLearning.distribution}
 
     n_step: Size = 3
     tau: Rate = 0.05

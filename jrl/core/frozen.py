@@ -15,6 +15,7 @@ import numpy as np
 from jrl.core.compile_keys import fingerprint
 from jrl.core.fields import Fixed, Role, clean, plain_type, role_of
 from jrl.core.inputs import unknown_name
+from jrl.core.namesakes import Namesake, as_value
 
 T = TypeVar("T", bound="Settings")
 
@@ -24,6 +25,8 @@ class Settings:
     """Base of algorithms and network configs. A subclass is a frozen, keyword-only dataclass."""
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    # The methods that share their names with fields.
+    _namesakes: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -42,6 +45,8 @@ class Settings:
         hints = typing.get_type_hints(cls, include_extras=True)
         for field in dataclasses.fields(cls):
             _complete(field, hints[field.name], inherited.get(field.name))
+            if method := cls._namesakes.get(field.name):
+                setattr(cls, field.name, Namesake(field.name, field.default, method))
         cls.__doc__ = f"{inspect.cleandoc(cls.__doc__)}\n\n{_field_help(cls)}"
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
 
@@ -64,7 +69,7 @@ class Settings:
     def replace(self, **changes: Any) -> Self:
         """Return a checked copy, as if `changes` had been passed to the constructor too."""
         changes, before, given = _cleaned(self, changes), left_out(self), given_fields(self)
-        values = {name: getattr(self, name) for name in before if name not in changes}
+        values = {name: vars(self)[name] for name in before if name not in changes}
         kept = {k: x for k, x in values.items() if k in given or _differs(x, before[k])}
         after = _defaults(self) | self._implied(kept | changes)
         # A traced field follows the change only where it still has the value that it was left at.
@@ -83,9 +88,9 @@ class Settings:
 
     def __repr__(self) -> str:
         changed = (
-            f"{field.name}={getattr(self, field.name)!r}"
+            f"{field.name}={vars(self)[field.name]!r}"
             for field in dataclasses.fields(self)
-            if fingerprint(getattr(self, field.name)) != fingerprint(field.default)
+            if fingerprint(vars(self)[field.name]) != fingerprint(field.default)
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -107,8 +112,8 @@ def ignored_fields(settings: Settings) -> dict[str, str]:
         field.name: switch
         for field in dataclasses.fields(settings)
         if (switch := field.metadata.get("needs")) and switch not in given
-        if getattr(settings, switch) is None or getattr(settings, switch) is False
-        if _differs(getattr(settings, field.name), field.default)
+        if any(as_value(getattr(settings, switch)) is off for off in (None, False))
+        if _differs(vars(settings)[field.name], field.default)
     }
 
 
@@ -127,7 +132,7 @@ def restore(cls: type[T], values: dict[str, Any], given: Iterable[str]) -> T:
 def left_out(settings: Settings) -> dict[str, Any]:
     """Return the value that each field would have if it were left out."""
     defaults, given = _defaults(settings), given_fields(settings)
-    values = {name: getattr(settings, name) for name in defaults}
+    values = {name: vars(settings)[name] for name in defaults}
     chosen = {k: x for k, x in values.items() if k in given or _differs(x, defaults[k])}
     return defaults | settings._implied(chosen)
 
@@ -136,7 +141,7 @@ def _cleaned(settings: Settings, given: dict[str, Any]) -> dict[str, Any]:
     hints = field_types(type(settings))
     for name in given.keys() - hints.keys():
         raise unknown_name(name, hints, f"{type(settings).__name__} field")
-    return {name: clean(value, hints[name], name) for name, value in given.items()}
+    return {name: clean(as_value(value), hints[name], name) for name, value in given.items()}
 
 
 def _defaults(settings: Settings) -> dict[str, Any]:

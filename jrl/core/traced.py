@@ -24,7 +24,7 @@ class TracedSettings(Settings):
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Static[dict[str, Any]]]:
         if "_static" not in vars(self):
             names = [name for name in field_types(type(self)) if name not in self._traced]
-            fields = {name: getattr(self, name) for name in names}
+            fields = {name: vars(self)[name] for name in names}
             vars(self)["_static"] = Static(fields, note=self._pinned())
         leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in self._traced]
         return leaves, vars(self)["_static"]

@@ -24,6 +24,7 @@ from jrl.algorithms.parts.optimizers import OPTIMIZERS
 from jrl.core.frozen import Settings, left_out
 from jrl.core.identity import digest, name_of
 from jrl.core.inputs import match_name, unknown_name
+from jrl.core.namesakes import as_value
 from jrl.envs.params import param_names
 from jrl.networks import FullyConnectedNetwork, ModelConfig, fully_connected
 from jrl.wrappers.base import Wrapper, is_built_in
@@ -62,7 +63,7 @@ def plain_fields(value: Any, like: Any = None) -> dict[str, Any]:
     )
     described = {}
     for name, default in defaults.items():
-        item = getattr(value, name)
+        item = as_value(getattr(value, name))
         is_table = isinstance(value, nn.Module) and isinstance(item, np.ndarray | jax.Array)
         is_new = isinstance(like, dict) and name not in like
         if not (is_new and default is not dataclasses.MISSING and plain(item) == plain(default)):

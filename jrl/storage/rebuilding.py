@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.algorithms.base.addon import Addon, as_addons
 from jrl.core.frozen import given_fields, restore
 from jrl.core.inputs import match_name, unknown_name
 from jrl.envs import Env, make
@@ -88,7 +89,18 @@ def _algorithm(stored: Description, own: dict[str, Any], needed: list[str]) -> A
         own = {name: getattr(cls, name) for name in needed if name in settings} | own
         cls = type(cls)
     values = {name: own.get(name, revive(value)) for name, value in settings.items()}
+    if "addons" in needed:
+        values["addons"] = _with_stored_floats(values["addons"], settings["addons"])
     return restore(cls, values, stored["given"])
+
+
+def _with_stored_floats(given: Any, stored: list[Any]) -> list[Addon]:
+    """A user's add-ons supply their code. Their floats, which a sweep may vary, are as stored."""
+    addons = list(as_addons(given, "addons"))
+    for index, (addon, saved) in enumerate(zip(addons, stored, strict=False)):
+        fields = saved.get("fields", saved)
+        addons[index] = addon.replace(**{k: fields[k] for k in addon._traced if k in fields})
+    return addons
 
 
 def _env(stored: Description, own: dict[str, Any]) -> Env:

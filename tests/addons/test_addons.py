@@ -72,13 +72,13 @@ def test_advantages_are_in_the_envs_units_and_the_critics_target_stays(key):
 
 
 def test_a_sweep_varies_an_add_ons_float_and_scores_leave_it_out(tmp_path):
-    algo, options = small_dqn(addons=[Tip()]), {"steps": 2_000, "seeds": 1, "evaluations": 1}
+    algo, options = small_dqn(addons=[Tip()]), {"steps": 8_000, "seeds": 1, "evaluations": 1}
     results = jrl.sweep(algo, Endless(), grid={"TIP.size": [0, "2"]}, directory=tmp_path, **options)
     assert (results.history["eval_return"] == 5).all()
     assert (results.history["train_return"] == 5).all()
     run = jrl.load_results(tmp_path, env=Endless(), addons=[Tip()]).run(seed=0, **{"tip.size": 2})
     assert run.algo.addons == (Tip(size=2),)
-    assert run.state.addons["tip"] == 2_000
+    assert run.state.addons["tip"] == 8_000
     assert run.algo.q_values(run.state, [[1.0]]).max() == pytest.approx(3 / (1 - 0.9), rel=0.05)
 
 

@@ -22,6 +22,13 @@ def test_a_q_learner_spreads_epsilon_over_the_allowed_actions(key):
     np.testing.assert_allclose(algo.distribution(state, obs).probs, expected, atol=1e-6)
 
 
+def test_the_field_of_the_same_name_still_reads_as_its_value():
+    assert not jrl.DQN().distribution
+    assert jrl.Rainbow().distribution == "categorical"
+    assert jrl.DQN(distribution=jrl.Rainbow().distribution) == jrl.DQN(distribution="categorical")
+    assert jrl.DQN() != jrl.DQN(distribution="quantile")
+
+
 def test_a_squashed_gaussian_has_the_density_and_entropy_of_scipys():
     def density(y):
         return stats.norm(0.7, 0.9).pdf(np.arctanh(y)) / (1 - y**2)

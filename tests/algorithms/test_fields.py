@@ -29,7 +29,8 @@ ON = {
 # Other values, for the fields that are no float and no switch.
 OTHER = {
     "compute_dtype": "bfloat16", "optimizer": "nadamw", "distribution": "quantile", "loss": "huber",
-    "addons": ("rnd",), "head_dims": (3,), "target_update_interval": 6, "encoder": NARROW.replace(output_layer_dim=3),
+    "addons": ("rnd",),
+    "head_dims": (3,), "target_update_interval": 6, "encoder": NARROW.replace(output_layer_dim=3),
 }  # fmt: skip
 OTHER |= dict.fromkeys(("actor_encoder", "critic_encoder"), OTHER["encoder"])
 OTHER |= {"target_kl": 0.01, "clip_range_vf": 0.1, "sde_sample_freq": 2, "log_std_init": -1.0}

@@ -23,7 +23,7 @@ def settings_of(algo: Algorithm[Any], env: Env) -> dict[str, Any]:
 
 def own_settings(algo: Algorithm[Any], env: Env) -> dict[str, Any]:
     """Return those of `settings_of` that are the algorithm's, its encoders' or its add-ons'."""
-    found = {name: getattr(algo, name) for name in field_types(type(algo))}
+    found = {name: vars(algo)[name] for name in field_types(type(algo))}
     for name, config in configs_of(algo, env).items():
         found |= {f"{name}.{field}": getattr(config, field) for field in field_types(type(config))}
     return found
