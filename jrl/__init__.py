@@ -67,7 +67,7 @@ if TYPE_CHECKING:
         sweep,
         tune,
     )
-    from jrl.presets import preset
+    from jrl.presets import from_zoo, preset
     from jrl.spaces import Spec
     from jrl.storage import export, load, save
     from jrl.training import Run, cross_play, evaluate, resume, train
@@ -116,6 +116,7 @@ __all__ = [
     "evolve",
     "experiments",
     "export",
+    "from_zoo",
     "keep_compiled",
     "kernel",
     "load",

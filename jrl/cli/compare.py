@@ -25,7 +25,7 @@ from jrl.cli.setup import (
 )
 from jrl.cli.user_code import find, instance, is_code
 from jrl.core.files import check_writable
-from jrl.core.inputs import as_path, match_name, unknown_name
+from jrl.core.inputs import as_bool, as_path, match_name, unknown_name
 from jrl.envs import names as env_names
 from jrl.experiments import Study
 from jrl.experiments.bookkeeping import studies
@@ -42,6 +42,7 @@ _COMPARE_FLAGS = SHARED_FLAGS | {
     "evaluations": Flag(EVALUATIONS, "Points in each learning curve.", int),
     "keep_best": KEEP_BEST,
     "keep_replay": KEEP_REPLAY,
+    "preset": Flag(True, "Give each pair its preset, if it has one."),
 }
 _FIGURES: dict[str, tuple[Any, str]] = {
     "plot": (Study.plot, "the learning curves"),
@@ -76,17 +77,18 @@ def compare(args: list[str]) -> None:
     tables = {path: _writer(path) for path in _as_list(given.pop("table", []), "table")}
     for path in images.values():
         check_image_path(path)
-    envs = list(map(env_of, sources))
+    envs, preset = list(map(env_of, sources)), as_bool(given.pop("preset", True), "preset")
     if isinstance(algorithms, dict):
         folder = directory_of(line)
-        read = {k: _configured(k, x, sources, folder) for k, x in algorithms.items()}
+        read = {k: _configured(k, x, sources, folder, preset) for k, x in algorithms.items()}
         names = [_name_in(label, table) for label, table in algorithms.items()]
-        names = [name for name in names if not is_code(name)]
+        names = [name for name in names if preset and not is_code(name)]
         envs = [task_of(names, env, *studies.places_of(folder, env.name)) for env in envs]
         algorithms = {k: {t: x.algo for t, x in each.items()} for k, each in read.items()}
         given.setdefault("steps", {(k, t): x.steps for k in read for t, x in read[k].items()})
     else:
         algorithms = [instance(x) if is_code(x) else x for x in _as_list(algorithms, "algorithms")]
+        algorithms = algorithms if preset else list(map(_with_defaults, algorithms))
     if "improvement" in images and len(algorithms) < 2:
         raise ValueError("--improvement needs two algorithms.")
     study = jrl.experiments.compare(algorithms, envs, **given)
@@ -129,6 +131,12 @@ def _is_algorithm(name: str) -> bool:
     return name.lower() in ALGORITHMS
 
 
+def _with_defaults(algo: Any) -> Any:
+    return (
+        ALGORITHMS[match_name(algo, ALGORITHMS, "algorithm")]() if isinstance(algo, str) else algo
+    )
+
+
 def _name_in(label: str, table: Any) -> str:
     return str(
         flattened(table, label).get("algorithm", label) if isinstance(table, dict) else table
@@ -136,17 +144,22 @@ def _name_in(label: str, table: Any) -> str:
 
 
 def _configured(
-    label: str, table: Any, sources: list[str], folder: Path | None
+    label: str, table: Any, sources: list[str], folder: Path | None, preset: bool
 ) -> dict[str, Named]:
     """Return an entry of `[algorithms]` for each task: a name, or a table of settings."""
     place = f"[algorithms.{label}]"
     stored = flattened(table, place) if isinstance(table, dict) else {"algorithm": table}
     name, by_task = str(stored.pop("algorithm", label)), {}
+    stored = stored if preset else {"preset": False} | stored
     for key in (key for key in stored if key.startswith(ENV)):
         raise ValueError(f"{place} sets {key}, but all algorithms must meet the same tasks.")
     for source in sources:
         begun = folder and studies.place(folder, label, env_of(source).name)
-        algo, env, steps, flags, rest = read_pair(name, source, Line([], [], stored), True, begun)
+        algo, env, steps, flags, rest, base = read_pair(
+            name, source, Line([], [], stored), True, begun
+        )
+        if "zoo" in stored and base.changes_env:
+            raise ValueError(f"{place}'s zoo file changes {env.name}, which all must meet alike.")
         by_task[env.name] = Named(
             changed_algorithm(algo, env, merged(rest.stored, {}, flags)), steps
         )

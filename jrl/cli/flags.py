@@ -7,6 +7,7 @@ exactly as it does input from Python, so both give the same results and the same
 import dataclasses
 import itertools
 import json
+import re
 import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
@@ -18,6 +19,7 @@ from jrl.cli.lists import split_list
 from jrl.core.fields import plain_type
 from jrl.core.frozen import Settings, field_types
 from jrl.core.numerals import float_in_file
+from jrl.core.other_names import other_name
 from jrl.envs import Env
 from jrl.envs.registry import keywords
 from jrl.experiments.planning.changes import ENV
@@ -68,18 +70,32 @@ def split_names(args: list[str]) -> tuple[list[str], list[str]]:
 
 def parse(args: list[str], flags: Mapping[str, Flag], usage: str, about: str) -> dict[str, Any]:
     """Return the flags that `args` gives. Exits with a message on `--help` or an unknown flag."""
-    named = [word.partition("=")[0].replace("_", "-") for word in args if word.startswith("--")]
-    for word in (word for word in named if named.count(word) > 1):
-        raise ValueError(f"{word} is given twice. Put all its values after one {word}.")
-    for word in (word for word in named if f"--no-{word[2:]}" in named):
-        raise ValueError(f"{word} and --no-{word[2:]} are both given. Leave one out.")
+    _check_once_each(args)
+    for name in (name for name in names_in(args) if name not in flags):
+        if ours := other_name(name, flags):
+            raise ValueError(f"Unknown flag --{name.replace('_', '-')}. {ours}")
     return _given(flags, tyro.cli(_options(flags), args=args, prog=usage, description=about), args)
 
 
 def parse_known(args: list[str], flags: Mapping[str, Flag]) -> tuple[dict[str, Any], list[str]]:
     """Return those of `flags` that `args` gives, and the rest of `args`."""
+    _check_once_each(args)
     parsed, rest = tyro.cli(_options(flags), args=args, return_unknown_args=True, add_help=False)
     return _given(flags, parsed, args), rest
+
+
+def names_in(args: list[str]) -> list[str]:
+    """Return the settings that the flags in `args` name, spelled as fields are."""
+    names = (word[2:].partition("=")[0].replace("-", "_") for word in args if word[:2] == "--")
+    return [re.sub(r"(^|\.)no_", r"\1", name) for name in names]
+
+
+def _check_once_each(args: list[str]) -> None:
+    named = [word.partition("=")[0].replace("_", "-") for word in args if word.startswith("--")]
+    for word in (word for word in named if named.count(word) > 1):
+        raise ValueError(f"{word} is given twice. Put all its values after one {word}.")
+    for word in (word for word in named if f"--no-{word[2:]}" in named):
+        raise ValueError(f"{word} and --no-{word[2:]} are both given. Leave one out.")
 
 
 def _options(flags: Mapping[str, Flag]) -> type[Any]:

@@ -8,15 +8,17 @@ import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.base.algorithm import encoders_of
-from jrl.cli.flags import Flag, flags_of, flags_of_env, parse_known, split_names
+from jrl.cli.flags import Flag, flags_of, flags_of_env, names_in, parse_known, split_names
+from jrl.cli.in_force import Base, defaults_of, values_of
 from jrl.cli.lists import split_list
 from jrl.cli.settings_file import named_in, read_settings
 from jrl.cli.user_code import instance, is_code
 from jrl.core import signals
-from jrl.core.inputs import as_path, match_name
+from jrl.core.inputs import as_bool, as_path, match_name
 from jrl.envs import Env, make
-from jrl.experiments.bookkeeping.named import named, task_of
+from jrl.experiments.bookkeeping.named import has_begun, named, task_of
 from jrl.experiments.planning.changes import ENV, configs_of
+from jrl.presets import find_preset, from_zoo
 from jrl.storage.plain import revive
 from jrl.training.checks import check_algorithm
 from jrl.training.run import EVAL_EPISODES
@@ -27,6 +29,11 @@ WORDS = tuple[str, ...]
 FIRST_FLAGS = {
     "settings": Flag(None, "A TOML file of settings, which the other flags override."),
     "distributed": Flag(False, "Share the runs with a cluster job's other processes."),
+}
+BASE_FLAGS = {
+    "preset": Flag(True, "Begin with the pair's preset, if it has one."),
+    "zoo": Flag(None, "Begin with this YAML file of RL Baselines3 Zoo, and no preset."),
+    "zoo_entry": Flag(None, "That file's entry to read. By default it is the env's own."),
 }
 SHARED_FLAGS = {
     "seeds": Flag(8, "A count such as 8, or the seeds: 3,4,5 or [3].", WORDS),
@@ -55,6 +62,11 @@ class Line(NamedTuple):
         return " ".join([*typed, *self.stored, *tables]).lower().replace("-", "_")
 
     @property
+    def sources(self) -> dict[str, Iterable[str]]:
+        """The names that its file sets, and those that its flags do."""
+        return {"settings file": list(self.stored), "flag": names_in(self.args)}
+
+    @property
     def asks_for_help(self) -> bool:
         return bool({"-h", "--help"} & set(self.args))
 
@@ -73,13 +85,14 @@ def read_line(args: list[str]) -> Line:
 
 
 class Setup(NamedTuple):
-    """A pair, the preset's steps, the pair's flags, and what is left of the line."""
+    """A pair, the preset's steps, the pair's flags, what is left of the line, and its base."""
 
     algo: Algorithm[Any]
     env: Env
     steps: Any
     flags: dict[str, Flag]
     line: Line
+    base: Base
 
 
 def set_up(
@@ -99,11 +112,24 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
     name = name if own else match_name(name, ALGORITHMS, "algorithm")
     env_flags = flags_of_env(env)
     changes, args = _gather(line.args, stored, env_flags)
-    env = make(env, **{flag.removeprefix(ENV): value for flag, value in changes.items()})
-    directory = directory or directory_of(line)
-    env = task_of([name], env, directory) if preset and not own else env
-    algo, steps = (own, None) if own else named(name, env if preset else None, directory, line.text)
+    bare, env = env, make(env, **{k.removeprefix(ENV): value for k, value in changes.items()})
+    asked, args = _gather(args, stored, BASE_FLAGS)
+    wants_preset = _wants_preset(asked, is_own=own is not None)
+    if own:
+        algo, steps, origin = own, None, name
+    elif "zoo" in asked:
+        found = from_zoo(name, env, asked["zoo"], asked.get("zoo_entry"))
+        (algo, steps), env, origin = found, found.env, f"zoo file, {found.entry}"
+    elif not wants_preset:
+        algo, steps, origin = ALGORITHMS[name](), None, "default"
+    else:
+        directory = directory or directory_of(line)
+        env = task_of([name], env, directory) if preset else env
+        algo, steps = named(name, env if preset else None, directory, line.text)
+        origin = "preset" if preset and find_preset(name, env) else "default"
+        origin = "directory" if has_begun(name, directory) else origin
     check_algorithm(algo)
+    base = Base(origin, values_of(algo, env, steps or STEPS), defaults_of(algo, bare))
     encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})
     # A field inside an encoder that a flag gives overrides the file's, as any flag does.
     stored = {name: x for name, x in stored.items() if name not in set(named_in(encoders))}
@@ -111,7 +137,17 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
     flags = flags_of(algo)
     for outer, config in configs_of(algo, env).items():
         flags |= flags_of(config, f"{outer}.")
-    return Setup(algo, env, steps, flags | env_flags, Line(line.names, args, stored))
+    return Setup(algo, env, steps, flags | env_flags, Line(line.names, args, stored), base)
+
+
+def _wants_preset(asked: dict[str, Any], is_own: bool) -> bool:
+    wanted = as_bool(asked.get("preset", "zoo" not in asked), "preset")
+    if "zoo" in asked and (wanted or is_own):
+        other = "an algorithm of your own" if is_own else "--preset"
+        raise ValueError(f"--zoo sets all of an algorithm's settings, so it excludes {other}.")
+    if "zoo_entry" in asked and "zoo" not in asked:
+        raise ValueError("--zoo-entry names an entry of a file. Give that with --zoo.")
+    return wanted
 
 
 def directory_of(line: Line) -> Path | None:

@@ -6,10 +6,12 @@ import jax
 
 from jrl.algorithms.base.algorithm import Algorithm, encoders_of
 from jrl.cli.flags import Flag, parse, parse_known, takes_list
+from jrl.cli.in_force import show
 from jrl.cli.lists import assignments, axis_values
 from jrl.cli.outputs import check_image_path, save_figure
 from jrl.cli.settings_file import overridden
 from jrl.cli.setup import (
+    BASE_FLAGS,
     FIRST_FLAGS,
     KEEP_BEST,
     KEEP_REPLAY,
@@ -43,7 +45,8 @@ def train(args: list[str]) -> None:
     """Train an algorithm on an environment, over several seeds.
 
     The defaults are those of the preset for the pair, if there is one, or of the work in
-    --directory. An algorithm, an environment or an encoder of your own is named as module:Name.
+    --directory. --no-preset and --zoo take their place. An algorithm, an environment or an encoder
+    of your own is named as module:Name.
     """
     line = read_line(args)
     from_file = [line.stored.pop(name) for name in ("algorithm", "env") if name in line.stored]
@@ -51,9 +54,9 @@ def train(args: list[str]) -> None:
     if len(names) != 2 and not line.asks_for_help:
         raise ValueError("train takes an algorithm and an environment: jrl train dqn CartPole-v1")
     name, source = [*names, *["dqn", "CartPole-v1"][len(names) :]][:2]
-    algo, env, steps, of_pair, rest = set_up(name, source, line, preset=len(names) > 1)
+    algo, env, steps, of_pair, rest, base = set_up(name, source, line, preset=len(names) > 1)
     sweep_flags = {"steps": Flag(steps, "Environment transitions of each run.", int)} | _SWEEP_FLAGS
-    flags = sweep_flags | _FILE_FLAGS | FIRST_FLAGS | of_pair
+    flags = sweep_flags | _FILE_FLAGS | FIRST_FLAGS | BASE_FLAGS | of_pair
     typed = parse(rest.args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
     if "grid" in typed:
         axes = assignments(typed["grid"]).items()
@@ -67,9 +70,13 @@ def train(args: list[str]) -> None:
     algo = changed_algorithm(algo, env, given)
     if plot is not None:
         check_image_path(plot)
+    taken: list[str] = []
     if start is not None:
         options["start_from"] = run = open_for(start, algo, env)
-        algo = algo if is_code(name) else _with_networks_of(run.algo, algo, line)
+        taken = [] if is_code(name) else _of_networks(run.algo, algo, line)
+        algo = algo.replace(**{field: getattr(run.algo, field) for field in taken})
+    varied = {"grid": options.get("grid") or ()}
+    show(base, algo, env, options["steps"], {"--start-from": taken} | line.sources | varied)
     results = sweep(algo, env, **options)
     if jax.process_index() == 0:
         print(results)
@@ -77,11 +84,11 @@ def train(args: list[str]) -> None:
             save_figure(results.plot(), plot)
 
 
-def _with_networks_of(trained: Algorithm[Any], algo: Algorithm[Any], line: Line) -> Algorithm[Any]:
+def _of_networks(trained: Algorithm[Any], algo: Algorithm[Any], line: Line) -> list[str]:
     """A preset's networks could not take the weights, so they give way. Those of `line` do not."""
-    shaping = {*encoders_of(algo), "dueling", "normalize_observations"}
+    shaping = {*encoders_of(algo), "dueling", "normalize_observations", "use_sde"}
     fields = shaping & field_types(type(algo)).keys() & field_types(type(trained)).keys()
-    return algo.replace(**{k: getattr(trained, k) for k in sorted(fields) if k not in line.text})
+    return [field for field in sorted(fields) if field not in line.text]
 
 
 def check_not_varied(varied: Any, words: list[str], flags: dict[str, Flag], what: str) -> None:

@@ -7,9 +7,10 @@ import jax
 import jrl.experiments
 from jrl.cli.compare import per_task, tasks_in
 from jrl.cli.flags import Flag, parse, takes_list
+from jrl.cli.in_force import show
 from jrl.cli.lists import assignments, axis_values
 from jrl.cli.outputs import check_image_path, check_output, save_figure
-from jrl.cli.setup import FIRST_FLAGS, SHARED_FLAGS, WORDS, merged, read_line, set_up
+from jrl.cli.setup import BASE_FLAGS, FIRST_FLAGS, SHARED_FLAGS, WORDS, merged, read_line, set_up
 from jrl.cli.train import check_not_varied
 from jrl.experiments.planning.changes import changed_algorithm
 from jrl.experiments.reporting.tables import CSV, as_csv
@@ -45,11 +46,13 @@ def tune(args: list[str]) -> None:
         raise ValueError("tune takes an algorithm and environments: jrl tune dqn CartPole-v1")
     name, *sources = names + ["dqn", "CartPole-v1"][len(names) :]
     setups = [set_up(name, source, line, preset=len(names) == 2) for source in sources]
-    algo, env, steps, of_pair, rest = setups[0]
+    algo, env, steps, of_pair, rest, base = setups[0]
+    if base.source.startswith("zoo") and len({each.base.source for each in setups}) > 1:
+        raise ValueError("One search has one set of settings. Choose them with --zoo-entry.")
     tune_flags = {
         "steps": Flag(steps, "Transitions of each run, or TASK=STEPS.", WORDS)
     } | _TUNE_FLAGS
-    flags = tune_flags | _FILE_FLAGS | FIRST_FLAGS | of_pair
+    flags = tune_flags | _FILE_FLAGS | FIRST_FLAGS | BASE_FLAGS | of_pair
     typed = per_task(parse(rest.args, flags, "jrl tune ALGORITHM ENV ...", tune.__doc__ or ""))
     if "space" in typed:
         typed["space"] = {
@@ -68,7 +71,9 @@ def tune(args: list[str]) -> None:
     if csv is not None:
         check_output(csv, CSV)
     envs = [setup.env for setup in setups]
-    tuned = jrl.experiments.tune(changed_algorithm(algo, env, given), envs, **options)
+    algo = changed_algorithm(algo, env, given)
+    show(base, algo, env, options["steps"], line.sources | {"space": options["space"]})
+    tuned = jrl.experiments.tune(algo, envs, **options)
     if jax.process_index() == 0:
         print(tuned)
         for path, draw in (plot, tuned.plot), (effects, tuned.plot_effects):

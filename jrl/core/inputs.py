@@ -14,6 +14,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jrl.core.numerals import Doubtful, plain_numeral
+from jrl.core.other_names import other_name
 
 
 def match_name(name: Any, known: Iterable[str], kind: str) -> str:
@@ -28,6 +29,8 @@ def unknown_name(name: Any, known: Iterable[str], kind: str) -> ValueError:
     """Return the error for a `name` that is not in `known`."""
     by_lower = {option.lower(): option for option in known}
     typed = str(name).lower()
+    if ours := other_name(typed, by_lower):
+        return ValueError(f"Unknown {kind} {name!r}. {ours}")
     swapped = [option for option in by_lower if sorted(option) == sorted(typed)]
     nearest = swapped or difflib.get_close_matches(typed, by_lower, n=1)
     if nearest and len(by_lower) > 4:
@@ -47,7 +50,9 @@ def as_float(value: Any, name: str) -> Any:
             return float(number)
     except (TypeError, ValueError):
         pass
-    raise ValueError(f"{name} must be a number, not {value!r}.")
+    falls = isinstance(value, str) and value.lower().startswith("lin_")
+    advice = " For a linear fall to 0, set linear_lr_decay or linear_clip_decay too." * falls
+    raise ValueError(f"{name} must be a number, not {value!r}.{advice}")
 
 
 def as_int(value: Any, name: str, minimum: int | None = None, limit: int | None = None) -> int:

@@ -11,6 +11,7 @@ from jrl.envs import Env, make
 from jrl.envs.env import given_params, recipe_of
 from jrl.presets import one_agent, teams
 from jrl.presets.entry import Preset, Tuned
+from jrl.presets.zoo import from_zoo as from_zoo
 from jrl.spaces import Discrete
 from jrl.spaces.definitions import is_space
 

@@ -52,6 +52,12 @@ def named(name: str, env: Env | None, directory: Path | None = None, overrides: 
     return Named(restore(cls, {k: revive(x) for k, x in settings.items()}, stored["given"]), steps)
 
 
+def has_begun(name: str, directory: Path | None) -> bool:
+    """Whether `named` takes the algorithm's settings from work in `directory`."""
+    stored = _begun_with(directory)[0] if directory else None
+    return stored is not None and stored["algo"] == ALGORITHMS[name].__name__
+
+
 def task_of(names: Iterable[str], env: Env, *places: Path | None) -> Env:
     """Return `env` with the keywords of these algorithms' presets, less those that it was given.
 
