@@ -7,7 +7,7 @@ from jrl.algorithms.base.addon import Addon, Context
 from jrl.algorithms.base.algorithm import Algorithm
 from jrl.algorithms.base.off_policy import OffPolicy
 from jrl.algorithms.base.on_policy import OnPolicy
-from jrl.algorithms.base.state import Decision, Lesson, QState, State
+from jrl.algorithms.base.state import Appraisal, Decision, Lesson, QState, State
 from jrl.algorithms.crossq import CrossQ
 from jrl.algorithms.dqn import DQN, QRDQN, Rainbow
 from jrl.algorithms.parts.normalizers import Moments
@@ -36,6 +36,7 @@ ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
 __all__ = [
     "Addon",
     "Algorithm",
+    "Appraisal",
     "Context",
     "Decision",
     "Lesson",

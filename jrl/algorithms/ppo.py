@@ -8,14 +8,14 @@ from jax import Array
 
 from jrl.algorithms.base.on_policy import OnPolicy
 from jrl.algorithms.base.sde import LOADED, SDE
-from jrl.algorithms.base.state import Decision, State, decided, read
+from jrl.algorithms.base.state import Appraisal, Decision, State, decided, read
 from jrl.algorithms.parts.normalizers import RewardNormalizer
 from jrl.algorithms.parts.steps import along
 from jrl.distributions import distribution
 from jrl.losses import clipped_surrogate_loss, gae
 from jrl.masks import action_mask
 from jrl.networks import Encoder, FullyConnectedNetwork, MLPEncoderConfig
-from jrl.networks.calls import FlaxNetwork
+from jrl.networks.calls import WATCHED, FlaxNetwork
 from jrl.networks.heads import build_policy_value
 from jrl.schedules import Clock, linear
 from jrl.settings import Finite, Fraction, LearningRate, Limit, NonNegative, setting
@@ -23,6 +23,7 @@ from jrl.spaces import Spec
 from jrl.transition import Transition
 from jrl.updates import Learner
 from jrl.updates.learner import Metrics
+from jrl.updates.norms import norms_by_side
 from jrl.updates.ppo import near, normalized, ratio_metrics, until_kl
 
 
@@ -119,6 +120,12 @@ class PPO(SDE, OnPolicy[PPOState]):
         outputs, _ = self._network(state.spec).step(state.learner.params, obs, carry).outputs
         return distribution(state.spec.action, outputs, action_mask(obs))
 
+    def appraise(self, state: PPOState, obs: Any) -> Appraisal:
+        outputs, _, activity = self._network(state.spec).step(
+            state.learner.params, obs, mode=WATCHED
+        )
+        return Appraisal(outputs[1] * self._reward_unit(state), activity)
+
     def network(self, spec: Spec) -> nn.Module:
         """Return the Flax module whose params the state holds."""
         noise = {"log_std_init": self.log_std_init, "use_sde": self.use_sde}
@@ -154,6 +161,9 @@ class PPO(SDE, OnPolicy[PPOState]):
     @property
     def _not_stopped(self) -> Array | None:
         return None if self.target_kl is None else jnp.array(False)
+
+    def _grad_norms(self, grads: Any) -> Metrics:
+        return norms_by_side(grads)
 
     def _network(self, spec: Spec) -> FlaxNetwork:
         return FlaxNetwork(self.network(spec), spec.observation)

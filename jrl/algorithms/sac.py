@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jrl.algorithms.base.actor_critic import ActorCriticState
+from jrl.algorithms.base.actor_critic import ActorCriticState, of_actors
 from jrl.algorithms.base.sde import SoftActorCritic
 from jrl.algorithms.parts.practice import ActorLoss, Practice
 from jrl.losses import td_target
@@ -38,13 +38,13 @@ class SAC(SoftActorCritic):
             entropy, goal = metrics["entropy"], self._target_entropy(state.spec, practice)
             optimizer = optax.adam(self.temperature_rate)
             tuned = temperature_update(state.temperature, entropy, goal, optimizer=optimizer)
-            metrics = {"actor_loss": metrics["loss"], "entropy": entropy}
+            metrics = of_actors(metrics) | {"entropy": entropy}
             return state.replace(team=team, temperature=tuned), metrics
 
         later = practice.next_actions()
         bonus = practice.entropy_bonus(later, temperature)  # -temperature * later.log_prob
         team, metrics = self._fit_critics(practice, later, bonus)
-        state, more = self._delayed(state.replace(team=team), actor_step, "actor_loss", "entropy")
+        state, more = self._delayed(state.replace(team=team), actor_step, "entropy")
         return state, metrics | more | {"temperature": jnp.exp(state.temperature.params).mean()}
 
     def _fit_critics(self, practice: Practice, later: Sample, bonus: Array) -> tuple[Team, Metrics]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from jax import Array
 
-from jrl.algorithms.base.actor_critic import ActorCritic, ActorCriticState
+from jrl.algorithms.base.actor_critic import ActorCritic, ActorCriticState, of_actors
 from jrl.losses import td_target
 from jrl.settings import NonNegative, Size, setting
 from jrl.transition import Transition
@@ -40,10 +40,10 @@ class TD3(ActorCritic):
 
         def actor_step(state: ActorCriticState) -> tuple[ActorCriticState, Metrics]:
             team, metrics = practice.fit_actors(state.team, actor_loss)
-            return state.replace(team=team), {"actor_loss": metrics["loss"]}
+            return state.replace(team=team), of_actors(metrics)
 
         team, metrics = practice.fit_critics(critic_loss)
-        state, delayed = self._delayed(state.replace(team=team), actor_step, "actor_loss")
+        state, delayed = self._delayed(state.replace(team=team), actor_step)
         return state, metrics | delayed
 
     @property

@@ -136,12 +136,13 @@ def clipping(limit: ArrayLike | None) -> optax.GradientTransformation:
 
     def update(grads: Any, _: Any) -> Any:
         wide = jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads)
-        norm = jax.lax.platform_dependent(wide, cpu=optax.tree.norm, default=_joined_norm)
+        norm = jax.lax.platform_dependent(wide, cpu=optax.tree.norm, default=joined_norm)
         scale = jnp.where(norm < limit, 1, limit / norm)
         return jax.tree.map(lambda new, g: (new * scale).astype(g.dtype), wide, grads)
 
     return optax.identity() if limit is None else optax.stateless(update)
 
 
-def _joined_norm(tree: Any) -> Any:
+def joined_norm(tree: Any) -> Any:
+    """`optax.tree.norm`, with no kernel for each leaf."""
     return jnp.linalg.norm(ravel_pytree(tree)[0])

@@ -10,16 +10,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.networks.activity import for_watching
 from jrl.networks.encoders import init_params
 from jrl.networks.memory import is_recurrent, merge_time, over_time, split_time
 from jrl.networks.modes import for_acting, for_learning
 
 
 class Mode(NamedTuple):
-    """Whether a gradient step is under way, and whether noisy layers draw their noise."""
+    """Whether a gradient step is under way, and whether noisy layers draw their noise.
+
+    A `watched` network acts, and gives the activity of its hidden units in place of its state.
+    """
 
     learning: bool = False
     noisy: bool = False
+    watched: bool = False
 
 
 class Pass(NamedTuple):
@@ -30,7 +35,7 @@ class Pass(NamedTuple):
     state: Any
 
 
-ACTING = Mode()
+ACTING, WATCHED = Mode(), Mode(watched=True)
 
 
 class Network:
@@ -90,6 +95,8 @@ class FlaxNetwork(Network):
     ) -> Pass:
         def apply(*given: Any) -> tuple[Any, Any]:
             noise = {"noise": key} if mode.noisy else {}
+            if mode.watched:
+                return for_watching(self.module, key)(variables, *given)
             if mode.learning:
                 return for_learning(self.module, key, **noise)(variables, *given)
             return for_acting(self.module, key, **noise)(variables, *given), {}

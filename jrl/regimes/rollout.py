@@ -13,6 +13,8 @@ from jrl.regimes.stepwise import Stepwise
 from jrl.transition import Transition
 from jrl.updates.shuffle import shuffled
 
+EXPLAINED = "explained_variance"
+
 
 class FromRollouts(Stepwise):
     """An `OnPolicy`'s round: `n_steps` steps, and `passes` over their rows."""
@@ -28,7 +30,9 @@ class FromRollouts(Stepwise):
         rollout = jax.eval_shape(_by_env, self._rollout_shapes(env, key, loop))
         episodes = loop.collector.no_metrics(key, env, self.behaviour(env, loop.state))
         _, metrics = jax.eval_shape(self.algo.update, key, loop.state, rollout)
-        return loop.replace(tally=Tally.of(episodes, metrics))
+        _, rows = jax.eval_shape(self.algo.prepare, loop.state, rollout)
+        explained = {EXPLAINED: 0.0} if _has_advantages(rows) else {}
+        return loop.replace(tally=Tally.of(episodes, explained | metrics))
 
     def round_keys(self, key: Array, learns: bool) -> tuple[Array, Array]:
         keys = jax.random.split(key, 1 + self.algo.passes)
@@ -38,6 +42,7 @@ class FromRollouts(Stepwise):
         """Learn from the steps `[time, envs]` in a pass for each key, and move the clock on."""
         algo = self.algo
         state, rows = algo.prepare(loop.state, _by_env(collected))
+        loop = loop.replace(tally=_with_explained_variance(loop.tally, rows))
         count = len(rows.terminated)
         batches = count // algo.samples
 
@@ -76,6 +81,20 @@ class FromRollouts(Stepwise):
         policy, time = self.behaviour(env, loop.state), self.algo.n_steps
         _, step = jax.eval_shape(lambda: self.collect(env, key, loop, policy))
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct((time, *x.shape), x.dtype), step)
+
+
+def _has_advantages(rows: Transition) -> bool:
+    shapes = [getattr(rows.extras.get(name), "shape", None) for name in ("advantage", "target")]
+    return shapes[0] is not None and shapes[0] == shapes[1]
+
+
+def _with_explained_variance(tally: Tally, rows: Transition) -> Tally:
+    """An advantage is the target less the value. Targets that are all equal do not count."""
+    if not _has_advantages(rows):
+        return tally
+    error = rows.extras.get("value_error", rows.extras["advantage"])
+    left, whole = jnp.stack([error, rows.extras["target"]]).reshape(2, -1).var(axis=1)
+    return tally.add({EXPLAINED: jnp.where(whole > 0, 1 - left / whole, 0)}, whole > 0)
 
 
 def _write(time: Array, rows: Array, row: Array) -> Array:

@@ -97,8 +97,8 @@ def advance(inputs: Any, loop: Loop, rounds: Rounds) -> Loop:
 
 def begin(inputs: Any, state: Any, rounds: Any, *, episodes: int) -> Episodes:
     algo, env, key = with_key(inputs)
-    policy = stages.evaluated(algo, state)
-    return Episodes.begin(stages.evaluation_key(key, rounds), env, policy, episodes)
+    key, policy = stages.evaluation_key(key, rounds), stages.evaluated(algo, state)
+    return Episodes.begin(key, env, policy, episodes, watcher=stages.watcher(algo))
 
 
 def play(inputs: Any, loop: Loop, rounds: Any, played: Episodes) -> Any:
@@ -106,7 +106,7 @@ def play(inputs: Any, loop: Loop, rounds: Any, played: Episodes) -> Any:
     algo, env, key = with_key(inputs)
     key, policy = stages.evaluation_key(key, rounds), stages.evaluated(algo, loop.state)
     played = played.play(key, env, policy, until=played.time + STRETCH)
-    return played, played.over(env), *stages.summarize(algo, env, key, loop, played.metrics)
+    return played, played.over(env), *stages.summarize(algo, env, key, loop, played.report)
 
 
 def with_key(inputs: Any) -> tuple[Any, Any, Array]:

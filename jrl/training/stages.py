@@ -18,11 +18,16 @@ from jrl.core.garbage import collected_later
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.envs.env import traceable
+from jrl.regimes.parts import blame
+from jrl.regimes.parts.blame import NAN_SOURCE, Culprit
 from jrl.regimes.parts.collector import Policy
-from jrl.regimes.parts.episodes import Episodes
+from jrl.regimes.parts.episodes import WATCH, Episodes
 from jrl.regimes.parts.loop import Loop, Rounds
+from jrl.regimes.parts.outcome import Outcome
 from jrl.regimes.parts.tally import Tally
+from jrl.regimes.rollout import EXPLAINED
 from jrl.training.transfer import Weights, with_weights
+from jrl.training.vitals import vitals
 
 _NETWORKS, _RESETS, _TRAINING, _EVALUATION = range(4)
 
@@ -49,7 +54,8 @@ def record(
 ) -> tuple[Tally, dict[str, Array]]:
     """Evaluate. Return an empty tally, and one point of the history."""
     key, policy = evaluation_key(key, rounds), evaluated(algo, loop.state)
-    return summarize(algo, env, key, loop, Episodes.whole(key, env, policy, episodes).metrics)
+    played = Episodes.begin(key, env, policy, episodes, watcher=watcher(algo))
+    return summarize(algo, env, key, loop, played.play(key, env, policy).report)
 
 
 def stretch(
@@ -81,22 +87,33 @@ def evaluated(algo: Algorithm[Any], state: Any) -> Policy:
     return algo.regime().evaluation.policy(algo, state)
 
 
+def watcher(algo: Algorithm[Any]) -> Any:
+    """Return what makes the notes that `summarize` needs of an evaluation's episodes."""
+    return jax.tree_util.Partial(Outcome.begin, algo.gamma)
+
+
 def summarize(
-    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, metrics: dict[str, Any]
+    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, report: dict[str, Any]
 ) -> tuple[Tally, dict[str, Array]]:
-    """Return what `record` does, from the metrics of the episodes that were played with `key`."""
-    returns, tally = metrics["return"], loop.tally
+    """Return what `record` does, from the report of the episodes that were played with `key`."""
+    metrics = {name: x for name, x in report.items() if name != WATCH}
+    returns, outcome, tally = metrics["return"], report[WATCH], loop.tally
     # The episodes have drawn on the key's first two children.
     own = jax.random.fold_in(key, 2)
     scores = _named(algo.regime().evaluation.scores(algo, env, own, loop.state, metrics), tally)
     # The spec's bounds may be infinite, and what an env reports says nothing of learning.
     reported = {f"train_{name}" for name in metrics if name != "return"}
+    # These may overflow in a run that is sound.
+    reported |= {name for name in tally.totals if name.endswith(("grad_norm", EXPLAINED))}
     learning = {name: x for name, x in tally.totals.items() if name not in reported}
     watched = jax.tree.leaves((loop.state.replace(spec=None), learning, returns))
     # Joined first, since a kernel for each leaf would take long to compile.
     floats = (leaf for leaf in watched if jnp.issubdtype(leaf.dtype, jnp.inexact))
     finite = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in floats])).all()
-    point = {**scores, **tally.means(), "diverged": ~finite}
+    culprit = blame.either(tally.culprit, outcome.culprit.max().astype(jnp.float32))
+    culprit = blame.either(culprit, jnp.where(finite, 0, jnp.float32(Culprit.NETWORK)))
+    signs = vitals(algo, loop.state, outcome, metrics["length"])
+    point = {**scores, **signs, **tally.means(), NAN_SOURCE: culprit, "diverged": ~finite}
     return Tally.create(tally.totals), point
 
 
@@ -107,15 +124,16 @@ def loop_shapes(algo: Algorithm[Any], env: Env, key: Any) -> Loop:
 
 
 def metric_names(algo: Algorithm[Any], env: Env) -> list[str]:
-    """Return the names that a run's history will have, without `step` and `diverged`."""
+    """Return the names that a run's history will have, without `step` and those about NaN."""
 
     def point(algo: Algorithm[Any], env: Env, key: Array, loop: Loop) -> dict[str, Array]:
-        played = Episodes.begin(key, traceable(env), evaluated(algo, loop.state), 1)
-        return summarize(algo, env, key, loop, played.metrics)[1]
+        policy = evaluated(algo, loop.state)
+        played = Episodes.begin(key, traceable(env), policy, 1, watcher=watcher(algo))
+        return summarize(algo, env, key, loop, played.report)[1]
 
     inputs = *strong_types((algo, env)), jax.eval_shape(jax.random.key, 0)
     names = jax.eval_shape(point, *inputs, loop_shapes(*inputs))
-    return [name for name in names if name != "diverged"]
+    return [name for name in names if name not in ("diverged", NAN_SOURCE)]
 
 
 def _named(scores: dict[str, Any], tally: Tally) -> dict[str, Array]:

@@ -25,6 +25,7 @@ from jrl.updates.groups import (
     weights_of,
 )
 from jrl.updates.learner import Learner, Metrics, stacked
+from jrl.updates.norms import grad_norm
 
 Joint = dict[str, Array]
 Learners = dict[str, Learner]
@@ -107,12 +108,15 @@ class ActorSteps:
             `sample` is its part of the `joint` action.
         weights: `{group: [rows, agents]}`, in the order of the groups.
         optimizer: The transform for one agent.
+        measures: The metrics also have `"grad_norm"`, the mean over each agent's group, and
+            `"outputs"`, the mean of its samples' penalties.
     """
 
     choose: Callable[[str, Any, Array, Array | None, bool], tuple[Sample, Any]]
     loss: Callable[[Joint, Array, Sample], Array]
     weights: Mapping[str, Array]
     optimizer: optax.GradientTransformation
+    measures: bool = False
 
     def take(
         self, key: Array, learners: Learners, others: Joint | None, order: Array | None
@@ -161,6 +165,7 @@ class ActorSteps:
         def loss(sample: Sample) -> tuple[Array, Metrics]:
             losses = (weight * jax.vmap(of_member, (0, 1), 1)(members, sample)).mean(axis=0)
             metrics = {"losses": losses, "entropy": -(weight * sample.log_prob).mean(axis=0)}
+            metrics["outputs"] = (weight * sample.penalty).mean(axis=0)
             # Each copy of the params gets its own agent's gradient, and a shared one their mean.
             return losses.mean() * len(jax.tree.leaves(learner.params)[0]), metrics
 
@@ -168,8 +173,14 @@ class ActorSteps:
             lambda params: self.choose(group, params, key, member, True),
             loss,
             stacked(self.optimizer),
+            measure=lambda grads: {"grad_norm": grad_norm(grads, is_stack=True)},
         )
-        return learner, {"loss": metrics["losses"], "entropy": metrics["entropy"]}
+        each = {"loss": metrics["losses"], "entropy": metrics["entropy"]}
+        more = {
+            "grad_norm": metrics["grad_norm"].repeat(len(members)),
+            "outputs": metrics["outputs"],
+        }
+        return learner, each | more if self.measures else each
 
 
 def plain_steps(

@@ -84,6 +84,7 @@ class Learner(struct.PyTreeNode):
         loss: Callable[[Any], tuple[Array, Metrics]],
         optimizer: optax.GradientTransformation,
         extra_loss: Objective | None = None,
+        measure: Callable[[Any], Metrics] | None = None,
     ) -> tuple[Self, Metrics]:
         """Take one step on a network's outputs, and keep its new state.
 
@@ -92,6 +93,7 @@ class Learner(struct.PyTreeNode):
             loss: `loss(outputs) -> (scalar, metrics)`. The metrics gain `"loss"`.
             optimizer: The transform that the learner was created with.
             extra_loss: `extra_loss(params) -> (scalar, metrics)`, added to that.
+            measure: `measure(gradient) -> metrics`, before any clip.
         """
         if self.opt_state is None:
             raise ValueError("This state was saved with policy_only=True, so it cannot learn on.")
@@ -110,6 +112,7 @@ class Learner(struct.PyTreeNode):
                 f"The network keeps state in {name!r}, which the optimizer must not train. "
                 f"Pass collections=[{name!r}] where the learner is created."
             )
+        metrics = metrics if measure is None else measure(grads) | metrics
         updates, opt_state = _built(optimizer).update(grads, self.opt_state, trained)
         params = _with(apply_updates(trained, updates), kept | dict(state))
         return self.replace(params=params, opt_state=opt_state), {"loss": value, **metrics}

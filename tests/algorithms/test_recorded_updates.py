@@ -8,6 +8,8 @@ from tests.algorithms.record_updates import CASES, FILE, algorithm, outcome
 
 RECORDED = json.loads(FILE.read_text())
 QUICK = "dqn", "ppo", "sac"
+# The metrics that the release did not have.
+LATER = "grad_norm", "actor_outputs"
 # What gives the release's method, where the default is another.
 AS_THEN = {"qmix": {"least_weight": 0.0}}
 
@@ -18,6 +20,7 @@ AS_THEN = {"qmix": {"least_weight": 0.0}}
 def test_an_update_agrees_with_the_recorded_one(case):
     name, settings, team = CASES[case]
     found = outcome(algorithm(name, settings | AS_THEN.get(name, {})), team)
+    found = {name: x for name, x in found.items() if not name.endswith(LATER)}
     recorded = dict(RECORDED[case])
     if name == "happo":
         # The release took its factor against the rollout's policy, and not that before the turn.

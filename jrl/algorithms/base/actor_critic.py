@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jrl.algorithms.base.off_policy import Remembering
-from jrl.algorithms.base.state import Decision, Lesson, State, decided, read
+from jrl.algorithms.base.state import Appraisal, Decision, Lesson, State, decided, read
 from jrl.algorithms.parts.actors import Actor
 from jrl.algorithms.parts.agents import Agents, params_of
 from jrl.algorithms.parts.practice import Networks, Practice
@@ -19,7 +19,7 @@ from jrl.algorithms.parts.steps import Reader, as_windows
 from jrl.algorithms.parts.team_view import SOLO, TeamView, split
 from jrl.distributions import output_size
 from jrl.networks import Encoder, build_encoder
-from jrl.networks.calls import Ensemble, FlaxNetwork
+from jrl.networks.calls import WATCHED, Ensemble, FlaxNetwork
 from jrl.networks.heads import CriticNetwork, Headed, actor_head, build_critic
 from jrl.networks.recurrent import memory_like
 from jrl.schedules import Clock
@@ -34,6 +34,8 @@ from jrl.updates.groups import keys_of
 from jrl.updates.learner import Metrics
 from jrl.updates.team import Critics
 
+_OF_ACTORS = "loss", "grad_norm", "outputs"
+
 
 class ActorCriticState(State):
     """The team's learners, each agent's log temperature if it has one, and the count of updates."""
@@ -41,6 +43,11 @@ class ActorCriticState(State):
     team: Team
     temperature: Learner | None
     updates: Array
+
+
+def of_actors(metrics: Metrics) -> Metrics:
+    """Return the metrics of the actors' step as the history names them."""
+    return {f"actor_{name}": metrics[name] for name in _OF_ACTORS}
 
 
 class ActorCritic(Remembering[ActorCriticState]):
@@ -138,6 +145,19 @@ class ActorCritic(Remembering[ActorCriticState]):
         q = self._value(outputs)
         return split(q, view.groups) if critics.are_apart(inputs[0]) else q[:, 0]
 
+    def appraise(self, state: ActorCriticState, obs: Any) -> Appraisal:
+        view, (actors, heads, _) = TeamView(state.spec), self._networks(state.spec)
+        obs, team, key = view.observe(obs), state.team, jax.random.key(0)
+        outputs, _, acting = actors.step(params_of(team.actors), obs, mode=WATCHED)
+        greedy = {
+            g: x.choose(key, outputs[g], obs["agents"][g], False, None) for g, x in heads.items()
+        }
+        inputs, critics = (obs, view.encode(view.ungrouped(greedy))), self._critics(view, None)
+        outputs, _, judging = critics.step(team.critic.params, inputs, mode=WATCHED)
+        q = self._value(outputs)
+        value = q.sum(axis=1) if team.per_agent else q.mean(axis=1)
+        return Appraisal(value, (acting, judging), self.use_proper_time_limits)
+
     def extra_actor_loss(self, lesson: Lesson, action: dict[str, Array]) -> Array:
         """A hook: return `[batch]` to add to an actor's loss, for the joint `action` it tries."""
         return jnp.zeros_like(lesson.discount)
@@ -162,9 +182,10 @@ class ActorCritic(Remembering[ActorCriticState]):
     def _delayed(self, state: ActorCriticState, step: Any, *names: str) -> tuple[Any, Metrics]:
         """Count the update. At every `policy_delay`th, take `step(state)` and move the targets.
 
-        The step gives metrics with these `names`, which are scaled so that their mean over all
-        updates is that over those with a step.
+        The step gives the metrics `of_actors` and those with these `names`, which are scaled so
+        that their mean over all updates is that over those with a step.
         """
+        names = *(f"actor_{name}" for name in _OF_ACTORS), *names
         clock, tau = self.target_step(state.clock)
 
         def move(state: ActorCriticState) -> tuple[ActorCriticState, Metrics]:

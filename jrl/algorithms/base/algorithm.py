@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base import attached, compiled
 from jrl.algorithms.base.addon import Addons
-from jrl.algorithms.base.state import Decision, Lesson, State, read, spec_of
+from jrl.algorithms.base.state import Appraisal, Decision, Lesson, State, read, spec_of
 from jrl.algorithms.parts.optimizers import Optimizer, check_factory, is_built
 from jrl.algorithms.parts.steps import Reader, Steps
 from jrl.algorithms.parts.team_view import check_cooperative
@@ -38,6 +38,7 @@ from jrl.spaces.conforming import conform_batch
 from jrl.transition import Transition, as_batch
 from jrl.updates.critic import discounts
 from jrl.updates.learner import Learner, Metrics, stacked
+from jrl.updates.norms import grad_norm
 
 S = TypeVar("S", bound=State)
 
@@ -170,6 +171,10 @@ class Algorithm(TracedSettings, Generic[S]):
         """Take one gradient step. Each scalar metric is averaged into the run's history."""
         raise NotImplementedError
 
+    def appraise(self, state: S, obs: Any) -> Appraisal | None:
+        """Optional: value `obs` `[batch, ...]`, for the history's `value_gap` and its kin."""
+        return None
+
     def _teach_addons(self, state: S, batch: Transition, key: Array) -> tuple[S, Metrics]:
         return attached.learned(self, key, state, batch)
 
@@ -255,7 +260,11 @@ class Optimizing(Algorithm[S]):
     ) -> tuple[Learner, Metrics]:
         """Take one gradient step down `loss(outputs) -> (scalar, metrics)` and `extra_loss`."""
         optimizer = self.transform(rate, lesson.state.clock)
-        return learner.fit(lesson.forward, loss, optimizer, partial(self._extra_loss, lesson))
+        extra_loss = partial(self._extra_loss, lesson)
+        return learner.fit(lesson.forward, loss, optimizer, extra_loss, self._grad_norms)
+
+    def _grad_norms(self, grads: Any) -> Metrics:
+        return {"grad_norm": grad_norm(grads)}
 
     def _extra_loss(self, lesson: Lesson, params: Any) -> tuple[ArrayLike, Metrics]:
         return attached.extra_loss(self, lesson, params)

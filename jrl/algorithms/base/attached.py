@@ -88,7 +88,9 @@ def with_targets(algo: Any, state: Any, rollout: Transition, reward: Any) -> Tra
     for _, addon, context in _each(algo, state):
         extras |= addon.with_targets(context, rollout.replace(extras=dict(extras)))
         extras["advantage"] = as_shape(extras["advantage"], shape, jnp.float32, "The advantage")
-    return rollout.replace(extras=extras | {"advantage": extras["advantage"] / unit})
+    # The history's explained variance is about the critic's own error.
+    own = {"value_error": rollout.extras["advantage"]}
+    return rollout.replace(extras=extras | own | {"advantage": extras["advantage"] / unit})
 
 
 def extra_loss(algo: Any, lesson: Lesson, params: Any) -> tuple[Any, Metrics]:

@@ -8,12 +8,13 @@ import jax
 from jax import Array
 
 from jrl.algorithms.base.algorithm import Optimizing
-from jrl.algorithms.base.state import Decision, QState, decided, read
+from jrl.algorithms.base.state import Appraisal, Decision, QState, decided, read
 from jrl.distributions import epsilon_greedy
 from jrl.distributions.objects import Categorical
+from jrl.losses import greedy_value
 from jrl.masks import action_mask, masked_argmax
 from jrl.networks import Encoder, build_encoder
-from jrl.networks.calls import FlaxNetwork, Mode, Network
+from jrl.networks.calls import WATCHED, FlaxNetwork, Mode, Network
 from jrl.networks.heads import Headed, q_head
 from jrl.networks.memory import merge_time
 from jrl.schedules import Clock, linear
@@ -23,6 +24,7 @@ from jrl.spaces.choices import from_index, to_index
 from jrl.spaces.definitions import is_whole, map_spaces, one_agent, show
 from jrl.transition import Transition
 from jrl.updates.groups import keys_of
+from jrl.updates.mixed_q import greedy_actions, team_value
 
 
 class QLearning(Optimizing[QState]):
@@ -97,6 +99,16 @@ class QLearning(Optimizing[QState]):
         q = self._mean(state, self._q(spec).step(state.learner.params, obs, carry).outputs)
         each = {g: of(one_agent(spec.action[g]), q[g], obs["agents"][g]) for g in spec.groups}
         return each or of(spec.action, q, obs)
+
+    def appraise(self, state: QState, obs: Any) -> Appraisal:
+        network: Any = self._q(state.spec)
+        outputs, _, activity = network.step(params := state.learner.params, obs, mode=WATCHED)
+        q = self._mean(state, outputs)
+        if not state.spec.team:
+            return Appraisal(greedy_value(q, action_mask(obs)), activity)
+        mixer, q = network.mix if self._sums_rewards else None, {g: q[g] for g in network.groups}
+        values = team_value(params, q, obs, greedy_actions(q, obs), mixer)
+        return Appraisal(network.view.total(values), activity)
 
     def _q(self, spec: Spec) -> Network:
         return FlaxNetwork(self.network(spec), spec.observation)

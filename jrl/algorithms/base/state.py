@@ -63,6 +63,20 @@ class Decision(NamedTuple):
     extras: Any = None
 
 
+class Appraisal(NamedTuple):
+    """What an algorithm's networks make of observations, with fresh memory.
+
+    Attributes:
+        value: `[batch]`, the predicted discounted return in the env's units, summed over a team.
+        activity: Any pytree of hidden layers' mean sizes `[..., units]`, as a `WATCHED` pass gives.
+        bootstraps: Whether the value looks past a time limit.
+    """
+
+    value: Array
+    activity: Any = None
+    bootstraps: bool = True
+
+
 class Lesson(NamedTuple):
     """What one gradient step works on, for the algorithm and for its hooks.
 

@@ -16,6 +16,7 @@ from jrl.updates import Learner, Sample, Team, stacked
 from jrl.updates.actors import ActorSteps, Joint
 from jrl.updates.groups import keys_of, living, take, weights_of
 from jrl.updates.learner import Metrics
+from jrl.updates.norms import grad_norm
 from jrl.updates.team import Critics
 
 ActorLoss = Callable[[Array, Sample, Array], Array]
@@ -88,6 +89,7 @@ class Practice:
             loss,
             stacked(optimizer) if team.per_agent else optimizer,
             partial(algo._extra_loss, self._lesson),
+            lambda grads: {"critic_grad_norm": grad_norm(grads, team.per_agent)},
         )
         return team.replace(critic=critic), metrics
 
@@ -108,7 +110,7 @@ class Practice:
             return own + algo._extra_actor_loss(self._lesson, joint)
 
         optimizer = algo.transform(algo.actor_learning_rate, state.clock)
-        steps = ActorSteps(choose, total, self.weights, optimizer)
+        steps = ActorSteps(choose, total, self.weights, optimizer, measures=True)
         agents = sum(self._networks.actors.sizes.values())
         order = jax.random.permutation(self._order_key, agents) if in_turns else None
         others = self.batch.action if recorded else None

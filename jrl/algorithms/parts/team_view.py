@@ -135,6 +135,10 @@ class TeamView:
         own = jnp.concatenate([reward[group] for group in self.groups], axis=-1)
         return own.sum(-1, keepdims=True).repeat(self.agents, -1) if self.spec.cooperative else own
 
+    def total(self, values: Array) -> Array:
+        """Return the value of all agents' summed rewards, from values of `rewards`."""
+        return values.mean(axis=-1) if self.spec.cooperative else values.sum(axis=-1)
+
     def encode(self, action: Any) -> dict[str, Array]:
         """Convert the environment's actions `[batch, ...]`."""
 

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from jax import Array
 
+from jrl.algorithms.base.actor_critic import of_actors
 from jrl.algorithms.parts.practice import ActorLoss, Practice
 from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.algorithms.sac import SAC
@@ -79,10 +80,10 @@ class MADDPG(Teamwork, DDPG):
 
         def actor_step(state: Any) -> tuple[Any, Metrics]:
             team, metrics = self._fit_actors(practice, state.team, actor_loss)
-            return state.replace(team=team), {"actor_loss": metrics["loss"]}
+            return state.replace(team=team), of_actors(metrics)
 
         team, metrics = practice.fit_critics(critic_loss)
-        state, delayed = self._delayed(state.replace(team=team), actor_step, "actor_loss")
+        state, delayed = self._delayed(state.replace(team=team), actor_step)
         return state, metrics | delayed
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.algorithms.base.state import Decision, State, decided, read
+from jrl.algorithms.base.state import Appraisal, Decision, State, decided, read
 from jrl.algorithms.parts.agents import Agents, each_network, params_of
 from jrl.algorithms.parts.normalizers import Moments, RewardNormalizer
 from jrl.algorithms.parts.steps import along
@@ -18,6 +18,7 @@ from jrl.distributions import distribution
 from jrl.losses import clipped_surrogate_loss
 from jrl.masks import action_mask
 from jrl.networks import Encoder, build_encoder
+from jrl.networks.calls import WATCHED
 from jrl.networks.heads import Headed, policy_head, value_head
 from jrl.networks.memory import over_time
 from jrl.schedules import Clock
@@ -27,6 +28,7 @@ from jrl.transition import Transition, weighted_mean
 from jrl.updates import Learner
 from jrl.updates.groups import keys_of, weights_of
 from jrl.updates.learner import Metrics
+from jrl.updates.norms import grad_norm
 from jrl.updates.ppo import near, normalized, ratio_metrics, until_kl
 
 
@@ -126,7 +128,8 @@ class MAPPO(PPO):
                 value_loss = weighted_mean(error**2, old["weight"])
                 return self.vf_coef * value_loss, {"value_loss": value_loss}
 
-            return critic.fit(lesson.forward, loss, self.transform(self.learning_rate, state.clock))
+            optimizer = self.transform(self.learning_rate, state.clock)
+            return critic.fit(lesson.forward, loss, optimizer, measure=_critic_norm)
 
         # The dead count too: their value carries the team's later rewards back to their actions.
         weight = weights_of({"agents": target}, critics.sizes, rows.weight)
@@ -163,6 +166,13 @@ class MAPPO(PPO):
             for g, x in outputs.items()
         }
 
+    def appraise(self, state: Any, obs: Any) -> Appraisal:
+        actors, critics = self._actors(state.spec), self._critics(state.spec)
+        acting = actors.step(params_of(state.actors), obs, mode=WATCHED).state
+        outputs, _, judging = critics.step(params_of(state.critics), obs, mode=WATCHED)
+        values = self._in_units(state, critics, outputs) * self._reward_unit(state)
+        return Appraisal(TeamView(state.spec).total(values), (acting, judging))
+
     def network(self, spec: Spec) -> nn.Module:
         """Return the actor's Flax module, for the spec of one agent."""
         encoder = self.actor_encoder or self.encoder
@@ -187,6 +197,9 @@ class MAPPO(PPO):
         if self.critic == "shared":
             check_cooperative('critic="shared"', spec, 'critic="per_agent"')
         self._sight(TeamView(spec))
+
+    def _grad_norms(self, grads: Any) -> Metrics:
+        return {"actor_grad_norm": grad_norm(grads)}
 
     def _actors(self, spec: Spec) -> Agents:
         sight = TeamView(spec).for_agents()
@@ -246,6 +259,10 @@ class IPPO(MAPPO):
 def joined(actors: Metrics, critics: Metrics) -> Metrics:
     """Return the metrics of both, with the sum of their losses."""
     return actors | critics | {"loss": actors["loss"] + critics["loss"]}
+
+
+def _critic_norm(grads: Any) -> Metrics:
+    return {"critic_grad_norm": grad_norm(grads)}
 
 
 def _by_name(extras: dict[str, Any]) -> dict[str, Any]:

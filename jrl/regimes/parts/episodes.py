@@ -22,27 +22,49 @@ NO_LIMIT = 2**31 - 2
 STRETCH = 1_000
 # An accelerator waits for the host to learn whether all are over, so it asks only this often.
 _UNWATCHED = 20
+# The key of the watch in `Episodes.report`. No tracked metric has such a name.
+WATCH = ""
 
 
 class Episodes(struct.PyTreeNode):
-    """Fresh episodes that are played side by side, with `Collector.step`'s metrics of each."""
+    """Fresh episodes that are played side by side, with `Collector.step`'s metrics of each.
+
+    Attributes:
+        watch: None, or further notes: a pytree `[episodes, ...]` that `begin` has from
+            `watcher(spec, collector)`, and each step from its `after(spec, step, time, finished)`.
+    """
 
     time: Array
     collector: Collector
     finished: Array
     metrics: dict[str, Any]
+    watch: Any = None
 
     @classmethod
-    def begin(cls, key: Array, env: Env, policy: Policy, count: int, first: Any = None) -> Self:
+    def begin(
+        cls,
+        key: Array,
+        env: Env,
+        policy: Policy,
+        count: int,
+        first: Any = None,
+        watcher: Any = None,
+    ) -> Self:
         """Return episodes at their first step."""
         collector = Collector.create(jax.random.split(key)[0], env, policy, count, first)
         metrics = collector.no_metrics(key, env, policy)
-        return cls(jnp.int32(0), collector, jnp.zeros(count, bool), metrics)
+        watch = watcher and watcher(env.spec, collector)
+        return cls(jnp.int32(0), collector, jnp.zeros(count, bool), metrics, watch)
 
     @classmethod
     def whole(cls, key: Array, env: Env, policy: Policy, count: int) -> Self:
         """Return `count` episodes that have been played to their ends."""
         return cls.begin(key, env, policy, count).play(key, env, policy)
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The metrics, with any watch under `WATCH`."""
+        return self.metrics if self.watch is None else self.metrics | {WATCH: self.watch}
 
     def over(self, env: Env) -> Array:
         """Whether all have ended."""
@@ -63,9 +85,10 @@ class Episodes(struct.PyTreeNode):
 
     def step(self, key: Array, env: Env, policy: Policy) -> Self:
         """Take the step that is due, with the `key` of `begin`."""
-        collector, _, metrics = self.collector.step(self.step_key(key), env, policy)
+        collector, step, metrics = self.collector.step(self.step_key(key), env, policy)
         metrics = jax.tree.map(partial(jax.vmap(jnp.where), self.finished), self.metrics, metrics)
-        return type(self)(self.time + 1, collector, self.finished | collector.ended, metrics)
+        watch = self.watch and self.watch.after(env.spec, step, self.time, self.finished)
+        return type(self)(self.time + 1, collector, self.finished | collector.ended, metrics, watch)
 
     def step_key(self, key: Array) -> Array:
         """Return the key for the next step."""

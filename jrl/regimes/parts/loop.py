@@ -9,6 +9,7 @@ from jax import Array
 
 from jrl.envs import Env
 from jrl.networks.memory import zero_where
+from jrl.regimes.parts import blame
 from jrl.regimes.parts.collector import Policy
 from jrl.regimes.parts.episodes import totals
 from jrl.regimes.parts.tally import Tally
@@ -39,7 +40,7 @@ class Loop(struct.PyTreeNode):
         collector, transition, metrics = self.collector.step(key, env, policy, shaping)
         ended = zero_where(~collector.ended, totals(metrics))
         sums = {f"train_{name}": x.sum() for name, x in ended.items()}
-        tally = self.tally.add(sums, collector.ended.sum())
+        tally = self.tally.add(sums, collector.ended.sum()).blaming(blame.in_step(transition))
         return self.replace(collector=collector, tally=tally), transition
 
 

@@ -3,17 +3,19 @@
 from collections.abc import Collection, Iterable
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-_TAKEN = "diverged", "seed", "step", "transitions"
+from jrl.regimes.parts import blame
+from jrl.regimes.parts.blame import NAN_SOURCE
+
+_TAKEN = "diverged", NAN_SOURCE, "seed", "step", "transitions"
 
 
 class Tally(struct.PyTreeNode):
-    """A `[sum, count]` pair for each name."""
+    """A `[sum, count]` pair for each name. `NAN_SOURCE` has a culprit in place of the sum."""
 
     totals: dict[str, Array]
 
@@ -30,7 +32,7 @@ class Tally(struct.PyTreeNode):
         for name in scalars:
             if name in taken or name.startswith("eval_return"):
                 raise ValueError(f"The history has its own {name!r}. Rename that metric of learn.")
-        return cls.create([*(f"train_{name}" for name in episodes), *scalars])
+        return cls.create([*(f"train_{name}" for name in episodes), *scalars, NAN_SOURCE])
 
     def add(self, sums: dict[str, Any], count: ArrayLike = 1) -> Self:
         """Add `count` observations of each name. Entries that are not tallied are ignored."""
@@ -39,8 +41,21 @@ class Tally(struct.PyTreeNode):
             for name, total in self.totals.items()
             if name in sums
         }
-        return self.replace(totals=self.totals | added)
+        tally = self.replace(totals=self.totals | added)
+        return tally.blaming(blame.in_update({name: sums[name] for name in added}))
+
+    def blaming(self, culprit: Array) -> Self:
+        """Note where a NaN came from, unless an earlier one has been noted."""
+        if NAN_SOURCE not in self.totals:
+            return self
+        first = blame.either(self.totals[NAN_SOURCE], culprit.astype(jnp.float32))
+        return self.replace(totals=self.totals | {NAN_SOURCE: first})
+
+    @property
+    def culprit(self) -> Array:
+        """That of the first NaN, or 0."""
+        return self.totals[NAN_SOURCE][0] if NAN_SOURCE in self.totals else jnp.float32(0)
 
     def means(self) -> dict[str, Array]:
         """Return each mean, which is NaN where nothing was observed."""
-        return jax.tree.map(lambda total: total[0] / total[1], self.totals)
+        return {name: x[0] / x[1] for name, x in self.totals.items() if name != NAN_SOURCE}

@@ -44,16 +44,23 @@ class _Game(NamedTuple):
 
 
 def play(
-    seating: Seating, seats: Any, env: Env, key: Array, episodes: int, exchange: Exchange
+    seating: Seating,
+    seats: Any,
+    env: Env,
+    key: Array,
+    episodes: int,
+    exchange: Exchange,
+    watcher: Any = None,
 ) -> Generator[None, None, dict[str, Any]]:
-    """Yield before each step that the host takes, and return the metrics `[episodes]`."""
+    """Yield before each step that the host takes, and return the report `[episodes]`."""
     constants, line = (seats, traceable(env)), exchange.line
     stages = _begin, _ask, _many_steps if line else _step
     begin, ask, step = (bound(each, constants, seating) for each in stages)
     turns = []
     for first in range(0, episodes, exchange.count):
         own = jax.random.fold_in(key, first)
-        game = begin(own, exchange.reset(own), np.arange(exchange.count) >= episodes - first)
+        spare = np.arange(exchange.count) >= episodes - first
+        game = begin(own, exchange.reset(own), spare, watcher)
         while not np.asarray(game.is_over):
             yield
             outcomes = exchange.step(game.asked, partial(ask, own, game))
@@ -62,7 +69,7 @@ def play(
                 continue
             with line.open(time.monotonic() + MOMENT_SECONDS):
                 game = jax.block_until_ready(step(own, game, outcomes, line.number))
-        turns.append(game.played.metrics)
+        turns.append(game.played.report)
     return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:episodes], *turns)
 
 
@@ -95,9 +102,11 @@ def _here(env: Env, count: int, key: Array, factory: Any = None) -> Iterator[Exc
             yield exchange
 
 
-def _begin(constants: Any, seating: Seating, key: Array, first: Any, spare: Array) -> _Game:
+def _begin(
+    constants: Any, seating: Seating, key: Array, first: Any, spare: Array, watcher: Any
+) -> _Game:
     seats, env = constants
-    played = Episodes.begin(key, env, seating(seats, env.spec), len(spare), first)
+    played = Episodes.begin(key, env, seating(seats, env.spec), len(spare), first, watcher)
     return _game(constants, seating, key, played.replace(finished=spare))
 
 

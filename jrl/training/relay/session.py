@@ -70,8 +70,9 @@ class Session:
         key = stages.evaluation_key(key, jnp.int32(self.rounds))
         loop = self.loop.replace(collector=None, replay=None)
         seats = algo, loop.state
-        metrics = yield from play(_evaluated, seats, env, key, self._episodes, self._evaluating)
-        tally, point = _summarize(algo, self._env, key, loop, metrics)
+        how = self._episodes, self._evaluating, stages.watcher(algo)
+        report = yield from play(_evaluated, seats, env, key, *how)
+        tally, point = _summarize(algo, self._env, key, loop, report)
         self.loop = self.loop.replace(tally=tally)
         return point
 
