@@ -15,8 +15,10 @@ from jrl.settings import REQUIRED, Finite, NonNegative, Positive, setting
 from jrl.transition import Transition
 from jrl.updates import Learner
 
-# The numbers of episodes over which the recent and the earlier cost are averaged.
-RECENT, EARLIER = 10.0, 50.0
+# The cost is the mean of about this many episodes. Its trend is over this share of the run.
+EPISODES, TREND = 10, 0.05
+# An excess of more than this share of the limit is large.
+FAR = 0.5
 GAE_LAMBDA, TAU = 0.95, 0.01
 
 
@@ -26,7 +28,8 @@ class LagrangianState(struct.PyTreeNode):
     critic: Learner
     rewards: Moments
     costs: Moments
-    averages: Array
+    recent: Array
+    earlier: Array
     episodes: Array
     integral: Array
 
@@ -35,13 +38,13 @@ class Lagrangian(Addon):
     """The policy climbs `reward - multiplier * cost`, and a PID controller moves the multiplier
     until the mean cost of a training episode is at most `limit` (Stooke et al., 2020).
 
-    The controller reads the excess as a share of the cost, and its output counts in typical
+    The controller reads the excess as a share of the limit, and its output counts in typical
     rewards for a typical cost, so that the gains hold at any scale of either.
     """
 
     cost: str = setting("cost", "The key of the env's info, which keep_info must keep.")
     limit: Finite = setting(REQUIRED, "The most that an episode may cost, on average.")
-    proportional_gain: NonNegative = setting(1.0, "On the present excess.")
+    proportional_gain: NonNegative = setting(4.0, "On the present excess.")
     integral_gain: NonNegative = setting(20.0, "On its sum, with the whole run as a unit of time.")
     derivative_gain: NonNegative = setting(1.0, "On a rise of the cost.")
     learning_rate: Positive = setting(1e-3, "The step size of the cost's critic.")
@@ -56,27 +59,30 @@ class Lagrangian(Addon):
         params, zero = self._critic(context).init(key), jnp.float32(0)
         critic = Learner.create(params, optax.adam(self.learning_rate), not _by_advantage(context))
         sizes = Moments.create(()), Moments.create(())
-        return LagrangianState(critic, *sizes, jnp.zeros(2, jnp.float32), zero, zero)
+        return LagrangianState(critic, *sizes, zero, zero, zero, zero)
 
     def observe(self, context: Context, rows: Transition) -> LagrangianState:
         own, cost, ended = context.own, self._cost(rows), rows.done.sum()
         total = jnp.where(rows.done, rows.info[f"episode_{self.cost}"], 0).sum()
-        episodes, spans = own.episodes + ended, jnp.array([RECENT, EARLIER], jnp.float32)
-        share = ended / jnp.maximum(jnp.minimum(episodes, spans + ended), 1)
-        own = own.replace(
-            rewards=own.rewards.add(_total(rows.reward)),
-            costs=own.costs.add(cost),
-            averages=own.averages + share * (total / jnp.maximum(ended, 1) - own.averages),
-            episodes=episodes,
-        )
-        step = self.integral_gain * self._errors(own)[0] * len(cost) / context.state.clock.length
+        episodes, time = own.episodes + ended, len(cost) / context.state.clock.length
+        recent = own.recent + (total - ended * own.recent) / jnp.clip(episodes, 1, EPISODES + ended)
+        pull = jnp.where(own.episodes > 0, jnp.minimum(time / TREND, 1), 1)
+        earlier = own.earlier + pull * (recent - own.earlier)
+        sizes = own.rewards.add(_total(rows.reward)), own.costs.add(jnp.abs(cost))
+        own = LagrangianState(own.critic, *sizes, recent, earlier, episodes, own.integral)
+        # A policy is slow to follow. While it does, a large excess is not summed, or the
+        # multiplier would overshoot.
+        excess = self._excess(own, recent)
+        step = jnp.where((excess > FAR) & (recent < earlier), 0, self.integral_gain * time * excess)
         return own.replace(integral=jnp.maximum(own.integral + step, 0))
 
     def multiplier(self, own: LagrangianState) -> Array:
         """Return the price of one unit of cost, in the env's reward."""
-        excess, rise = self._errors(own)
+        excess, before = self._excess(own, own.recent), self._excess(own, own.earlier)
+        rise = jax.nn.relu(excess - before)
         output = self.proportional_gain * excess + own.integral + self.derivative_gain * rise
-        return jnp.maximum(output, 0) * _size(own.rewards) / _size(own.costs)
+        reward = jnp.sqrt(own.rewards.mean**2 + own.rewards.variance)
+        return jax.nn.relu(output) * jnp.where(reward > 0, reward, 1) / _size(own.costs)
 
     def with_targets(self, context: Context, rollout: Transition) -> dict[str, Array]:
         def values(obs: Any) -> Array:
@@ -118,12 +124,10 @@ class Lagrangian(Addon):
         next_value = self._value(context, context.own.critic.target_params, later)
         return td_target(self._cost(rows), algo.gamma * ~rows.terminated, next_value)
 
-    def _errors(self, own: LagrangianState) -> tuple[Array, Array]:
-        """Return the excess over the limit, and the rise. Both are 0 before the first episode."""
-        recent, earlier = own.averages
-        unit = jnp.maximum(jnp.maximum(jnp.abs(recent), jnp.abs(self.limit)), 1e-30)
-        excess = jnp.where(own.episodes > 0, recent - self.limit, 0)
-        return excess / unit, jax.nn.relu(recent - earlier) / unit
+    def _excess(self, own: LagrangianState, cost: Array) -> Array:
+        """Return how far `cost` is above the limit, as a share of it in -1..1."""
+        share = (cost - self.limit) / jnp.maximum(jnp.abs(self.limit), 1e-30)
+        return jnp.where(own.episodes > 0, jnp.clip(share, -1, 1), 0)
 
     def _critic(self, context: Context) -> Any:
         return context.network(self.encoder, 1, reads_action=not _by_advantage(context))
@@ -149,7 +153,6 @@ def _total(amounts: Any) -> Array:
     return jnp.concatenate([x.reshape(len(x), -1) for x in jax.tree.leaves(amounts)], 1).sum(1)
 
 
-def _size(moments: Moments) -> Array:
-    """Return the root of the mean square, or 1 while all has been 0."""
-    size = jnp.sqrt(moments.mean**2 + moments.variance)
-    return jnp.where(size > 0, size, 1)
+def _size(costs: Moments) -> Array:
+    """Return the size of a step's cost where there is one, or 1 while there has been none."""
+    return jnp.where(costs.mean > 0, costs.mean + costs.variance / costs.mean, 1)

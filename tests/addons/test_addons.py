@@ -11,7 +11,7 @@ from jrl.algorithms import ALGORITHMS, Addon
 from jrl.cli import main
 from jrl.testing import Choice, Endless, check_contract
 from jrl.wrappers import keep_info
-from tests.addons.tolls import Convoy, Tolls
+from benchmarks.tolls import Convoy, Tolls
 from tests.helpers import MEMORY, TINY, assert_same, small, small_dqn, small_on_policy
 
 long = pytest.mark.long

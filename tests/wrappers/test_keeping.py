@@ -8,7 +8,7 @@ import jrl
 from jrl.algorithms import Decision
 from jrl.regimes.parts.collector import Collector
 from jrl.wrappers import keep_info, repeat_action, track
-from tests.addons.tolls import Convoy
+from benchmarks.tolls import Convoy
 from tests.helpers import Counting, small_dqn
 
 
