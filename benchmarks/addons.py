@@ -65,7 +65,7 @@ def spread(values):
 
 
 if __name__ == "__main__":
-    for name in choose(ROWS, __doc__):
+    for name in choose(__doc__, ROWS).names:
         found = report.record("addons", {name: measure(*ROWS[name][1]())})
         rows = [
             [title, f"{x['steps']:,}", len(x["eval_return"])]
