@@ -35,6 +35,7 @@ SHAPED = "shaped_reward"
 # Under these, it has what `wrappers.keep_info` keeps: as it is, and to be summed like a reward.
 KEPT, KEPT_AMOUNTS = "kept_values", "kept_amounts"
 _GYMNAX_INFO = "final_observation", "terminated", "truncated"
+_NO_MAKER = Static(None)
 
 
 class Step(NamedTuple):
@@ -80,6 +81,10 @@ class Env:
     _recipe: Static[Recipe] | None = dataclasses.field(default=None, metadata={"static": True})
     _layers: tuple[Layer, ...] = dataclasses.field(default=(), metadata=LATER_FIELD)
     _mail: Mail = dataclasses.field(default=None, metadata={"static": True, **LATER_FIELD})
+    # Its note is the `Maker`, which so plays no part in what is compiled or stored.
+    _maker: Static[None] = dataclasses.field(
+        default=_NO_MAKER, metadata={"static": True, **LATER_FIELD}
+    )
 
     @property
     def source(self) -> Any:
@@ -95,7 +100,8 @@ class Env:
         """Return the same environment with some params changed, or all of them with `params=`."""
         params = with_changes(changes.pop("params", self.params), changes, self.name)
         recipe = self._recipe and Static(self._recipe.value, note=given_params(self) | set(changes))
-        bare = Env(params, read_spec(self._source, params), self._source, recipe)
+        spec = read_spec(self._source, params)
+        bare = Env(params, spec, self._source, recipe, _maker=self._maker)
         return functools.reduce(_with_layer, wrappers_of(self), bare)
 
     def reset(self, key: Array) -> tuple[Any, Any]:

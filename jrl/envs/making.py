@@ -1,7 +1,6 @@
 """From whatever a user calls an environment to an `Env`."""
 
 import dataclasses
-import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -25,6 +24,7 @@ from jrl.envs.env import (
 )
 from jrl.envs.foreign import Foreign
 from jrl.envs.layers import check_hooks, comes_from, is_class_of, layers
+from jrl.envs.makers import Maker, arguments_of, bind, maker_of, takes_any
 from jrl.envs.params import changed_params, param_names, with_changes
 
 _ON_THE_HOST = "gymnasium", "pettingzoo"
@@ -35,14 +35,25 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
 
     Args:
         env: A name such as `"CartPole-v1"` or `"gymnasium/LunarLander-v3"`; an env of gymnax,
-            JaxMARL, MuJoCo Playground, Jumanji or Craftax; a function that returns a Gymnasium
-            env, a vector env or a PettingZoo parallel env; or an `Env`.
+            JaxMARL, MuJoCo Playground, Jumanji or Craftax; a function that returns one of those,
+            an `Env`, a Gymnasium env, a vector env or a PettingZoo parallel env; or an `Env`.
         params: The gymnax params. Left out, they are the environment's defaults.
         **changes: Single params to change, which may be traced. With a name or a function, also
             arguments of the constructor. With a JaxMARL or PettingZoo env, also `cooperative`,
             which a function that has such an argument gets too.
     """
+    if is_function(env):
+        return _from_function(env, params, changes)
     return _remake(env, params, changes) if isinstance(env, Env) else _build(env, params, changes)
+
+
+def _from_function(function: Any, params: Any, changes: dict[str, Any]) -> Env:
+    with jax.ensure_compile_time_eval():
+        source, given = _called(function, changes)
+    made = make(source, params)
+    if _holds_tracers(given):
+        return made
+    return dataclasses.replace(made, _maker=Static(None, note=Maker(function, given, made)))
 
 
 def _build(env: Any, params: Any, changes: dict[str, Any]) -> Env:
@@ -54,8 +65,6 @@ def _build(env: Any, params: Any, changes: dict[str, Any]) -> Env:
         recipe = None
         if isinstance(env, str):
             env, recipe, changes = registry.construct(env, changes)
-        elif is_function(env):
-            env, changes = _called(env, changes), {}
         env = _adapted(env, changes)
         _check_interface(env)
         recipe = recipe or registry.recognise(env)
@@ -86,10 +95,14 @@ def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
     if "cooperative" in changes and cooperative_of(env) is not None:
         env = _declaring(env, as_bool(changes.pop("cooperative"), "cooperative"))
         return _remake(env, params, changes)
+    if (maker := maker_of(env)) and (arguments := _for_the_maker(maker, env, changes)):
+        rest = {name: value for name, value in changes.items() if name not in arguments}
+        return _remake(_made_again(maker, env, arguments), params, rest)
     if (recipe := recipe_of(env)) is None or changes.keys() <= set(param_names(env.params)):
         return env.replace(params=env.params if params is None else params, **changes)
     name, arguments = recipe
     remade = rewrapped(make(name, params, **arguments | changes), wrappers_of(env))
+    remade = dataclasses.replace(remade, _maker=env._maker)
     if params is not None:
         return remade
     # A param that was left out follows the new arguments, as a time limit may a size.
@@ -97,6 +110,33 @@ def _remake(env: Env, params: Any, changes: dict[str, Any]) -> Env:
         chosen = changed_params(env.params, env.source.default_params)
     chosen |= {name: getattr(env.params, name) for name in given_params(env)}
     return remade.replace(**{key: x for key, x in chosen.items() if key not in changes})
+
+
+def _for_the_maker(maker: Maker, env: Env, changes: dict[str, Any]) -> dict[str, Any]:
+    """Return the changes that are the function's. A traced one can only be a param."""
+    params, own = param_names(env.params), maker.arguments
+    others = registry.keywords(env) if takes_any(maker.function) else changes
+    return {
+        name: value
+        for name, value in changes.items()
+        if (name in own or name not in others) and not (name in params and _holds_tracers(value))
+    }
+
+
+def _made_again(maker: Maker, env: Env, arguments: dict[str, Any]) -> Env:
+    """Call the function with other `arguments`, and do again what was done to its env since."""
+    said = cooperative_of(env)
+    given = maker.given | arguments | ({} if said is None else {"cooperative": said})
+    fresh = _from_function(maker.function, None, given)
+    before, now = ((recipe_of(x) or ("", {}))[1] for x in (maker.made, env))
+    since = {k: x for k, x in now.items() if Static(x) != Static(before.get(k))}
+    since |= changed_params(env.params, maker.made.params)
+    since = {name: value for name, value in since.items() if name not in arguments_of(fresh)}
+    return rewrapped(_remake(fresh, None, since), maker.rewrap(env, fresh))
+
+
+def _holds_tracers(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
 def literally(env: Env) -> Env:
@@ -113,7 +153,7 @@ def with_source(env: Env, source: Any) -> Env:
     """Return `env` on another source, with its recipe, its wrappers and its chosen params."""
     with jax.ensure_compile_time_eval():
         chosen = changed_params(env.params, env.source.default_params)
-    bare = dataclasses.replace(_build(source, None, chosen), _recipe=env._recipe)
+    bare = dataclasses.replace(_build(source, None, chosen), _recipe=env._recipe, _maker=env._maker)
     return rewrapped(bare, wrappers_of(env))
 
 
@@ -139,23 +179,28 @@ def is_function(env: Any) -> bool:
 
 
 def _called(function: Any, changes: dict[str, Any]) -> Any:
-    """Return the source for a function that makes an env."""
+    """Return the source for a function that makes an env, and the arguments that it got."""
     said, own = changes.pop("cooperative", None), _parameter(function)
     usual = own.default if own and isinstance(own.default, bool) else None
     cooperative = usual if said is None else as_bool(said, "cooperative")
     # Left out where it changes nothing, so that saying it does not make another env.
     changes |= {"cooperative": cooperative} if own and cooperative != usual else {}
-    env = (factory := functools.partial(function, **changes))()
+    env = (factory := bind(function, changes))()
+    given = {name: factory.keywords[name] for name in changes}
     if is_host_env(env):
         source = suites.adapter("gymnasium").from_function(factory, env, bool(cooperative))
         if said is not None and not own and not hasattr(source, "groups"):
             raise ValueError(f"cooperative is for teams, but {source.name} has one agent.")
-        return source
+        return source, given
+    if isinstance(env, Env | tuple):
+        return make(env, **({} if said is None or own else {"cooperative": said})), given
     if said is not None and not own and _suite_of(env) != "jaxmarl":
         raise ValueError(
             "cooperative is for JaxMARL and PettingZoo. Other envs declare it themselves."
         )
-    return _adapted(env, {"cooperative": cooperative})
+    if is_function(env):
+        raise ValueError(f"The function must return an env, and not another function: {env!r}.")
+    return _adapted(env, {"cooperative": cooperative}), given
 
 
 def _parameter(function: Any) -> inspect.Parameter | None:

@@ -12,6 +12,7 @@ from jrl.core.inputs import match_name, unknown_name
 from jrl.envs import suites
 from jrl.envs.adapters import from_gymnax
 from jrl.envs.env import Env, Recipe, cooperative_of, recipe_of
+from jrl.envs.makers import arguments_of, maker_of, takes_any
 from jrl.envs.params import convert_like, param_names
 
 
@@ -25,19 +26,21 @@ def keywords(env: Env) -> dict[str, Any]:
     params = {key: getattr(env.params, key) for key in param_names(env.params)}
     if (recipe := recipe_of(env)) is None:
         said = cooperative_of(env)
-        return params if said is None else params | {"cooperative": said}
-    return _arguments(env.source) | recipe[1] | params
+        return params | arguments_of(env) | ({} if said is None else {"cooperative": said})
+    return _arguments(env.source) | recipe[1] | params | arguments_of(env)
 
 
 def float_params(env: Env) -> list[str]:
     """Return the params that are floats, and whose names the constructor does not take too."""
-    taken = _arguments(env.source) if recipe_of(env) else {}
+    taken = arguments_of(env) | (_arguments(env.source) if recipe_of(env) else {})
     names = (k for k in param_names(env.params) if k not in (*taken, "max_steps_in_episode"))
     return [name for name in names if type(getattr(env.params, name)) is float]
 
 
 def may_take_more(env: Env) -> bool:
-    """Whether `env` came from a user's registered factory, whose keywords gymnax does not show."""
+    """Whether `env` came from a user's factory whose keywords cannot be seen."""
+    if (maker := maker_of(env)) and takes_any(maker.function):
+        return True
     return (recipe := recipe_of(env)) is not None and not is_stock(recipe[0], env.source)
 
 

@@ -8,6 +8,7 @@ from jrl.core.frozen import given_fields
 from jrl.core.identity import digest
 from jrl.envs import Env
 from jrl.envs.env import cooperative_of, recipe_of, wrappers_of
+from jrl.envs.makers import maker_of
 from jrl.spaces.readings import kinds_of, marks_of, sizes_of
 from jrl.storage.migrations.formats import FORMAT
 from jrl.storage.plain import (
@@ -27,6 +28,8 @@ def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) ->
     cls, like = type(algo), like or {}
     name, arguments = recipe_of(env) or ({OWN: env.name, "digest": digest(env.source)}, {})
     defaults = env.source.default_params if like else None
+    # For `rebuild` alone. What they do to the env is in its digest or its recipe.
+    given = plain(maker.given) if (maker := maker_of(env)) else None
     return {
         "algo": cls.__name__ if cls in ALGORITHMS.values() else {OWN: cls.__name__},
         "settings": plain_fields(algo, like.get("settings")),
@@ -41,6 +44,7 @@ def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) ->
         "literal": env.spec.literal,
         "cooperative": None if like and like["cooperative"] is None else cooperative_of(env),
         "edition": FORMAT,
+        **({"made_with": given} if given else {}),
     }
 
 

@@ -10,6 +10,7 @@ from jrl.core.frozen import given_fields, restore
 from jrl.core.inputs import match_name, unknown_name
 from jrl.envs import Env, make
 from jrl.envs.env import cooperative_of, rewrapped, wrappers_of
+from jrl.envs.makers import arguments_of, parameters, takes_any
 from jrl.envs.making import is_function
 from jrl.storage.description import Description, by_flag, describe, versions
 from jrl.storage.migrations.envs import as_stored
@@ -49,7 +50,7 @@ def rebuild(
     given, with a warning, but for the settings that a sweep `varied`.
     """
     needed = _needed(stored, own)
-    algo, env = _algorithm(stored, own, needed), _env(stored, own)
+    algo, env = _algorithm(stored, own, needed), _env(stored, own, varied)
     given, env = env, _with_wrappers(_with_team(env, stored["cooperative"]), stored["wrappers"])
     env = with_stored_spaces(as_stored(stored, env, only_code=True), stored)
     check_same_inputs(stored["spaces"], stored["observes"], env.spec)
@@ -103,14 +104,20 @@ def _with_stored_floats(given: Any, stored: list[Any]) -> list[Addon]:
     return addons
 
 
-def _env(stored: Description, own: dict[str, Any]) -> Env:
-    if isinstance(own.get("env"), Env):
-        return own["env"]
+def _env(stored: Description, own: dict[str, Any], varied: Collection[str]) -> Env:
+    made_with = {k: x for k, x in stored.get("made_with", {}).items() if not holds_own(x)}
+    if isinstance(env := own.get("env"), Env):
+        swept = (name for name in arguments_of(env) if f"env_{name}" in varied)
+        return make(env, **{name: made_with[name] for name in swept if name in made_with})
     source, arguments = (
         (own["env"], {}) if "env" in own else (stored["env"], stored["env_arguments"])
     )
-    if stored["cooperative"] is not None and is_function(source):
-        arguments = {"cooperative": stored["cooperative"]}
+    if is_function(source):
+        # What the caller has bound is meant, unless the sweep varied it.
+        bound = [k for k in getattr(source, "keywords", ()) if f"env_{k}" not in varied]
+        taken = made_with if takes_any(source) else parameters(source)
+        arguments = {k: x for k, x in made_with.items() if k in taken and k not in bound}
+        arguments |= {} if stored["cooperative"] is None else {"cooperative": stored["cooperative"]}
     return make(source, **arguments)
 
 

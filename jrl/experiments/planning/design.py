@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -11,9 +12,12 @@ from jrl.algorithms import Algorithm
 from jrl.core.compile_keys import signature
 from jrl.core.inputs import as_int, as_switch, strong_types
 from jrl.envs import Env, make
+from jrl.envs.makers import required
+from jrl.envs.making import is_function
 from jrl.experiments.planning import grid as grids
 from jrl.experiments.planning import trials
 from jrl.experiments.planning.axes import read_axes, read_seeds
+from jrl.experiments.planning.changes import ENV
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.grid import Point, Track
 from jrl.experiments.planning.outline import Outline, RunId
@@ -73,7 +77,7 @@ class Design:
         steps, seeds = as_int(steps, "steps", minimum=1), read_seeds(seeds)
         episodes = as_episodes(episodes, "eval_episodes")
         check_algorithm(algo)
-        env, grid = make(env), {} if grid is None else grid
+        env, grid = _first_env(env, grid), {} if grid is None else grid
         read = _of_trials if isinstance(grid, list | tuple) else _of_grid
         variants, shape = read(algo, env, grid, len(seeds), track)
         weights, marks, best = None, [], None
@@ -126,6 +130,22 @@ class Design:
         for run, variant in zip(runs, self.variants_of(runs), strict=True):
             groups[programs[variant]].append(run)
         return list(groups.values())
+
+
+def _first_env(env: Any, grid: Any) -> Env:
+    """A function gets the grid's first values for the arguments that it cannot do without."""
+    if not (is_function(env) and required(env)):
+        return make(env)
+    is_listed = isinstance(grid, list | tuple) and grid
+    axes, firsts = grid[0] if is_listed else grid, {}
+    for name, values in axes.items() if isinstance(axes, Mapping) else ():
+        if is_listed:
+            firsts[str(name).lower()] = values
+        elif isinstance(values, Collection) and len(values):
+            each = values.values() if isinstance(values, Mapping) else values
+            firsts[str(name).lower()] = next(iter(each))
+    needed = {name: (ENV + name).lower() for name in required(env)}
+    return make(env, **{name: firsts[axis] for name, axis in needed.items() if axis in firsts})
 
 
 def _in_any_order(env: Env) -> Env:
