@@ -1,9 +1,9 @@
 """The `jrl` command: arguments in, `experiments` called."""
 
-import importlib.metadata
 import sys
 from collections.abc import Callable, Sequence
 
+import jrl
 from jrl.algorithms import ALGORITHMS
 from jrl.cli.compare import compare
 from jrl.cli.flags import parse, split_names
@@ -72,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"  {name:10} {(function.__doc__ or '').splitlines()[0]}")
         return 0
     if command == "--version":
-        print("jrl", importlib.metadata.version("jrl-jax"))
+        print("jrl", jrl.__version__)
         return 0
     try:
         COMMANDS[match_name(command, COMMANDS, "command")](args)

@@ -15,6 +15,7 @@ from jrl.cli.setup import (
     KEEP_BEST,
     KEEP_REPLAY,
     SHARED_FLAGS,
+    VIDEOS,
     WORDS,
     Line,
     directory_of,
@@ -23,7 +24,8 @@ from jrl.cli.setup import (
     read_line,
     read_pair,
 )
-from jrl.cli.user_code import find, instance, is_code
+from jrl.cli.tracking import TRACK, tracked
+from jrl.cli.user_code import find, instance, is_code, is_script
 from jrl.core.files import check_writable
 from jrl.core.inputs import as_bool, as_path, match_name, unknown_name
 from jrl.envs import names as env_names
@@ -31,6 +33,7 @@ from jrl.experiments import Study
 from jrl.experiments.bookkeeping import studies
 from jrl.experiments.bookkeeping.named import Named, task_of
 from jrl.experiments.planning.changes import ENV, changed_algorithm
+from jrl.experiments.planning.players import is_baseline, is_random
 from jrl.training.run import EVALUATIONS
 
 _COMPARE_FLAGS = SHARED_FLAGS | {
@@ -42,6 +45,8 @@ _COMPARE_FLAGS = SHARED_FLAGS | {
     "evaluations": Flag(EVALUATIONS, "Points in each learning curve.", int),
     "keep_best": KEEP_BEST,
     "keep_replay": KEEP_REPLAY,
+    "videos": VIDEOS,
+    "track": TRACK,
     "preset": Flag(True, "Give each pair its preset, if it has one."),
 }
 _FIGURES: dict[str, tuple[Any, str]] = {
@@ -59,7 +64,8 @@ def compare(args: list[str]) -> None:
     """Compare algorithms on environments: jrl compare dqn ppo CartPole-v1.
 
     An algorithm has its preset for each environment, if there is one. For other settings, give it
-    a table [algorithms.LABEL] in a settings file.
+    a table [algorithms.LABEL] in a settings file. random, or a script of yours as module:name,
+    is a baseline.
     """
     line = read_line(args)
     algorithms, sources = line.stored.pop("algorithms", []), tasks_in(line.stored)
@@ -80,15 +86,17 @@ def compare(args: list[str]) -> None:
     envs, preset = list(map(env_of, sources)), as_bool(given.pop("preset", True), "preset")
     if isinstance(algorithms, dict):
         folder = directory_of(line)
-        read = {k: _configured(k, x, sources, folder, preset) for k, x in algorithms.items()}
-        names = [_name_in(label, table) for label, table in algorithms.items()]
-        names = [name for name in names if preset and not is_code(name)]
+        entries = {label: _entry(label, table) for label, table in algorithms.items()}
+        read = {k: _configured(k, *x, sources, folder, preset) for k, x in entries.items()}
+        names = [x for x, _ in entries.values() if preset and not (is_code(x) or is_random(x))]
         envs = [task_of(names, env, *studies.places_of(folder, env.name)) for env in envs]
         algorithms = {k: {t: x.algo for t, x in each.items()} for k, each in read.items()}
         given.setdefault("steps", {(k, t): x.steps for k in read for t, x in read[k].items()})
     else:
         algorithms = [instance(x) if is_code(x) else x for x in _as_list(algorithms, "algorithms")]
         algorithms = algorithms if preset else list(map(_with_defaults, algorithms))
+    keys = given.pop("track", None)
+    envs = [tracked(env, keys) for env in envs]
     if "improvement" in images and len(algorithms) < 2:
         raise ValueError("--improvement needs two algorithms.")
     study = jrl.experiments.compare(algorithms, envs, **given)
@@ -123,35 +131,49 @@ def per_task(typed: dict[str, Any]) -> dict[str, Any]:
 def _is_algorithm(name: str) -> bool:
     if is_code(name):
         found = find(name)
-        is_class = isinstance(found, type)
-        return issubclass(found, Algorithm) if is_class else isinstance(instance(name), Algorithm)
-    known = [*ALGORITHMS, *env_names()]
+        if isinstance(found, type):
+            return issubclass(found, Algorithm) or (_has_call(found) and is_script(instance(name)))
+        return isinstance(made := instance(name), Algorithm) or is_script(made)
+    known = [*ALGORITHMS, "random", *env_names()]
     if "/" not in name and name.lower() not in map(str.lower, known):
         raise unknown_name(name, known, "algorithm or environment")
-    return name.lower() in ALGORITHMS
+    return name.lower() in ALGORITHMS or is_random(name)
+
+
+def _has_call(cls: type) -> bool:
+    return any("__call__" in vars(base) for base in cls.__mro__)
 
 
 def _with_defaults(algo: Any) -> Any:
-    return (
-        ALGORITHMS[match_name(algo, ALGORITHMS, "algorithm")]() if isinstance(algo, str) else algo
-    )
+    is_name = isinstance(algo, str) and not is_random(algo)
+    return ALGORITHMS[match_name(algo, ALGORITHMS, "algorithm")]() if is_name else algo
 
 
-def _name_in(label: str, table: Any) -> str:
-    return str(
-        flattened(table, label).get("algorithm", label) if isinstance(table, dict) else table
-    )
+def _entry(label: str, table: Any) -> tuple[str, dict[str, Any]]:
+    """Return the name and the settings in an entry of `[algorithms]`, which may be a name alone."""
+    if not isinstance(table, dict):
+        return str(table), {}
+    stored = flattened(table, f"[algorithms.{label}]")
+    return str(stored.pop("algorithm", label)), stored
 
 
 def _configured(
-    label: str, table: Any, sources: list[str], folder: Path | None, preset: bool
+    label: str,
+    name: str,
+    stored: dict[str, Any],
+    sources: list[str],
+    folder: Path | None,
+    preset: bool,
 ) -> dict[str, Named]:
-    """Return an entry of `[algorithms]` for each task: a name, or a table of settings."""
-    place = f"[algorithms.{label}]"
-    stored = flattened(table, place) if isinstance(table, dict) else {"algorithm": table}
-    name, by_task = str(stored.pop("algorithm", label)), {}
+    """Return an entry of `[algorithms]` for each task."""
+    place, by_task = f"[algorithms.{label}]", {}
+    player: Any = instance(name) if is_code(name) else name
+    if is_baseline(player):
+        for key in stored:
+            raise ValueError(f"{place} sets {key}, but a baseline has no settings.")
+        return {env_of(source).name: Named(player, None) for source in sources}
     stored = stored if preset else {"preset": False} | stored
-    for key in (key for key in stored if key.startswith(ENV)):
+    for key in (key for key in stored if key.startswith(ENV) or key == "track"):
         raise ValueError(f"{place} sets {key}, but all algorithms must meet the same tasks.")
     for source in sources:
         begun = folder and studies.place(folder, label, env_of(source).name)

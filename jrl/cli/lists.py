@@ -16,6 +16,12 @@ def split_list(words: Iterable[str]) -> tuple[str, ...]:
     return tuple(_unambiguous(" ".join(words)).strip("[]()").replace(",", " ").split())
 
 
+def count_or_list(words: Iterable[str]) -> str | tuple[str, ...]:
+    """Read seeds: `3` is a count, and `3,4` or `[3]` a list."""
+    text = " ".join(words)
+    return split_list([text]) if set(text) & set(" ,[(") else text
+
+
 def assignments(words: Iterable[str]) -> dict[str, str]:
     """Read words such as `learning-rate=1e-3`. A value that ends in a comma goes on."""
     found: dict[str, str] = {}

@@ -10,9 +10,10 @@ from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.base.algorithm import encoders_of
 from jrl.cli.flags import Flag, flags_of, flags_of_env, names_in, parse_known, split_names
 from jrl.cli.in_force import Base, defaults_of, values_of
-from jrl.cli.lists import split_list
+from jrl.cli.lists import count_or_list
 from jrl.cli.settings_file import named_in, read_settings
-from jrl.cli.user_code import instance, is_code
+from jrl.cli.tracking import TRACK, tracked
+from jrl.cli.user_code import env_in, instance, is_code
 from jrl.core import signals
 from jrl.core.inputs import as_bool, as_path, match_name
 from jrl.envs import Env, make
@@ -43,6 +44,7 @@ SHARED_FLAGS = {
     "tensorboard": Flag(None, "Write each evaluation to this folder, for TensorBoard."),
     "wandb": Flag(None, "Log each run to this project of Weights & Biases."),
 }
+VIDEOS = Flag(0, "Send the loggers this many episodes of the first seed.", int)
 KEEP_BEST = Flag(None, "Keep each run's best policy, by eval_return or the metric named.", WORDS)
 KEEP_REPLAY = Flag(True, "Keep finished runs' replay buffers in --directory, to train on.")
 
@@ -129,6 +131,8 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
         origin = "preset" if preset and find_preset(name, env) else "default"
         origin = "directory" if has_begun(name, directory) else origin
     check_algorithm(algo)
+    asked, args = _gather(args, stored, {"track": TRACK})
+    env = tracked(env, asked.get("track"))
     base = Base(origin, values_of(algo, env, steps or STEPS), defaults_of(algo, bare))
     encoders, args = _gather(args, stored, {k: flags_of(algo)[k] for k in encoders_of(algo)})
     # A field inside an encoder that a flag gives overrides the file's, as any flag does.
@@ -137,7 +141,9 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
     flags = flags_of(algo)
     for outer, config in configs_of(algo, env).items():
         flags |= flags_of(config, f"{outer}.")
-    return Setup(algo, env, steps, flags | env_flags, Line(line.names, args, stored), base)
+    return Setup(
+        algo, env, steps, flags | env_flags | {"track": TRACK}, Line(line.names, args, stored), base
+    )
 
 
 def _wants_preset(asked: dict[str, Any], is_own: bool) -> bool:
@@ -156,14 +162,13 @@ def directory_of(line: Line) -> Path | None:
 
 
 def env_of(source: str) -> Env:
-    return make(instance(source) if is_code(source) else source)
+    return make(env_in(source) if is_code(source) else source)
 
 
 def merged(stored: dict[str, Any], typed: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:
     """Return the file's settings under the typed ones, with the flags that take words read."""
     for name in typed.keys() & {"seeds", "fresh_seeds"}:
-        text = " ".join(typed[name])
-        typed[name] = split_list([text]) if set(text) & set(" ,[(") else text
+        typed[name] = count_or_list(typed[name])
     if "keep_best" in typed:
         typed["keep_best"] = " ".join(typed["keep_best"]) or True
     return {match_name(key, known, "setting"): value for key, value in stored.items()} | typed

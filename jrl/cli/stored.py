@@ -10,16 +10,17 @@ import jrl.storage
 import jrl.training
 from jrl.algorithms import Algorithm
 from jrl.cli.flags import Flag, flags_of_env, parse, split_names
-from jrl.cli.lists import assignments
+from jrl.cli.lists import assignments, count_or_list
 from jrl.cli.outputs import check_image_path, check_output, save_figure
-from jrl.cli.user_code import find, instance, is_code
+from jrl.cli.tracking import TRACK, tracked
+from jrl.cli.user_code import env_in, find, instance, is_code
 from jrl.core.inputs import as_int, as_path
 from jrl.envs import Env, make
 from jrl.experiments import load_results, load_study, plots
 from jrl.experiments.bookkeeping.directory import check_holds_no_more, holds_sweep
 from jrl.experiments.bookkeeping.studies import holds_study
 from jrl.experiments.planning.changes import ENV
-from jrl.experiments.reporting.rendering import GIF
+from jrl.experiments.reporting.rendering import VIDEO, mp4_library
 from jrl.experiments.reporting.tables import CSV
 from jrl.storage.exporting import expects
 from jrl.storage.rebuilding import MissingCodeError
@@ -42,9 +43,15 @@ _PLAY_FLAGS = {
 
 def evaluate(args: list[str]) -> None:
     """Score a saved run's greedy policy. Flags such as --env-gravity change the environment."""
-    flags = _PLAY_FLAGS | {"episodes": Flag(100, "Episodes to play.", int)}
+    flags = _PLAY_FLAGS | {
+        "episodes": Flag(None, "Episodes to play: by default 100, or one to a reset seed.", int),
+        "reset_seeds": Flag(None, "A count such as 50, or the seeds: 3,4,5.", tuple[str, ...]),
+        "track": TRACK,
+    }
     run, options = _open_run(evaluate, args, flags)
-    played = {"key": _key(options), "env": options["played"], "episodes": options["episodes"]}
+    played = {"key": _key(options), "episodes": options["episodes"]}
+    played["env"] = tracked(options["played"], options["track"])
+    played["seeds"] = options["reset_seeds"] and count_or_list(options["reset_seeds"])
     metrics = jrl.training.evaluate(run, **played, metrics=True, sample=options["sample"])
     returns = metrics.pop("return")
     print(f"Mean return {returns.mean():.4g} (deviation {returns.std():.3g}, n={len(returns)})")
@@ -53,16 +60,19 @@ def evaluate(args: list[str]) -> None:
 
 
 def render(args: list[str]) -> None:
-    """Draw one episode of a saved run as a GIF. Flags such as --env-gravity change the env."""
+    """Draw one episode of a saved run as a video. Flags such as --env-gravity change the env."""
     flags = _PLAY_FLAGS | {
-        "output": Flag("episode.gif", "The file to write."),
+        "output": Flag("episode.gif", "The .gif or .mp4 file to write."),
+        "reset_seed": Flag(None, "Draw the episode of this reset seed.", int),
         "max_steps": Flag(500, "Cut the episode here.", int),
     }
     run, options = _open_run(render, args, flags)
-    check_output(options["output"], GIF)
+    check_output(options["output"], VIDEO)
+    mp4_library(options["output"])
     episode = jrl.experiments.render(
         run,
         key=_key(options),
+        seed=options["reset_seed"],
         env=options["played"],
         max_steps=options["max_steps"],
         sample=options["sample"],
@@ -177,7 +187,7 @@ def _code(name: str, text: str) -> Any:
     if not is_code(text):
         raise ValueError(f"--{name} must be module:Name, not {text!r}.")
     # An optimizer's factory is used as it is.
-    return find(text) if name == "optimizer" else instance(text)
+    return {"optimizer": find, "env": env_in}.get(name, instance)(text)
 
 
 def _key(options: dict[str, Any]) -> jax.Array:

@@ -16,6 +16,7 @@ from jrl.cli.setup import (
     KEEP_BEST,
     KEEP_REPLAY,
     SHARED_FLAGS,
+    VIDEOS,
     WORDS,
     Line,
     merged,
@@ -34,6 +35,7 @@ _SWEEP_FLAGS = SHARED_FLAGS | {
     "evaluations": Flag(EVALUATIONS, "Points in the learning curve.", int),
     "keep_best": KEEP_BEST,
     "keep_replay": KEEP_REPLAY,
+    "videos": VIDEOS,
 }
 _FILE_FLAGS = {
     "plot": Flag(None, "Write the learning curve to this image file."),

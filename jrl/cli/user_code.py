@@ -13,9 +13,10 @@ from typing import Any
 import flax.linen as nn
 
 from jrl.algorithms import Algorithm
+from jrl.core.arity import takes
 from jrl.core.inputs import unknown_name
 from jrl.envs import Env
-from jrl.envs.making import is_host_env
+from jrl.envs.making import is_function, is_host_env
 from jrl.networks import ModelConfig
 
 _NAME = re.compile(r"[\w.]+:[\w.]+")
@@ -41,10 +42,23 @@ def find(text: str) -> Any:
     return functools.reduce(getattr, path.split("."), found)
 
 
+def is_script(found: Any) -> bool:
+    """Whether `found` is a player: a function that needs `(key, obs)`."""
+    return is_function(found) and takes(found, 2) and not takes(found, 0)
+
+
+def env_in(text: str) -> Any:
+    """Return the named env, or the function that makes it, whose arguments can then be flags."""
+    found = find(text)
+    return found if is_function(found) and takes(found, 0) else instance(text)
+
+
 def instance(text: str) -> Any:
     """Return the named object or, if it is a class or a function, what calling it gives."""
     found = find(text)
     if isinstance(found, Algorithm | Env | ModelConfig | nn.Module) or not callable(found):
+        return found
+    if is_script(found) and not isinstance(found, type):
         return found
     try:
         made = found()

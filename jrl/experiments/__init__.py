@@ -4,6 +4,7 @@ from jrl.experiments import plots, statistics
 from jrl.experiments.bookkeeping.accepting import accept_code
 from jrl.experiments.comparing import compare
 from jrl.experiments.evolving import evolve
+from jrl.experiments.reporting.live import LiveCurves
 from jrl.experiments.reporting.population import Lineage, Population
 from jrl.experiments.reporting.rendering import Episode, render
 from jrl.experiments.reporting.results import Results, load_results
@@ -15,6 +16,7 @@ from jrl.experiments.tuning import tune
 __all__ = [
     "Episode",
     "Lineage",
+    "LiveCurves",
     "Population",
     "Results",
     "Study",

@@ -12,7 +12,7 @@ import jax
 
 from jrl.core import cluster, signals
 from jrl.core.compile_keys import Static
-from jrl.core.inputs import as_switch
+from jrl.core.inputs import as_int, as_switch
 from jrl.envs.env import is_on_host
 from jrl.experiments.bookkeeping import directory as directories
 from jrl.experiments.bookkeeping.fingerprints import Fingerprint, fingerprint, first_edit
@@ -24,13 +24,14 @@ from jrl.experiments.reporting import progress as progresses
 from jrl.experiments.reporting.cautions import cautions
 from jrl.experiments.reporting.loggers import Entry, Logger, TensorBoard, WeightsAndBiases
 from jrl.experiments.reporting.progress import Meter, Points
+from jrl.experiments.reporting.rendering import render
 from jrl.experiments.reporting.results import Results
-from jrl.experiments.running.runner import Runner
+from jrl.experiments.running.runner import Policies, Runner
 from jrl.experiments.running.scheduler import train_all
 from jrl.training.plan import MAX_EVALUATIONS
+from jrl.training.watching import Listener
 
 T = TypeVar("T")
-Callback = Callable[[dict[str, Any], dict[str, Any]], Any]
 
 # The sweeps of the latest call that was interrupted and had no directory, with their code.
 _interrupted: dict[Static[Any], tuple[Store, Fingerprint]] = {}
@@ -53,18 +54,39 @@ class Audience(NamedTuple):
     """Who hears of each evaluation."""
 
     shown: bool
-    callback: Callback | None
+    listener: Listener | None
     loggers: list[Logger]
+    videos: int = 0
 
     @classmethod
     def create(
-        cls, progress: Any, callback: Any, tensorboard: Any, wandb: Any, directory: Path | None
+        cls,
+        progress: Any,
+        callback: Any,
+        tensorboard: Any,
+        wandb: Any,
+        directory: Path | None,
+        videos: Any = 0,
     ) -> Self:
-        if not (callback is None or callable(callback)):
-            raise ValueError(f"callback must be a function of (labels, point), not {callback!r}.")
+        listener = Listener.of(callback)
         loggers: list[Logger] = [] if wandb is None else [WeightsAndBiases(wandb, directory)]
         loggers += [] if tensorboard is None else [TensorBoard(tensorboard)]
-        return cls(as_switch(progress, "progress"), callback, loggers)
+        videos = as_int(int(videos) if isinstance(videos, bool) else videos, "videos", minimum=0)
+        if videos and not loggers:
+            raise ValueError(
+                "videos go to a logger, so give tensorboard or wandb too. For a file, use "
+                "jrl.render(run, key=key).save(path)."
+            )
+        return cls(as_switch(progress, "progress"), listener, loggers, videos)
+
+    def filmed_at(self, evaluations: int) -> set[int]:
+        """Return the evaluations, counted from 1, that have a video. The last is among them."""
+        count = min(self.videos, evaluations)
+        return {-(-evaluations * video // count) for video in range(1, count + 1)}
+
+    def needs_policies_at(self, evaluations: int) -> Collection[int]:
+        wants_all = self.listener and self.listener.wants_run
+        return range(evaluations + 1) if wants_all else self.filmed_at(evaluations)
 
     def track(self, items: Iterable[Any], count: int) -> Iterable[Any]:
         return progresses.planning(items, count) if self.shown else items
@@ -99,7 +121,8 @@ class Campaign:
                     if left := [run for run in chosen if length(store.get(run).history) < count]:
                         like = len(group) if until else 0
                         how = until, like, len(self.parts), part.keep_replay
-                        runner = Runner(left, part.design, store, *how)
+                        shared = self._audience.needs_policies_at(len(part.design.plans[0].stops))
+                        runner = Runner(left, part.design, store, *how, shared)
                         yield runner, functools.partial(self._report, meter, part)
 
         train_all(work(), meter.begin)
@@ -125,15 +148,22 @@ class Campaign:
             for part, news, store in trained
         ]
 
-    def _report(self, meter: Meter, part: Part, transitions: int, points: Points) -> None:
-        outline = part.design.outline
+    def _report(
+        self, meter: Meter, part: Part, transitions: int, points: Points, policies: Policies
+    ) -> None:
+        outline, audience = part.design.outline, self._audience
         meter.update(transitions, part.title, outline, points)
         for run, point in points.items():
-            for logger in self._audience.loggers:
-                logger.log(Entry(tuple(part.labels.values()), part.design, run), point)
-            if self._audience.callback is not None:
+            entry, video = Entry(tuple(part.labels.values()), part.design, run), None
+            if run in policies and run[1] == outline.seeds[0] and not point["diverged"]:
+                number = entry.steps.index(point["step"]) + 1
+                if number in audience.filmed_at(len(entry.steps)):
+                    video = render(policies[run](), seed=0)
+            for logger in audience.loggers:
+                logger.log(entry, point, video)
+            if audience.listener:
                 labels = part.labels | outline.labels(run[0]) | {"seed": run[1]}
-                self._audience.callback(labels, point)
+                audience.listener.hear(labels, point, policies.get(run))
 
 
 def read_keep_replay(value: Any) -> bool | None:
@@ -149,6 +179,9 @@ def conduct(parts: list[Part], audience: Audience, work: Callable[[Campaign], T]
         x._replace(design=directories.checked(x.directory, x.design)) if x.directory else x
         for x in parts
     ]
+    for part in parts if audience.videos else ():
+        # An env that cannot be drawn says so now, and not after the training.
+        render("random", env=part.design.variants[0].env, seed=0, max_steps=1)
     with signals.delivered_after(), _opened(parts) as stores, contextlib.ExitStack() as stack:
         for logger in audience.loggers:
             stack.callback(logger.close)

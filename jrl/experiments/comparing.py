@@ -1,8 +1,10 @@
 """Several algorithms on several tasks."""
 
+import contextlib
 import itertools
+import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,13 @@ from jrl.experiments.bookkeeping.named import named, task_of
 from jrl.experiments.bookkeeping.record import Record
 from jrl.experiments.campaign import (
     Audience,
-    Callback,
     Campaign,
     Part,
     conduct,
     read_keep_replay,
     warn_about,
 )
-from jrl.experiments.planning import tasks
+from jrl.experiments.planning import players, tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
 from jrl.experiments.planning.changes import configs_of, own_settings
 from jrl.experiments.planning.criterion import Criterion
@@ -32,7 +33,9 @@ from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.labels import short_label
 from jrl.experiments.reporting.results import Results
 from jrl.experiments.reporting.study import Study
+from jrl.regimes.parts.episodes import as_episodes
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
+from jrl.training.watching import Callback
 
 
 def compare(
@@ -52,6 +55,7 @@ def compare(
     keep_replay: bool | None = None,
     tensorboard: str | Path | None = None,
     wandb: str | Mapping[str, Any] | None = None,
+    videos: int = 0,
 ) -> Study:
     """Sweep every algorithm on every task, on all cores, devices and hosts.
 
@@ -62,6 +66,8 @@ def compare(
         algorithms: A dict by label, or a list. Each is an algorithm, a dict with one for each
             task, or a name such as `"ppo"`: the task's preset if it has one, or else the defaults.
             Work in `directory` keeps the settings that its name stood for when it began.
+            `"random"`, a function `(key, obs) -> action` or a run is a baseline: it plays
+            `eval_episodes` for each seed, and its curves are flat.
         envs: The tasks, as a list of what `jrl.make` accepts or as a dict by label.
         steps: The transitions of each run: one number, or a dict by task or by `(algorithm, task)`.
             Left out, every algorithm must be the name of a preset, and has that preset's steps.
@@ -70,7 +76,7 @@ def compare(
             are those of random play and of the best evaluation of any run.
     """
     folder = None if directory is None else as_path(directory)
-    audience = Audience.create(progress, callback, tensorboard, wandb, folder)
+    audience = Audience.create(progress, callback, tensorboard, wandb, folder, videos)
     algorithms, seeds = tasks.labelled(algorithms, "algorithm", _name), read_seeds(seeds)
     envs = tasks.read_tasks(envs, len(algorithms))
     if (runs := len(algorithms) * len(envs) * len(seeds)) > MAX_RUNS:
@@ -80,47 +86,69 @@ def compare(
     metrics = tasks.for_each(metric, envs, "metric", "eval_return")
     scales = tasks.read_references(references, envs)
     keep_replay = read_keep_replay(keep_replay)
+    episodes = as_episodes(eval_episodes, "eval_episodes")
     parts: dict[tuple[str, str], Part] = {}
+    baselines: dict[tuple[str, str], Any] = {}
     for label, task in itertools.product(algorithms, envs):
         place = folder and studies.place(folder, label, task)
-        try:
+        with _named_errors(label, task):
             algo = tasks.for_each(algorithms[label], envs, "The dict")[task]
+            if players.is_baseline(algo):
+                baselines[label, task] = algo
+                continue
             algo, usual = named(algo, envs[task], place) if isinstance(algo, str) else (algo, None)
             budget = usual if steps is None else budgets.get((label, task))
             if budget is None:
                 raise ValueError("only a preset has steps of its own. Pass steps.")
-            options = seeds, budget, evaluations, eval_episodes, None, keep_best
+            options = seeds, budget, evaluations, episodes, None, keep_best
             design = Design.create(algo, envs[task], None, *options)
             metrics[task] = str(Criterion.read(metrics[task], algo, envs[task]))
-        except ValueError as error:
-            raise ValueError(f"{label} on {task}: {error}") from error
         parts[label, task] = Part(design, place, {"algorithm": label, "task": task}, keep_replay)
     for part in parts.values():
         asked, taken = part.design.outline.steps, part.design.plans[0].steps[-1]
         if taken > 1.1 * asked:
             message = f"{part.title} takes {taken:,} steps and not {asked:,}, to end a whole round."
             warnings.warn(message, stacklevel=2)
-    stored = folder and studies.stored_in(folder)
+    stored = studies.stored_in(folder) if folder else None
     if folder and stored:
-        for task in envs:
-            first = parts[next(iter(algorithms)), task].design.variants[0]
-            studies.check_task(folder, stored, task, *first)
+        for task, env in envs.items():
+            studies.check_task(folder, stored, task, env)
+            for label in algorithms:
+                studies.check_kind(folder, stored, label, task, (label, task) in baselines)
     record: Record = {"seeds": seeds, "metric": metrics, "references": scales}
-    record["settings"] = {x: {t: _settings(parts[x, t].design) for t in envs} for x in algorithms}
+    record["settings"] = {label: {} for label in algorithms}
+    for (label, task), part in parts.items():
+        record["settings"][label][task] = _settings(part.design)
+    # Before any training, so that a script's errors come early.
+    for (label, task), player in baselines.items():
+        if audience.shown:
+            print(f"Scoring {label} on {task}", file=sys.stderr, flush=True)
+        with _named_errors(label, task):
+            before = studies.baseline_in(stored, label, task)
+            entry = players.scored(player, envs[task], seeds, episodes, before)
+            metrics[task] = str(players.criterion_of(metrics[task], entry, envs[task]))
+        record.setdefault("baselines", {}).setdefault(label, {})[task] = entry
 
     def work(campaign: Campaign) -> list[Results]:
         known = stored["random"] if stored else {}
         record["random"] = {
-            task: known.get(task) or tasks.random_play(env, design.episodes)
-            for task, env in envs.items()
+            task: known.get(task) or tasks.random_play(env, episodes) for task, env in envs.items()
         }
         if folder and jax.process_index() == 0:
             studies.write(folder, record)
-        return campaign.finish("Comparing")
+        return campaign.finish("Comparing") if parts else []
 
     results = conduct(list(parts.values()), audience, work)
     warn_about(list(parts.values()), results, "Those runs count as the worst.")
     return Study(record, dict(zip(parts, results, strict=True)))
+
+
+@contextlib.contextmanager
+def _named_errors(label: str, task: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{label} on {task}: {error}") from error
 
 
 def _task(algorithms: dict[str, Any], envs: dict[str, Env], task: str, folder: Path | None) -> Env:
@@ -132,7 +160,8 @@ def _task(algorithms: dict[str, Any], envs: dict[str, Env], task: str, folder: P
         if tasks.find(label, envs, "task") == task
     ]
     begun = studies.places_of(folder, task)
-    return task_of([x for x in given if isinstance(x, str)], envs[task], *begun)
+    names = [x for x in given if isinstance(x, str) and not players.is_random(x)]
+    return task_of(names, envs[task], *begun)
 
 
 def _by_pair(steps: Any, algorithms: Any, envs: Any) -> dict[tuple[str, str], Any]:
@@ -146,8 +175,10 @@ def _by_pair(steps: Any, algorithms: Any, envs: Any) -> dict[tuple[str, str], An
 
 
 def _name(algo: Any) -> str:
+    if players.is_baseline(algo):
+        return players.label_of(algo)
     if isinstance(algo, str):
-        return ALGORITHMS[match_name(algo, ALGORITHMS, "algorithm")].__name__
+        return ALGORITHMS[match_name(algo, [*ALGORITHMS, "random"], "algorithm")].__name__
     if not isinstance(algo, Algorithm):
         raise ValueError(f'An algorithm must be like jrl.DQN() or "dqn", not {algo!r}.')
     return type(algo).__name__

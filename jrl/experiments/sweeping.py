@@ -6,10 +6,11 @@ from typing import Any
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_path
-from jrl.experiments.campaign import Audience, Callback, Part, conduct, read_keep_replay, warn_about
+from jrl.experiments.campaign import Audience, Part, conduct, read_keep_replay, warn_about
 from jrl.experiments.planning.design import Design
 from jrl.experiments.reporting.results import Results, play_randomly
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run
+from jrl.training.watching import Callback
 
 
 def sweep(
@@ -29,6 +30,7 @@ def sweep(
     keep_replay: bool | None = None,
     tensorboard: str | Path | None = None,
     wandb: str | Mapping[str, Any] | None = None,
+    videos: int = 0,
 ) -> Results:
     """Train one run for each seed and grid point, on all cores, devices and hosts.
 
@@ -47,7 +49,8 @@ def sweep(
         eval_episodes: Greedy episodes behind each point.
         directory: Where to keep settings, checkpoints and results.
         callback: Called as `callback(labels, point)` on the calling thread for each evaluation,
-            with the run's seed and grid labels, and that point of its history.
+            with the run's seed and grid labels, and that point of its history. One that needs a
+            third argument gets the run at that point too, as a bare policy.
         progress: Show a bar or, if standard error is a file, a line for each evaluation.
         start_from: A run or a bare policy that every run begins with, as in `jrl.train`.
         keep_best: Keep each run's policy at its highest `eval_return`, for `Results.best_run`.
@@ -56,9 +59,11 @@ def sweep(
             in a `directory`, and without one if they total 500 MB or less.
         tensorboard: A folder in which to log each run for TensorBoard.
         wandb: A project of Weights & Biases to log each run to, or arguments of `wandb.init`.
+        videos: How many episodes of each grid point's first seed the loggers get, evenly spaced
+            over the evaluations and ending with the last.
     """
     folder = None if directory is None else as_path(directory)
-    audience = Audience.create(progress, callback, tensorboard, wandb, folder)
+    audience = Audience.create(progress, callback, tensorboard, wandb, folder, videos)
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
     keep_replay = read_keep_replay(keep_replay)
     part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {}, keep_replay)

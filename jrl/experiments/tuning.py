@@ -9,7 +9,7 @@ from jrl.core.inputs import as_int, as_path, as_switch
 from jrl.experiments.bookkeeping.fingerprints import jax_settings
 from jrl.experiments.bookkeeping.named import named, task_of
 from jrl.experiments.bookkeeping.searches import Journal, sampler_terms
-from jrl.experiments.campaign import Audience, Callback
+from jrl.experiments.campaign import Audience
 from jrl.experiments.comparing import compare
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
@@ -25,6 +25,7 @@ from jrl.regimes.parts.episodes import as_episodes
 from jrl.storage.plain import holds_own, plain
 from jrl.training.checks import check_algorithm
 from jrl.training.run import EVAL_EPISODES
+from jrl.training.watching import Callback
 
 MAX_TRIALS = 10_000
 

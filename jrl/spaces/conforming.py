@@ -12,22 +12,28 @@ from jrl.core.inputs import as_shape
 from jrl.spaces.definitions import Box, Space, counts, is_space, is_whole, map_spaces, show, starts
 
 
-def conform(value: Any, spaces: Any, leading: tuple[int, ...], name: str) -> Any:
+def conform(
+    value: Any, spaces: Any, leading: tuple[int, ...], name: str, as_array: Any = as_shape
+) -> Any:
     """Return `value` in the dtypes of `spaces`, with shapes `[*leading, *space.shape]`."""
+
+    def part(value: Any, spaces: Any, name: str) -> Any:
+        return conform(value, spaces, leading, name, as_array)
+
     if isinstance(spaces, Mapping):
         if not isinstance(value, Mapping) or value.keys() != spaces.keys():
             found = list(value) if isinstance(value, Mapping) else type(value).__name__
             raise ValueError(f"{name} must be a dict with the keys {list(spaces)}, not {found}.")
-        return {k: conform(value[k], spaces[k], leading, f"{name}[{k!r}]") for k in spaces}
+        return {k: part(value[k], spaces[k], f"{name}[{k!r}]") for k in spaces}
     if type(spaces) is tuple:
         if not isinstance(value, tuple | list) or len(value) != len(spaces):
             raise ValueError(f"{name} must be a tuple of {len(spaces)} parts: {show(spaces)}.")
-        return tuple(conform(value[i], x, leading, f"{name}[{i}]") for i, x in enumerate(spaces))
+        return tuple(part(value[i], x, f"{name}[{i}]") for i, x in enumerate(spaces))
     if not is_space(spaces):
-        return map_spaces(lambda space, leaf: conform(leaf, space, leading, name), spaces, value)
+        return map_spaces(lambda space, leaf: part(leaf, space, name), spaces, value)
     if isinstance(value, Mapping):
         raise ValueError(f"{name} must be an array of {spaces}, not a dict.")
-    result = as_shape(value, (*leading, *spaces.shape), spaces.dtype, name)
+    result = as_array(value, (*leading, *spaces.shape), spaces.dtype, name)
     if not isinstance(spaces, Box):
         check_indices(value, counts(spaces), name, starts(spaces))
     return result

@@ -11,7 +11,7 @@ from jax import Array
 
 from jrl.algorithms import Algorithm
 from jrl.core import signals
-from jrl.core.inputs import as_int, as_key, strong_types
+from jrl.core.inputs import as_int, as_key, as_switch, strong_types
 from jrl.core.programs import is_traced, shelved
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host
@@ -34,12 +34,14 @@ from jrl.training.run import (
     Run,
     as_run,
     as_trained,
+    bare_policy,
     check_single,
     ledger_of,
     position_of,
     transferred,
 )
 from jrl.training.transfer import Weights
+from jrl.training.watching import Callback, Listener, Progress
 
 _STAGES = Stages(
     shelved(course.advance, donate_argnums=1), shelved(course.begin), shelved(course.play)
@@ -56,6 +58,8 @@ def train(
     eval_episodes: int = EVAL_EPISODES,
     total_steps: int | None = None,
     start_from: Run | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
 ) -> Run:
     """Train one agent.
 
@@ -75,6 +79,10 @@ def train(
             in chunks of whole rounds then equals training at once.
         start_from: A run or a bare policy whose params and normalisers to begin with. Schedules,
             optimizers and replay are fresh, and the policy itself plays `learning_starts`.
+        callback: Called for each evaluation as in `sweep`, with no labels. Not under `jit` or
+            `vmap`.
+        progress: Once the run has taken some seconds, show a bar or, if standard error is a file,
+            a line for each evaluation. Nothing is shown under `jit` or `vmap`.
     """
     env, key, steps = make(env), as_key(key), as_int(steps, "steps", minimum=1)
     total = steps if total_steps is None else as_int(total_steps, "total_steps", minimum=steps)
@@ -83,19 +91,24 @@ def train(
     episodes = as_episodes(eval_episodes, "eval_episodes")
     check_memory(algo, env, episodes)
     trained, weights = (env, None) if start_from is None else transferred(start_from, algo, env)
-    return _run(
-        _Task(algo, env, key, plan, episodes, {}), (trained, {}, np.float32(total), weights)
-    )
+    task = _Task(algo, env, key, plan, episodes, {}, Listener.of(callback), progress)
+    return _run(task, (trained, {}, np.float32(total), weights))
 
 
 def resume(
-    run: Run, *, steps: int, evaluations: int = EVALUATIONS, eval_episodes: int = EVAL_EPISODES
+    run: Run,
+    *,
+    steps: int,
+    evaluations: int = EVALUATIONS,
+    eval_episodes: int = EVAL_EPISODES,
+    callback: Callback | None = None,
+    progress: bool = True,
 ) -> Run:
     """Train `run` for `steps` more transitions, and return it with a longer history.
 
     Like `train` it is pure. Past the run's `total_steps`, schedules hold their last values. A
     run whose replay buffer you have declined first plays `learning_starts` transitions into a new
-    one.
+    one. The other arguments are those of `train`.
     """
     check_single(run)
     if run.collector is None:
@@ -117,7 +130,8 @@ def resume(
     kept = {"state": run.state, "collector": run.collector}
     kept |= {} if run.replay is None else {"replay": run.replay}
     origin = as_trained(env, run.state), kept, np.float32(steps), None
-    return _run(_Task(algo, env, run.key, plan, episodes, run.history), origin)
+    task = _Task(algo, env, run.key, plan, episodes, run.history, Listener.of(callback), progress)
+    return _run(task, origin)
 
 
 class _Task(NamedTuple):
@@ -129,6 +143,8 @@ class _Task(NamedTuple):
     plan: Plan
     episodes: int
     history: dict[str, Array]
+    listener: Listener | None
+    shown: Any
 
     def as_run(self, loop: Loop, rounds: int, later: dict[str, Array]) -> Run:
         evaluated_at = self.plan.steps[: len(later.get("diverged", ()))]
@@ -142,6 +158,11 @@ def _run(task: _Task, origin: tuple[Env, dict[str, Any], Any, Weights | None]) -
     if is_on_host(task.env):
         check_not_traced(task.env, inputs, origin)
     elif is_traced(inputs, origin):
+        if task.listener:
+            raise ValueError(
+                "A callback cannot be called under jit or vmap. Call this outside them, and use "
+                "jrl.sweep for many seeds."
+            )
         counts = np.int32(plan.warm), np.array((plan.begin.rounds, *plan.stops), np.int32)
         static = {"episodes": task.episodes, "refill": plan.refills}
         loop, history = _train(inputs, origin[1:], *counts, **static)
@@ -155,16 +176,40 @@ def _run(task: _Task, origin: tuple[Env, dict[str, Any], Any, Weights | None]) -
 
 def _drive(task: _Task, under_way: Course) -> Run:
     points: list[dict[str, Any]] = []
+    diverged = bool(np.any(task.history.get("diverged", False)))
+    title, start = f"{type(task.algo).__name__} on {task.env.name}", task.plan.begin.steps
+    progress = Progress(title, task.plan.steps[-1] - start, as_switch(task.shown, "progress"))
+
+    def meanwhile() -> None:
+        check()
+        progress.update(task.plan.after(under_way.rounds).steps - start)
+
+    def policy() -> Run:
+        run = so_far()
+        # A copy, since training goes on to overwrite the arrays.
+        state = jax.tree.map(jnp.copy, bare_policy(run.state))
+        return run.replace(state=state, collector=None, replay=None)
 
     def so_far() -> Run:
         later = jax.tree.map(lambda *x: np.stack(x), *points) if points else {}
         return task.as_run(under_way.loop, under_way.rounds, jax.device_put(later))
 
     try:
-        with signals.delivered_after(), signals.held_back() as check, closing(under_way):
-            for stop in task.plan.stops:
-                finished(under_way.train(stop), check)
-                points.append(jax.device_get(finished(under_way.evaluate(), check)))
+        with (
+            signals.delivered_after(),
+            signals.held_back() as check,
+            closing(under_way),
+            closing(progress),
+        ):
+            for stop, step in zip(task.plan.stops, task.plan.steps, strict=True):
+                finished(under_way.train(stop), meanwhile)
+                points.append(jax.device_get(finished(under_way.evaluate(), meanwhile)))
+                point = {"step": step, **{name: x.item() for name, x in points[-1].items()}}
+                point["diverged"] = diverged = diverged or point["diverged"]
+                progress.show(point)
+                if task.listener:
+                    with signals.interruptible():
+                        task.listener.hear({}, point, policy)
     except (Exception, KeyboardInterrupt) as error:
         error.run = so_far()  # type: ignore[union-attr]
         error.add_note(

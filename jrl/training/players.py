@@ -1,16 +1,18 @@
 """Who plays an env without learning: a run, a function or chance, alone or one for each group."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import jax
 from flax import struct
 from jax import Array
-from jax.tree_util import Partial
 
 from jrl.algorithms import Decision
+from jrl.core.arity import takes
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_switch, match_name, strong_types
+from jrl.core.own_code import Reach
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host, wrappers_of
 from jrl.regimes.parts.collector import Policy, policy_of
@@ -23,6 +25,13 @@ from jrl.training.run import Run, as_played, check_single
 Player = Run | Callable[[Array, Any], Any] | Literal["random"]
 """A function is `player(key, obs) -> action`, for one observation of one agent."""
 
+ACTION = "A player's action for one observation"
+_NOT_TRACEABLE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+
 
 class Trained(struct.PyTreeNode):
     """A run's policy, which is greedy unless it is to `sample` as in training."""
@@ -30,6 +39,15 @@ class Trained(struct.PyTreeNode):
     algo: Any
     state: Any
     sample: bool = struct.field(pytree_node=False)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Script:
+    """A user's function. Its `edition` has what it reads, so that an edit compiles anew."""
+
+    function: Any = dataclasses.field(compare=False)
+    edition: Any = None
 
 
 def seat(players: Player | Mapping[str, Player], env: Any, sample: bool) -> tuple[Any, Env]:
@@ -64,7 +82,7 @@ def policy_of_seats(seats: Any, spec: Spec) -> Policy:
 
     def decide(group: str, key: Array, obs: Any, carry: Any) -> Decision:
         player = seats[group] if isinstance(seats, dict) else seats
-        if not isinstance(player, Partial):
+        if not isinstance(player, Script):
             decision = policy_of_seats(player, spec)(key, obs, carry and carry[group])
             return decision._replace(action=decision.action[group])
         key = jax.random.fold_in(key, list(spec.groups).index(group))
@@ -87,12 +105,23 @@ def _seat(player: Any, env: Env, sample: bool) -> Any:
     if isinstance(player, str):
         match_name(player, ["random"], "player")
         return None
-    return Partial(player)
+    if not takes(player, 2):
+        raise ValueError(f"A scripted player must be a function of (key, obs), not {player!r}.")
+    if is_on_host(env):
+        return Script(player)
+    reach = Reach({"player": player})
+    return Script(player, (id(player), *reach.code.items(), *reach.values.items()))
 
 
-def _ask(function: Any, space: Any, key: Array, obs: Any, axes: int = 1) -> Any:
-    """Return the function's action for each observation along the first `axes` of `obs`."""
+def _ask(script: Script, space: Any, key: Array, obs: Any, axes: int = 1) -> Any:
+    """Return the script's action for each observation along the first `axes` of `obs`."""
     if not axes:
-        return conform(function(key, obs), space, (), "A player's action for one observation")
+        try:
+            return conform(script.function(key, obs), space, (), ACTION)
+        except _NOT_TRACEABLE as error:
+            raise ValueError(
+                "This env is in JAX, so a scripted player is compiled with it. Write the script "
+                "with jax.numpy, and with jnp.where in place of `if`."
+            ) from error
     keys = jax.random.split(key, len(jax.tree.leaves(obs)[0]))
-    return jax.vmap(lambda key, obs: _ask(function, space, key, obs, axes - 1))(keys, obs)
+    return jax.vmap(lambda key, obs: _ask(script, space, key, obs, axes - 1))(keys, obs)

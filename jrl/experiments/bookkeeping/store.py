@@ -13,6 +13,7 @@ from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.outline import RunId
 from jrl.regimes.parts.loop import Loop
+from jrl.regimes.parts.tally import Tally
 from jrl.training import Run, stages
 from jrl.training.plan import Position, round_size
 from jrl.training.run import as_run, ledger_of
@@ -93,16 +94,18 @@ class Store:
 
     def best_run(self, job: Job, evaluated_at: list[int], criterion: Criterion) -> Run:
         """Return the job as a bare policy, as it was at its first best evaluation."""
-        loop, best = self.arrays(job)
+        best = self.arrays(job).best
         if best is None:
             raise ValueError(f"Seed {job.id[1]} has no evaluation with a {criterion.metric} yet.")
         history = self.progress[job.id].history
         count = int(np.argmax(criterion.merit(history))) + 1
-        history = {name: values[:count] for name, values in history.items()}
-        loop = loop.replace(state=best, collector=None, replay=None)
-        return _as_run(
-            job, loop, evaluated_at[count - 1], history, evaluated_at[:count], self.trained
-        )
+        return self.bare_run(job, best, history, evaluated_at[:count])
+
+    def bare_run(self, job: Job, state: Any, history: History, evaluated_at: list[int]) -> Run:
+        """Return the job as the bare policy `state`, which it had at the last of those steps."""
+        history = {name: values[: len(evaluated_at)] for name, values in history.items()}
+        loop = Loop(state, None, None, Tally.create([]))
+        return _as_run(job, loop, evaluated_at[-1], history, evaluated_at, self.trained)
 
     def _fetch(self, job: Job) -> Kept:
         raise ValueError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import filelock
 
-from jrl.algorithms import Algorithm
+from jrl.algorithms import DQN
 from jrl.envs import Env
 from jrl.experiments.bookkeeping.directory import SETTINGS, STUDY, check_holds_no_more, has_runs
 from jrl.experiments.bookkeeping.record import Record
@@ -47,17 +47,35 @@ def stored_in(directory: Path) -> Record | None:
     return records.read(path) if path.exists() else None
 
 
-def check_task(directory: Path, stored: Record, task: str, algo: Algorithm[Any], env: Env) -> None:
+def check_task(directory: Path, stored: Record, task: str, env: Env) -> None:
     """Refuse `env` if the runs in `directory` know another one by the label `task`."""
     places = (place(directory, algorithm, task) for algorithm in stored["settings"])
+    met = next((x[task]["env"] for x in stored.get("baselines", {}).values() if task in x), None)
     if sweep := next(filter(has_runs, places), None):
         met = upgraded_sweep(records.read(sweep / SETTINGS))["points"][0]
-        met |= {"settings": describe(algo, env)["settings"]}
+    if met:
+        # Any algorithm will do, as long as it is the same on both sides.
+        met = met | {"settings": describe(algo := DQN(), env)["settings"]}
         if found := difference(met, algo, as_stored(met, env)):
             raise ValueError(
                 f"{directory} holds runs on another task called {task!r}: {found}. Give this one "
                 "another label, or choose another directory."
             )
+
+
+def baseline_in(stored: Record | None, label: str, task: str) -> dict[str, Any]:
+    """Return a baseline's entry, which is empty if the record has none."""
+    return (stored or {}).get("baselines", {}).get(label, {}).get(task, {})
+
+
+def check_kind(directory: Path, stored: Record, label: str, task: str, is_baseline: bool) -> None:
+    """Refuse a baseline under the label of an algorithm's runs, and the reverse."""
+    if has_runs(place(directory, label, task)) if is_baseline else baseline_in(stored, label, task):
+        held = "trained runs" if is_baseline else "a baseline"
+        raise ValueError(
+            f"{directory} holds {held} called {label!r}. Give this one another label, or choose "
+            "another directory."
+        )
 
 
 def write(directory: Path, record: Record) -> None:
@@ -73,14 +91,16 @@ def _joined(before: Record | None, record: Record) -> Record:
     if before is None:
         return record
     kept = {t: x for t, x in before["references"].items() if t not in record["random"]}
-    settings = {
-        name: before["settings"].get(name, {}) | record["settings"].get(name, {})
-        for name in before["settings"] | record["settings"]
-    }
-    return before | {
+
+    def by_pair(key: str) -> Record:
+        old, new = before.get(key, {}), record[key]
+        return {label: old.get(label, {}) | new.get(label, {}) for label in old | new}
+
+    pairs: Record = {key: by_pair(key) for key in ("settings", "baselines") if key in record}
+    joined = {
         "seeds": list(dict.fromkeys(before["seeds"] + record["seeds"])),
         "metric": before["metric"] | record["metric"],
         "references": kept | record["references"],
-        "settings": settings,
         "random": before["random"] | record["random"],
     }
+    return before | pairs | joined

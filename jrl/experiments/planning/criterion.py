@@ -36,7 +36,7 @@ class Criterion(NamedTuple):
         """Like `of`, for one of the metrics that this pair has and that can rank its runs."""
         (name, sign), kind = cls.of(text), f"metric of {type(algo).__name__} on {env.name}"
         name = match_name(name, stages.metric_names(algo, env), kind)
-        _check_ranks(name, env)
+        check_ranks(name, env)
         return cls(name, sign)
 
     def merit(self, history: dict[str, Any]) -> Any:
@@ -50,7 +50,7 @@ class Criterion(NamedTuple):
         return "-" * (self.sign < 0) + self.metric
 
 
-def _check_ranks(metric: str, env: Env) -> None:
+def check_ranks(metric: str, env: Env) -> None:
     """Refuse a sum of returns in which one agent's gain is another's loss."""
     groups = list(env.spec.groups)
     sums = {"eval_return": groups, "train_return": groups}

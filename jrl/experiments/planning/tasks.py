@@ -12,7 +12,9 @@ from jrl.core.identity import digest
 from jrl.core.inputs import as_float, unknown_name
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host
-from jrl.training import cross_play, evaluate
+from jrl.regimes.parts.episodes import by_group, totals
+from jrl.training.players import seat
+from jrl.training.scoring import _metrics
 
 # Each sweep holds a lock, and a process may open about a thousand files.
 MAX_SWEEPS = 500
@@ -83,13 +85,13 @@ def read_references(references: Any, tasks: Any) -> dict[str, list[float]]:
 def random_play(env: Env, episodes: int) -> dict[str, float]:
     """Return what random actions score, under the names that an evaluation has."""
     episodes = episodes if is_on_host(env) else max(episodes, RANDOM_EPISODES)
-    options: dict[str, Any] = {"key": jax.random.key(0), "env": env, "episodes": episodes}
-    scores = evaluate("random", metrics=True, **options)
-    if len(env.spec.groups) > 1:
-        groups = cross_play(dict.fromkeys(env.spec.groups, "random"), **options)
-    else:
-        groups = dict.fromkeys(env.spec.groups, scores["return"])
-    scores |= {f"return_{group}": returns for group, returns in groups.items()}
+    return mean_scores("random", env, jax.random.key(0), episodes)
+
+
+def mean_scores(player: Any, env: Env, key: Any, episodes: int) -> dict[str, float]:
+    """Return what a player scores, under the names that an evaluation has."""
+    played = _metrics(*seat(player, env, False), key, episodes)
+    scores = totals(played) | {f"return_{k}": x for k, x in by_group(played["return"]).items()}
     return {f"eval_{name}": float(np.mean(x)) for name, x in scores.items()}
 
 

@@ -1,6 +1,7 @@
 """Each run's evaluations and settings, sent to TensorBoard or to Weights & Biases."""
 
 import contextlib
+import io
 import itertools
 import json
 import math
@@ -18,6 +19,7 @@ from jrl.core.identity import digest
 from jrl.core.inputs import as_path
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.outline import RunId
+from jrl.experiments.reporting.rendering import Episode
 from jrl.storage.description import by_flag, describe
 
 # An open run of W&B holds threads and files, and a sweep may have thousands.
@@ -26,6 +28,7 @@ _MOST_OPEN = 64
 _WAIT_SECONDS = 600
 # File systems take names of 255 bytes, and W&B groups of 128 letters.
 _LONGEST = 120
+_VIDEO = "episode"
 
 
 class Entry(NamedTuple):
@@ -57,14 +60,16 @@ class Entry(NamedTuple):
 class Logger:
     """A run that comes with its first point is new, and leaves every earlier one as it is."""
 
-    def log(self, entry: Entry, point: dict[str, Any]) -> None:
+    def log(self, entry: Entry, point: dict[str, Any], video: Episode | None = None) -> None:
         values = {k: float(x) for k, x in point.items() if k != "step" and not math.isnan(x)}
-        self._write(entry, point["step"], values)
+        self._write(entry, point["step"], values, video)
 
     def close(self) -> None:
         """Send what is left."""
 
-    def _write(self, entry: Entry, step: int, values: dict[str, float]) -> None:
+    def _write(
+        self, entry: Entry, step: int, values: dict[str, Any], video: Episode | None
+    ) -> None:
         raise NotImplementedError
 
 
@@ -80,11 +85,18 @@ class TensorBoard(Logger):
         for path in (x for x in (self._folder, *self._folder.parents) if x.is_file()):
             raise ValueError(f"tensorboard must be a folder, but {path} is a file.")
 
-    def _write(self, entry: Entry, step: int, values: dict[str, float]) -> None:
+    def _write(
+        self, entry: Entry, step: int, values: dict[str, Any], video: Episode | None
+    ) -> None:
         if entry.path not in self._files:
             self._begin(entry, step)
         for name, value in values.items():
             self._append(entry, step=step, summary=self._library.summary.scalar(name, value))
+        if video is not None:
+            # TensorBoard has no videos, but plays an image that is a GIF.
+            _, height, width, _ = video.frames.shape
+            image = {"height": height, "width": width, "encoded_image_string": video.as_gif()}
+            self._append(entry, step=step, summary={"value": [{"tag": _VIDEO, "image": image}]})
 
     def _begin(self, entry: Entry, step: int) -> None:
         identity = entry.identity()
@@ -145,7 +157,11 @@ class WeightsAndBiases(Logger):
         for path in list(self._waiting):
             self._send(path).finish()
 
-    def _write(self, entry: Entry, step: int, values: dict[str, float]) -> None:
+    def _write(
+        self, entry: Entry, step: int, values: dict[str, Any], video: Episode | None
+    ) -> None:
+        if video is not None:
+            values |= {_VIDEO: self._library.Video(io.BytesIO(video.as_gif()), format="gif")}
         path, is_last = entry.path, step == entry.steps[-1]
         _, since, points = self._waiting.setdefault(path, (entry, time.monotonic(), []))
         points.append((step, values))

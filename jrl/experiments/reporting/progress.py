@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
+from jrl.core import meters
 from jrl.experiments.planning.outline import Outline, RunId
 from jrl.experiments.reporting import failures
 
@@ -39,9 +39,7 @@ class Meter:
 class Bar(Meter):
     def __init__(self, title: str, runs: int, done: int, total: int) -> None:
         super().__init__(title, runs, done, total)
-        # A first estimate from less than a second of work can be off by days.
-        counts = {"initial": done, "total": total, "mininterval": 1, "miniters": 1}
-        self._bar = tqdm(desc=title, unit="step", unit_scale=True, **counts)
+        self._bar = meters.bar(title, done, total)
 
     def begin(self) -> None:
         self._bar.unpause()
@@ -69,9 +67,7 @@ class Lines(Meter):
         if points:
             run, first = next(iter(points.items()))
             who = outline.name(run) if len(points) == 1 else f"mean of {len(points):,} runs"
-            names = sorted(
-                (k for k in first if k.startswith(("eval_", "train_"))), key=_returns_first
-            )
+            names = meters.scores_in(first)
             means = [f"{name} {self._mean(title, name, points):.4g}" for name in names]
             if diverged := sum(point["diverged"] for point in points.values()):
                 means.append(f"{diverged:,} diverged")
@@ -85,15 +81,13 @@ class Lines(Meter):
         return float(np.mean(sound + [worst] * (len(points) - len(sound))))
 
     def _print(self, title: str, text: str) -> None:
-        counts = "/".join(map(tqdm.format_sizeof, (self.done, self.total)))
-        elapsed = tqdm.format_interval(time.monotonic() - self._began)
-        print(f"{title} [{counts}, {elapsed}] {text}", file=sys.stderr, flush=True)
+        meters.line(title, self.done, self.total, self._began, text)
 
 
 @contextlib.contextmanager
 def meter(title: str, runs: int, done: int, total: int, shown: bool) -> Iterator[Meter]:
     """Yield the meter that suits where standard error goes."""
-    kind = Meter if not shown else Bar if _on_screen() else Lines
+    kind = Meter if not shown else Bar if meters.on_screen() else Lines
     with contextlib.closing(kind(title, runs, done, total)) as chosen:
         yield chosen
 
@@ -106,11 +100,3 @@ def planning(items: Iterable[Any], count: int) -> Iterable[Any]:
             print(f"Checking the grid: {done:,} of {count:,} variants", file=sys.stderr, flush=True)
             due += 10
         yield item
-
-
-def _returns_first(name: str) -> bool:
-    return "_return" not in name
-
-
-def _on_screen() -> bool:
-    return type(sys.stderr).__module__.startswith("ipykernel") or sys.stderr.isatty()

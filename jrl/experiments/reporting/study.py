@@ -16,6 +16,7 @@ from jrl.experiments.bookkeeping.directory import holds_sweep
 from jrl.experiments.bookkeeping.record import Record
 from jrl.experiments.planning import tasks
 from jrl.experiments.reporting import study_tables, words
+from jrl.experiments.reporting.flat import flat_results
 from jrl.experiments.reporting.results import Results, load_results, within_study
 from jrl.experiments.reporting.study_scores import Scores
 from jrl.experiments.reporting.tables import LATEX, MARKDOWN, as_csv
@@ -36,13 +37,15 @@ class Study:
     sweeps share, or else equally many of each, and those over tasks use the tasks that all
     algorithms share. A run that diverged, or whose metric ends as NaN, has failed: it scores 0, or
     the task's worst evaluation if that is lower. Intervals are those of `statistics`, at 95%.
+    A baseline counts as an algorithm whose curves are flat.
 
     Attributes:
         algorithms, tasks: The labels.
     """
 
     def __init__(self, record: Record, results: Mapping[tuple[str, str], Results]) -> None:
-        self._record, self._results, self._scores = record, results, Scores(record, results)
+        self._trained, self._results = results, {**results, **flat_results(record, results)}
+        self._record, self._scores = record, Scores(record, self._results)
         self.algorithms: list[str] = list(record["settings"])
         self.tasks: list[str] = list(record["random"])
 
@@ -60,7 +63,7 @@ class Study:
         changes: Record = {"references": tasks.read_references(references, self.tasks)}
         if metric is not None:
             changes["metric"] = tasks.for_each(metric, self.tasks, "metric", "eval_return")
-        return Study(self._record | changes, self._results)
+        return Study(self._record | changes, self._trained)
 
     @property
     def references(self) -> dict[str, tuple[float, float]]:
@@ -115,8 +118,9 @@ class Study:
 
     def differences(self) -> "pd.DataFrame":
         """Return the settings in which the algorithms differ. The task is "" where it is any."""
-        rows = study_tables.differences(self._record["settings"], self.tasks)
-        table = _frame([row[2:] for row in rows], columns=self.algorithms, dtype=object)
+        known = {label: each for label, each in self._record["settings"].items() if each}
+        rows = study_tables.differences(known, self.tasks)
+        table = _frame([row[2:] for row in rows], columns=list(known), dtype=object)
         return table.set_axis(
             _frame([x[:2] for x in rows], "setting", "task", columns=["setting", "task"]).index
         )
@@ -208,6 +212,7 @@ class Study:
             signs = {task: np.sign(high - low) for task, (low, high) in self.references.items()}
             failed = {x: self._failed(x, self.tasks) for x in scores.algorithms}
             steps = {x: int(self._results[x].history.step[-1]) for x in scores.seeds}
+            steps |= {x: 0 for x in steps if x not in self._trained}
             estimates = self.by_task(), self._summary_if_any()
             return study_tables.scores(*estimates, signs, failed, steps)
         if table == "improvement":

@@ -8,6 +8,7 @@ import numpy as np
 
 from jrl.core.inputs import match_name
 from jrl.experiments.bookkeeping.record import Record
+from jrl.experiments.bookkeeping.studies import baseline_in
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.reporting import failures
@@ -110,9 +111,9 @@ class Scores:
         return failures.worst([self._seen(task, metric), chance], sign)
 
     def _seen(self, task: str, metric: str = "") -> np.ndarray:
-        having = (
-            x for x in self.on(task) if not metric or metric in self._results[x, task].history
-        )
+        # Random play's luckiest seed would pass for something that beat random play.
+        others = (x for x in self.on(task) if not baseline_in(self._record, x, task).get("random"))
+        having = (x for x in others if not metric or metric in self._results[x, task].history)
         seen = np.concatenate([[], *(self.raw(x, task, metric)[0].values.ravel() for x in having)])
         return seen[np.isfinite(seen)]
 

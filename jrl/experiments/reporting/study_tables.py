@@ -21,7 +21,8 @@ def scores(
 ) -> Table:
     """Return a row for each task and each aggregate, with the best of a row in bold.
 
-    `failed` is by algorithm, and `steps` by algorithm and task. Unequal steps get a row too.
+    `failed` is by algorithm, and `steps` by algorithm and task. Unequal steps get a row too,
+    unless it is only for a baseline's 0.
     """
 
     def row(label: str, estimates: "pd.DataFrame", sign: int) -> list[Any]:
@@ -37,7 +38,7 @@ def scores(
         of_tasks.append(row(task, by_task.loc[task], signs[task]))
         taken = {x: steps[x, task] for x in failed if (x, task) in steps}
         shared += [task] * (len(taken) == len(failed))
-        if max(taken.values()) > 1.1 * min(taken.values()):
+        if max(taken.values()) > 1.1 * min(filter(None, taken.values()), default=0):
             notes.append(
                 [f"Steps on {task}", *(f"{taken[x]:,}" if x in taken else "" for x in failed)]
             )

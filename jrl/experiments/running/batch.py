@@ -2,8 +2,9 @@
 
 import bisect
 import copy
+import functools
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.stacking import place, split
 from jrl.regimes.parts.loop import Loop
 from jrl.training.course import MOMENT_SECONDS, Compiled, Course
-from jrl.training.run import bare_policy
+from jrl.training.run import Run, bare_policy
 
 
 def inputs_of(jobs: list[Job], lane: Lane, store: Store) -> Any:
@@ -89,6 +90,15 @@ class Batch:
             history = {name: list(values) for name, values in self.histories[row].items()}
             kept = Kept(loops[row], self._best[row])
             store.put(job.id, Progress(steps, self.finished, history, self._starts[row], kept))
+
+    def policies(self, store: Store) -> dict[RunId, Callable[[], Run]]:
+        """Return what makes each job's bare policy, as it is at the evaluation just ended."""
+        states = split(bare_policy(self.loop.state), len(self.jobs), self.lane)
+        steps = self.plan.steps[: self.points]
+        return {
+            job.id: functools.partial(store.bare_run, job, state, dict(history), steps)
+            for job, state, history in zip(self.jobs, states, self.histories, strict=True)
+        }
 
     def close(self) -> None:
         """Free what the batch holds beside its arrays."""

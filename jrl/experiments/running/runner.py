@@ -4,7 +4,7 @@ import collections
 import contextlib
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import jax
@@ -20,6 +20,7 @@ from jrl.experiments.running.host_batch import HostBatch, HostProgram
 from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.program import Program
 from jrl.regimes import Collector
+from jrl.training import Run
 
 # What finished runs may hold in memory, unasked. Beyond it, only a directory keeps their replay.
 REPLAY_BUDGET = 500_000_000
@@ -33,8 +34,9 @@ HOST_COPIES = 4
 # The share of a device's free memory that a compiled wave may take. The rest is for fragments.
 USABLE = 0.9
 
-Report = Callable[[int, dict[RunId, dict[str, Any]]], None]
-"""`report(transitions, points)`, for a moment's work of one batch."""
+Policies = dict[RunId, Callable[[], Run]]
+Report = Callable[[int, dict[RunId, dict[str, Any]], Policies], None]
+"""`report(transitions, points, policies)`, for a moment's work of one batch."""
 
 
 class Runner:
@@ -45,6 +47,7 @@ class Runner:
         like: Make waves as for this many runs, so that fewer need no compilation of their own.
         sweeps: The number of sweeps that share the budget for replay.
         keep_replay: Whether finished runs keep their replay, if the user has said so.
+        shared_at: The evaluations, counted from 1, whose reports have the policies.
     """
 
     def __init__(
@@ -56,8 +59,9 @@ class Runner:
         like: int = 0,
         sweeps: int = 1,
         keep_replay: bool | None = None,
+        shared_at: Container[int] = (),
     ) -> None:
-        self.design, self.store, self.until = design, store, until
+        self.design, self.store, self.until, self._shared_at = design, store, until, shared_at
         self.example, self.plan = design.jobs(runs[:1]), design.plan(runs[0][0])
         self._runs, self._count = runs, max(len(runs), like)
         self.waiting: collections.deque[list[RunId]] = collections.deque()
@@ -166,7 +170,9 @@ class Runner:
             transitions, points = batch.advance()
             step = {"step": batch.rounds * self.plan.round_size}
             pairs = zip(batch.jobs, points, strict=False)
-            report(transitions, {job.id: step | point for job, point in pairs})
+            is_shared = points and batch.points in self._shared_at
+            policies = batch.policies(self.store) if is_shared else {}
+            report(transitions, {job.id: step | point for job, point in pairs}, policies)
             leaving = batch.finished or batch.points == self.until or stopped()
             began = time.monotonic()
             saving = self.store.durable and began >= due

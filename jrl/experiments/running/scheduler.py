@@ -14,6 +14,8 @@ from jrl.experiments.running.runner import Report, Runner
 
 # How long a stop waits for a Python env, which may be stuck.
 GRACE_SECONDS = 2
+# Lanes wait while this many reports with policies do, so that a slow callback fills no memory.
+BACKLOG = 16
 
 
 def train_all(work: Iterable[tuple[Runner, Report]], begun: Callable[[], None]) -> None:
@@ -38,6 +40,7 @@ class _Scheduler:
         self._working: dict[Future[None], tuple[Runner, Lane]] = {}
         self._unsaved: list[Runner] = []
         self._reports: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._room = threading.Semaphore(BACKLOG)
 
     def run(self, first: Any, lanes: Any, rest: Iterable[tuple[Runner, Report]]) -> None:
         try:
@@ -63,8 +66,10 @@ class _Scheduler:
     def _hand_out(self, runner: Runner, report: Report, lanes: list[Any]) -> None:
         """Start each lane once it is free, and return when no batch of the runner is waiting."""
 
-        def post(*news: Any) -> None:
-            self._reports.put((report, news))
+        def post(transitions: int, points: Any, policies: Any) -> None:
+            while policies and not (self._stop.is_set() or self._room.acquire(timeout=0.1)):
+                pass
+            self._reports.put((report, transitions, points, policies))
 
         self._unsaved.append(runner)
         lanes = lanes[: len(runner.waiting)]
@@ -87,6 +92,8 @@ class _Scheduler:
                 self._unsaved.remove(runner)
         for _ in range(self._reports.qsize()):
             self._check()
-            report, news = self._reports.get()
-            report(*news)
+            report, *news, policies = self._reports.get()
+            report(*news, policies)
+            if policies:
+                self._room.release()
         self._check()

@@ -95,9 +95,9 @@ class Exchange:
         is_on_cpu = key is not None and all(x.platform == "cpu" for x in key.devices())
         self.line: Line | None = line_to(self.pool) if is_on_cpu and self.calls == 1 else None
 
-    def reset(self, key: Array) -> Any:
-        """Begin fresh episodes, and return their first observations."""
-        seeds = _seeds(key, self.count)
+    def reset(self, key: Array, seeds: Any = None) -> Any:
+        """Begin the episodes of `seeds` or else of `key`, and return their first observations."""
+        seeds = _seeds(key, self.count) if seeds is None else seeds.tolist()
         with interruptible():
             return self.pool.reset(seeds)
 

@@ -27,6 +27,8 @@ from jrl.training.relay.exchange import (
     request,
 )
 from jrl.training.relay.line import fetching
+from jrl.training.relay.scripts import Scripts
+from jrl.training.reset_seeds import restarted
 
 # More episodes than this are played in turns, since each env that is made takes time and memory.
 SIDE_BY_SIDE = 16
@@ -41,6 +43,7 @@ class _Game(NamedTuple):
     played: Episodes
     asked: Request
     is_over: Array
+    players_key: Array
 
 
 def play(
@@ -51,18 +54,24 @@ def play(
     episodes: int,
     exchange: Exchange,
     watcher: Any = None,
+    seeds: np.ndarray | None = None,
 ) -> Generator[None, None, dict[str, Any]]:
     """Yield before each step that the host takes, and return the report `[episodes]`."""
-    constants, line = (seats, traceable(env)), exchange.line
-    stages = _begin, _ask, _many_steps if line else _step
-    begin, ask, step = (bound(each, constants, seating) for each in stages)
+    scripts = Scripts(seats, env.spec, key)
+    constants, line = (scripts.seats, traceable(env)), None if scripts else exchange.line
+    stages = _begin, _ask, _overruled, _many_steps if line else _step
+    begin, ask, overruled, step = (bound(each, constants, seating) for each in stages)
     turns = []
     for first in range(0, episodes, exchange.count):
         own = jax.random.fold_in(key, first)
         spare = np.arange(exchange.count) >= episodes - first
-        game = begin(own, exchange.reset(own), spare, watcher)
+        given = None if seeds is None else np.resize(seeds[first:][: len(spare)], len(spare))
+        game = begin(own, exchange.reset(own, given), spare, watcher, given)
         while not np.asarray(game.is_over):
             yield
+            if scripts:
+                seen = game.played.collector.obs, game.played.finished, game.asked.decision.action
+                game = overruled(own, game, scripts.act(game.players_key, *seen))
             outcomes = exchange.step(game.asked, partial(ask, own, game))
             if line is None:
                 game = step(own, game, outcomes)
@@ -73,18 +82,24 @@ def play(
     return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:episodes], *turns)
 
 
-def metrics_of(seating: Seating, seats: Any, env: Env, key: Array, episodes: int) -> dict[str, Any]:
+def metrics_of(
+    seating: Seating, seats: Any, env: Env, key: Array, episodes: int, seeds: Any = None
+) -> dict[str, Any]:
     """Play in this process, and return the metrics `[episodes]`."""
-    with _here(env, min(episodes, SIDE_BY_SIDE), key) as exchange:
-        return finished(play(seating, seats, env, key, episodes, exchange))
+    # A vector env takes one seed, which is that of its first env.
+    most = 1 if seeds is not None and env.source.terms.size > 1 else SIDE_BY_SIDE
+    with _here(env, min(episodes, most), key, seeds) as exchange:
+        return finished(play(seating, seats, env, key, episodes, exchange, seeds=seeds))
 
 
-def pictures_of(seating: Seating, seats: Any, env: Env, key: Array, steps: int) -> list[Any]:
+def pictures_of(
+    seating: Seating, seats: Any, env: Env, key: Array, steps: int, seeds: Any = None
+) -> list[Any]:
     """Return the picture before each of the first `steps` of an episode."""
-    with _here(env, 1, key, env.source.drawing_factory()) as exchange:
+    with _here(env, 1, key, seeds, env.source.drawing_factory()) as exchange:
         pool: Any = exchange.pool
-        episode = zip(range(steps), play(seating, seats, env, key, 1, exchange), strict=False)
-        pictures = [np.array(pool.picture()) for _ in episode]
+        playing = play(seating, seats, env, key, 1, exchange, seeds=seeds)
+        pictures = [np.array(pool.picture()) for _ in zip(range(steps), playing, strict=False)]
     if pictures[0].ndim != 3:
         raise ValueError(
             f"{env.name} cannot be drawn. Give the function that makes it an argument render_mode, "
@@ -94,8 +109,10 @@ def pictures_of(seating: Seating, seats: Any, env: Env, key: Array, steps: int) 
 
 
 @contextlib.contextmanager
-def _here(env: Env, count: int, key: Array, factory: Any = None) -> Iterator[Exchange]:
+def _here(env: Env, count: int, key: Array, seeds: Any, factory: Any = None) -> Iterator[Exchange]:
     """Yield envs in this process, which are closed before a signal takes effect."""
+    # With seeds, not even what the envs' constructors draw may depend on the key.
+    key = key if seeds is None else jax.random.key(0)
     with signals.delivered_after(), signals.held_back():
         exchange = Exchange(env, count, open_here, key, factory)
         with contextlib.closing(exchange):
@@ -103,11 +120,12 @@ def _here(env: Env, count: int, key: Array, factory: Any = None) -> Iterator[Exc
 
 
 def _begin(
-    constants: Any, seating: Seating, key: Array, first: Any, spare: Array, watcher: Any
+    constants: Any, seating: Seating, key: Array, first: Any, spare: Array, watcher: Any, seeds: Any
 ) -> _Game:
     seats, env = constants
     played = Episodes.begin(key, env, seating(seats, env.spec), len(spare), first, watcher)
-    return _game(constants, seating, key, played.replace(finished=spare))
+    collector = restarted(played.collector, env, seeds, first)
+    return _game(constants, seating, key, played.replace(collector=collector, finished=spare))
 
 
 def _game(constants: Any, seating: Seating, key: Array, played: Episodes, *known: Any) -> _Game:
@@ -115,7 +133,13 @@ def _game(constants: Any, seating: Seating, key: Array, played: Episodes, *known
     policy = seating(seats, env.spec)
     asked = request(played.step_key(key), env, played.collector, policy, *known)
     is_over = played.finished.all() | (played.time >= FALLBACK_TIME_LIMIT)
-    return _Game(played, asked._replace(calls=asked.calls * ~played.finished), is_over)
+    players_key = played.collector.decide(played.step_key(key), lambda key, obs, carry: key)
+    asked = asked._replace(calls=asked.calls * ~played.finished)
+    return _Game(played, asked, is_over, players_key)
+
+
+def _overruled(constants: Any, seating: Seating, key: Array, game: _Game, action: Any) -> _Game:
+    return _game(constants, seating, key, game.played, game.asked.decision._replace(action=action))
 
 
 def _ask(constants: Any, seating: Seating, key: Array, game: _Game, outcomes: Any) -> Request:
