@@ -75,7 +75,9 @@ def bind(function: Any, changes: dict[str, Any]) -> functools.partial[Any]:
     """Return the function with these arguments, once they are known to fit."""
     known, title = parameters(function), name_of(getattr(function, "func", function))
     _check_known(() if takes_any(function) else changes, known, title)
-    for name in (name for name in required(function) if name not in changes):
+    # A decorator, as of a config library, may supply what the function beneath it needs.
+    needed = [] if hasattr(function, "__wrapped__") else required(function)
+    for name in (name for name in needed if name not in changes):
         raise ValueError(f"{title} needs its argument {name}: jrl.make({title}, {name}=...).")
     cleaned = {k: _as_meant(x, known[k]) if k in known else x for k, x in changes.items()}
     return functools.partial(function, **cleaned)
