@@ -49,7 +49,12 @@ ROWS = {
 
 
 def measure(algo, env, steps, seeds, episodes):
-    options = {"steps": steps, "seeds": seeds, "eval_episodes": episodes, "evaluations": 1}
+    options = {
+        "steps": steps,
+        "seeds": range(10, 10 + seeds),
+        "eval_episodes": episodes,
+        "evaluations": 1,
+    }
     last = jrl.sweep(algo, env, **options).history.isel(step=-1)
     names = [name for name in ("eval_return", "eval_cost") if name in last]
     return {"steps": steps} | {name: last[name].values.tolist() for name in names}

@@ -15,8 +15,10 @@ from jrl.settings import REQUIRED, Finite, NonNegative, Positive, setting
 from jrl.transition import Transition
 from jrl.updates import Learner
 
-# The cost is the mean of about this many episodes. Its trend is over this share of the run.
-EPISODES, TREND = 10, 0.05
+# The cost is the mean over this share of the run, but over no fewer episodes than these.
+RECENT, EPISODES = 0.02, 10
+# Its trend is over this share.
+TREND = 0.05
 # An excess of more than this share of the limit is large.
 FAR = 0.5
 GAE_LAMBDA, TAU = 0.95, 0.01
@@ -64,8 +66,9 @@ class Lagrangian(Addon):
     def observe(self, context: Context, rows: Transition) -> LagrangianState:
         own, cost, ended = context.own, self._cost(rows), rows.done.sum()
         total = jnp.where(rows.done, rows.info[f"episode_{self.cost}"], 0).sum()
-        episodes, time = own.episodes + ended, len(cost) / context.state.clock.length
-        recent = own.recent + (total - ended * own.recent) / jnp.clip(episodes, 1, EPISODES + ended)
+        time, fewest = len(cost) / context.state.clock.length, jnp.minimum(own.episodes, EPISODES)
+        episodes = jnp.maximum(own.episodes * (1 - time / RECENT), fewest) + ended
+        recent = own.recent + (total - ended * own.recent) / jnp.maximum(episodes, 1)
         pull = jnp.where(own.episodes > 0, jnp.minimum(time / TREND, 1), 1)
         earlier = own.earlier + pull * (recent - own.earlier)
         sizes = own.rewards.add(_total(rows.reward)), own.costs.add(jnp.abs(cost))

@@ -1,5 +1,6 @@
 """An algorithm and its env, from names, a settings file and flags."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.algorithms.base.addon import as_addons
 from jrl.algorithms.base.algorithm import encoders_of
 from jrl.cli.flags import Flag, flags_of, flags_of_env, names_in, parse_known, split_names
 from jrl.cli.in_force import Base, defaults_of, values_of
@@ -106,7 +108,7 @@ def set_up(
 
 
 def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path | None) -> Setup:
-    """The env's flags choose the preset, and the preset and encoders give the other flags.
+    """The env's flags choose the preset, and its encoders and add-ons give the other flags.
 
     Work in `directory`, which is by default the line's own, takes the preset's place.
     """
@@ -138,6 +140,8 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
     # A field inside an encoder that a flag gives overrides the file's, as any flag does.
     stored = {name: x for name, x in stored.items() if name not in set(named_in(encoders))}
     algo = algo.replace(**{field: _encoder(field, value) for field, value in encoders.items()})
+    addons, args = _gather(args, stored, {"addons": flags_of(algo)["addons"]._replace(hint=WORDS)})
+    algo = algo.replace(**{field: _addons(value) for field, value in addons.items()})
     flags = flags_of(algo)
     for outer, config in configs_of(algo, env).items():
         flags |= flags_of(config, f"{outer}.")
@@ -181,6 +185,21 @@ def _gather(
     typed, rest = parse_known(args, flags)
     from_file = {flag: stored.pop(flag.lower()) for flag in flags if flag.lower() in stored}
     return from_file | typed, rest
+
+
+def _addons(given: Any) -> list[Any]:
+    """Each is a name, JSON or `module:Name`."""
+
+    def read(word: Any) -> Any:
+        if not isinstance(word, str) or is_code(word):
+            return as_addons(instance(word) if is_code(word) else word, "addons")
+        if word.startswith(("[", "{")):
+            return as_addons(json.loads(word), "addons")
+        return [x for name in word.split(",") for x in as_addons(name, "addons")]
+
+    return [
+        x for word in (given if isinstance(given, list | tuple) else [given]) for x in read(word)
+    ]
 
 
 def _encoder(field: str, value: Any) -> Any:

@@ -45,8 +45,8 @@ class Settings:
         hints = typing.get_type_hints(cls, include_extras=True)
         for field in dataclasses.fields(cls):
             _complete(field, hints[field.name], inherited.get(field.name))
-            if method := cls._namesakes.get(field.name):
-                setattr(cls, field.name, Namesake(field.name, field.default, method))
+        for name, method in cls._namesakes.items():
+            setattr(cls, name, Namesake(name, getattr(cls, name), method))
         cls.__doc__ = f"{inspect.cleandoc(cls.__doc__)}\n\n{_field_help(cls)}"
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
 

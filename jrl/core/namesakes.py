@@ -44,7 +44,9 @@ class Namesake(NamedTuple):
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:
             return self.default
-        return CallableValue(vars(instance)[self.name], self.method.__get__(instance))
+        return CallableValue(
+            vars(instance).get(self.name, self.default), self.method.__get__(instance)
+        )
 
     def __set__(self, instance: Any, value: Any) -> None:
         raise dataclasses.FrozenInstanceError(f"cannot assign to field {self.name!r}")

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import jrl
+from benchmarks.tolls import Convoy, Tolls
 from jrl.addons import RND, Lagrangian
 from jrl.algorithms import ALGORITHMS, Addon
 from jrl.cli import main
 from jrl.testing import Choice, Endless, check_contract
 from jrl.wrappers import keep_info
-from benchmarks.tolls import Convoy, Tolls
 from tests.helpers import MEMORY, TINY, assert_same, small, small_dqn, small_on_policy
 
 long = pytest.mark.long
@@ -133,7 +133,8 @@ def test_the_contract_holds_with_add_ons(algo, env):
 def test_every_algorithm_takes_them(name, key):
     cls = ALGORITHMS[name]
     if hasattr(cls, "epsilon"):
-        algo, env = cls(addons=BOTH[:1]), "mpe/simple_spread" if cls.for_teams else Choice()
+        team = jrl.make("mpe/simple_spread", continuous_actions=False)
+        algo, env = cls(addons=BOTH[:1]), team if cls.for_teams else Choice()
     else:
         algo, env = cls(addons=BOTH), keep_info(Convoy() if cls.for_teams else Tolls(), "cost")
     run = jax.eval_shape(lambda key: jrl.train(algo, env, key=key, steps=10_000), key)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import jrl
+from benchmarks.tolls import Convoy
 from jrl.algorithms import Decision
 from jrl.regimes.parts.collector import Collector
 from jrl.wrappers import keep_info, repeat_action, track
-from benchmarks.tolls import Convoy
 from tests.helpers import Counting, small_dqn
 
 
