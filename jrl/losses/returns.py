@@ -21,6 +21,12 @@ def n_step_transition(window: Transition, gamma: ArrayLike) -> tuple[Transition,
     """
     done = window.done
     batch, n = done.shape
+    steps = window.replace(weight=None)
+    first = jax.tree.map(lambda x: x[:, 0], steps)
+    if n == 1:
+        reward = jax.tree.map(lambda x: x * jnp.float32(1), first.reward)
+        folded = first.replace(reward=reward, weight=window.weight)
+        return folded, jnp.full(batch, gamma, jnp.float32)
     kept = jnp.cumsum(done, axis=1) == done
     powers = jnp.asarray(gamma, jnp.float32) ** jnp.arange(n + 1, dtype=jnp.float32)
     length = kept.sum(axis=1)
@@ -30,9 +36,7 @@ def n_step_transition(window: Transition, gamma: ArrayLike) -> tuple[Transition,
         weights = jnp.broadcast_to(jnp.where(kept, powers[None, :n], 0), reward.shape)
         return jnp.moveaxis(jnp.where(weights > 0, weights * reward, 0).sum(-1), -1, 0)
 
-    steps = window.replace(weight=None)
-    first = jax.tree.map(lambda x: x[:, 0], steps)
-    last = first if n == 1 else jax.tree.map(lambda x: x[jnp.arange(batch), length - 1], steps)
+    last = jax.tree.map(lambda x: x[jnp.arange(batch), length - 1], steps)
     folded = first.replace(
         reward=jax.tree.map(discounted_sum, window.reward),
         next_obs=last.next_obs,

@@ -109,7 +109,7 @@ class ActorSteps:
         weights: `{group: [rows, agents]}`, in the order of the groups.
         optimizer: The transform for one agent.
         measures: The metrics also have `"grad_norm"`, the mean over each agent's group, and
-            `"outputs"`, the mean of its samples' penalties.
+            `"outputs"`, the penalty of its first row.
     """
 
     choose: Callable[[str, Any, Array, Array | None, bool], tuple[Sample, Any]]
@@ -165,7 +165,8 @@ class ActorSteps:
         def loss(sample: Sample) -> tuple[Array, Metrics]:
             losses = (weight * jax.vmap(of_member, (0, 1), 1)(members, sample)).mean(axis=0)
             metrics = {"losses": losses, "entropy": -(weight * sample.log_prob).mean(axis=0)}
-            metrics["outputs"] = (weight * sample.penalty).mean(axis=0)
+            # One row, since a mean over all would be a launch of its own on an accelerator.
+            metrics["outputs"] = sample.penalty[0]
             # Each copy of the params gets its own agent's gradient, and a shared one their mean.
             return losses.mean() * len(jax.tree.leaves(learner.params)[0]), metrics
 

@@ -66,7 +66,8 @@ def _packing(loop: Loop) -> tuple[Callable[[Loop], Any], Callable[[Any], Loop]]:
     places, end = {}, 0
     for index, x in enumerate(leaves):
         is_word = x.dtype in (jnp.float32, jnp.int32, jnp.uint32)
-        if is_word and x.size <= _SMALL and (index >= learned or not x.ndim):
+        is_weights = index < learned and x.ndim and x.dtype == jnp.float32
+        if is_word and x.size <= _SMALL and not is_weights:
             places[index] = slice(end, end := end + x.size)
 
     def pack(loop: Loop) -> Any:
