@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jrl import (
         addons,
         algorithms,
+        diagnosis,
         distributions,
         envs,
         experiments,
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
         Rainbow,
     )
     from jrl.core.caching import keep_compiled
+    from jrl.diagnosis import diagnose
     from jrl.envs import Env, make
     from jrl.experiments import (
         Lineage,
@@ -110,6 +112,8 @@ __all__ = [
     "algorithms",
     "compare",
     "cross_play",
+    "diagnose",
+    "diagnosis",
     "distributions",
     "envs",
     "evaluate",
@@ -152,7 +156,7 @@ def __getattr__(name: str) -> Any:
     """Import each part at its first use, so that the command can hear Ctrl-C before JAX loads."""
     if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"jrl.{name}"):
         return _imported(f"jrl.{name}")
-    for home in ("core.caching", *_HOMES, "presets") if name in __all__ else ():
+    for home in ("core.caching", *_HOMES, "presets", "diagnosis") if name in __all__ else ():
         if name in vars(module := _imported(f"jrl.{home}")):
             return globals().setdefault(name, vars(module)[name])
     raise AttributeError(f"module 'jrl' has no attribute {name!r}")

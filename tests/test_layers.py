@@ -22,6 +22,7 @@ LAYERS = {
         {"addons", "presets", "training"},
         {"storage"},
         {"experiments"},
+        {"diagnosis"},
         {"cli", "testing"},
     ],
     "jrl.algorithms": [

@@ -8,7 +8,7 @@ from jrl.algorithms import ALGORITHMS
 from jrl.cli.compare import compare
 from jrl.cli.flags import parse, split_names
 from jrl.cli.kernel import kernel
-from jrl.cli.stored import evaluate, export, plot, render
+from jrl.cli.stored import diagnose, evaluate, export, plot, render
 from jrl.cli.train import train
 from jrl.cli.tune import tune
 from jrl.core.caching import keep_compiled
@@ -54,6 +54,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "compare": compare,
     "tune": tune,
     "evaluate": evaluate,
+    "diagnose": diagnose,
     "plot": plot,
     "render": render,
     "export": export,

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+import jrl.diagnosis
 import jrl.experiments
 import jrl.storage
 import jrl.training
@@ -88,6 +89,20 @@ def export(args: list[str]) -> None:
     print(f"Wrote {options['output']}. {expects(run)}.")
 
 
+def diagnose(args: list[str]) -> None:
+    """Say what is likely wrong with a sweep's runs or a saved one, and draw their vital signs."""
+    flags = {name: _RUN_FLAGS[name] for name in ("seed", "at")} | _CODE_FLAGS
+    flags |= {"output": Flag("diagnosis.png", "The image to write.")}
+    paths, options = _read(diagnose, args, flags, "PATH")
+    if len(paths) != 1:
+        raise ValueError("diagnose takes one checkpoint, or one sweep's directory.")
+    check_image_path(options["output"])
+    is_all = holds_sweep(as_path(paths[0])) and options["seed"] is None and not options["at"]
+    subject = load_results(paths[0], **_own(options)) if is_all else _chosen(paths[0], options)
+    figure: Any = jrl.diagnosis.diagnose(subject).figure
+    save_figure(figure.axes[0], options["output"])
+
+
 def plot(args: list[str]) -> None:
     """Print the summaries of sweeps or of a comparison, and draw their learning curves."""
     flags = {
@@ -147,19 +162,25 @@ def _open_run(
     paths, options = _read(command, others, _RUN_FLAGS | _CODE_FLAGS | flags, "PATH")
     if len(paths) != 1:
         raise ValueError(f"{command.__name__} takes one checkpoint, or one sweep's directory.")
-    named = {name: options[name] for name in _CODE_FLAGS if options[name]}
-    own = {"algo" if k == "algorithm" else k: _code(k, text) for k, text in named.items()}
-    try:
-        run = _open(
-            paths[0], own, options["seed"], assignments(options["at"] or ()), options["best"]
-        )
-    except MissingCodeError as error:
-        wanted = (f"--{'algorithm' if x == 'algo' else x} module:Name" for x in error.names)
-        raise ValueError(f"The run holds code of your own. Add {' '.join(wanted)}.") from None
+    run = _chosen(paths[0], options)
     usage = f"jrl {command.__name__} PATH"
     changes = parse([args[i] for i in of_env], flags_of_env(run.env), usage, "") if of_env else {}
     played = make(run.env, **{name.removeprefix(ENV): x for name, x in changes.items()})
     return run, options | {"played": played}
+
+
+def _own(options: dict[str, Any]) -> dict[str, Any]:
+    named = {name: options[name] for name in _CODE_FLAGS if options[name]}
+    return {"algo" if k == "algorithm" else k: _code(k, text) for k, text in named.items()}
+
+
+def _chosen(path: str, options: dict[str, Any]) -> Run:
+    own, labels = _own(options), assignments(options["at"] or ())
+    try:
+        return _open(path, own, options["seed"], labels, options.get("best", False))
+    except MissingCodeError as error:
+        wanted = (f"--{'algorithm' if x == 'algo' else x} module:Name" for x in error.names)
+        raise ValueError(f"The run holds code of your own. Add {' '.join(wanted)}.") from None
 
 
 def open_for(path: str, algo: Algorithm[Any], env: Env) -> Run:

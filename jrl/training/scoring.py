@@ -79,30 +79,36 @@ def players_key(key: Any, seeds: Any) -> Array:
 
 
 def _metrics(seats: Any, env: Env, key: Any, episodes: Any, seeds: Any = None) -> dict[str, Any]:
-    """Play a stretch at a time, so that Ctrl-C is heard, or in one go inside a traced function."""
     count = EPISODES if episodes is None else as_episodes(episodes, "episodes")
     if seeds is not None:
         env, seeds = OwnKeys()(env), as_seeds(seeds)
         if episodes is not None and count != len(seeds):
             raise ValueError(f"episodes is {count}, but there are {len(seeds)} seeds. Give one.")
         count = len(seeds)
-    inputs = seats, env, players_key(key, seeds)
+    return report_of(seats, env, players_key(key, seeds), count, seeds=seeds)
+
+
+def report_of(
+    seats: Any, env: Env, key: Array, count: int, watcher: Any = None, seeds: Any = None
+) -> dict[str, Any]:
+    """Play a stretch at a time, so that Ctrl-C is heard, or in one go inside a traced function."""
+    inputs = seats, env, key
     if is_on_host(env):
         check_not_traced(env, inputs)
-        return metrics_of(policy_of_seats, *inputs, count, seeds)
+        return metrics_of(policy_of_seats, *inputs, count, seeds, watcher)
     check_room(env.spec, {"episodes": count})
-    played = _begin(*inputs, seeds, count=count)
+    played = _begin(*inputs, seeds, watcher, count=count)
     traced = is_traced(inputs)
     for until in [NO_LIMIT] if traced else range(STRETCH, NO_LIMIT, STRETCH):
         played, over = _play(*inputs, played, np.int32(until))
         if traced or over:
             break
-    return played.metrics
+    return played.report
 
 
 @shelved
-def _begin(seats: Any, env: Env, key: Array, seeds: Any, *, count: int) -> Episodes:
-    played = Episodes.begin(key, env, policy_of_seats(seats, env.spec), count)
+def _begin(seats: Any, env: Env, key: Array, seeds: Any, watcher: Any, *, count: int) -> Episodes:
+    played = Episodes.begin(key, env, policy_of_seats(seats, env.spec), count, watcher=watcher)
     return played.replace(collector=restarted(played.collector, env, seeds))
 
 

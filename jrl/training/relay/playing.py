@@ -83,13 +83,19 @@ def play(
 
 
 def metrics_of(
-    seating: Seating, seats: Any, env: Env, key: Array, episodes: int, seeds: Any = None
+    seating: Seating,
+    seats: Any,
+    env: Env,
+    key: Array,
+    episodes: int,
+    seeds: Any = None,
+    watcher: Any = None,
 ) -> dict[str, Any]:
-    """Play in this process, and return the metrics `[episodes]`."""
+    """Play in this process, and return the report `[episodes]`."""
     # A vector env takes one seed, which is that of its first env.
     most = 1 if seeds is not None and env.source.terms.size > 1 else SIDE_BY_SIDE
     with _here(env, min(episodes, most), key, seeds) as exchange:
-        return finished(play(seating, seats, env, key, episodes, exchange, seeds=seeds))
+        return finished(play(seating, seats, env, key, episodes, exchange, watcher, seeds))
 
 
 def pictures_of(
