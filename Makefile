@@ -67,6 +67,7 @@ bench: $(SUITES)
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.costs
 	$(BIN)/python -m benchmarks.searching
+	$(BIN)/python -m benchmarks.zoo
 
 check-device: $(READY)
 	$(BIN)/python -m benchmarks.device

@@ -22,9 +22,10 @@ ENVIRONMENTS = {
         "benchmarl==1.5.2",
         "vmas==1.5.2",
     ],
+    "zoo": ["torch==2.13.0", "stable-baselines3==2.9.2", "rl_zoo3==2.9.2"],
 }
 JAX = "jaxlib", "jax-cuda", "jax_cuda", "nvidia", "libtpu"
-PEERS = {"rejax": "rejax", "sb3": "torch", "sbx": "torch", "benchmarl": "torch"}
+PEERS = {"rejax": "rejax", "sb3": "torch", "sbx": "torch", "benchmarl": "torch", "zoo": "zoo"}
 
 
 class Worker:

@@ -209,3 +209,10 @@ def test_the_atari_entry_has_the_papers_network(read, name, count):
     state = jax.eval_shape(lambda: algo.init(jax.random.key(0), found.env.spec, 1))
     assert sum(x.size for x in jax.tree.leaves(state.learner.params)) == count
     assert jrl.envs.registry.keywords(found.env)["episodic_life"]
+
+
+def test_the_algorithm_steps_with_that_epsilon(read):
+    algo, zeros = read("ppo", "learning_rate: 1")[0], {"w": jnp.zeros(2)}
+    optimizer = algo.transform(algo.learning_rate, jrl.schedules.Clock.create(1))
+    updates, _ = optimizer.update({"w": jnp.full(2, 1e-5)}, optimizer.init(zeros))
+    np.testing.assert_allclose(updates["w"], -0.5, rtol=1e-4)

@@ -60,7 +60,7 @@ class PPO(SDE, OnPolicy[PPOState]):
     gae_lambda: Fraction = setting(0.95, "How far advantages look ahead: 0 for one step.")
     clip_range: Limit = setting(0.2, "How far from 1 a probability ratio still earns a gradient.")
     linear_clip_decay: bool = setting(False, "Lower that range linearly to 0 over the run.")
-    clip_range_vf: Limit | None = setting(None, "The same for a value's change, in its own units.")
+    clip_range_vf: Limit | None = setting(None, "How far a value may move and keep its gradient.")
     target_kl: Limit | None = setting(None, "Leave a rollout once approx_kl passes 1.5 times this.")
     vf_coef: NonNegative = setting(0.5, "The weight of the value's squared error.")
     ent_coef: NonNegative = setting(0.0, "The weight of the entropy bonus.")

@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 from jrl.algorithms.base import attached, compiled
 from jrl.algorithms.base.addon import Addons
 from jrl.algorithms.base.state import Appraisal, Decision, Lesson, State, read, spec_of
-from jrl.algorithms.parts.optimizers import Optimizer, check_factory, is_built
+from jrl.algorithms.parts.optimizers import Optimizer, adam_options, check_factory, is_built
 from jrl.algorithms.parts.steps import Reader, Steps
 from jrl.algorithms.parts.team_view import check_cooperative
 from jrl.core.fields import Role
@@ -219,8 +219,9 @@ class Optimizing(Algorithm[S]):
         if self.linear_lr_decay:
             learning_rate = linear_decay(learning_rate, clock.length)(jnp.maximum(clock.now - 1, 0))
         optimizer = self.optimizer
-        if optimizer is optax.adam:
-            return clipped_adam(learning_rate, self.max_grad_norm, **self._factory_options())
+        if (given := adam_options(optimizer)) is not None:
+            options = given | self._factory_options()
+            return clipped_adam(learning_rate, self.max_grad_norm, **options)
         if not is_built(optimizer):
             optimizer = optimizer(learning_rate, **self._factory_options())
         return optax.chain(clipping(self.max_grad_norm), optimizer)

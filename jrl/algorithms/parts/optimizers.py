@@ -1,5 +1,6 @@
 """Optimizers by name."""
 
+import functools
 import inspect
 from typing import Annotated, Any
 
@@ -27,6 +28,13 @@ def is_built(optimizer: Any) -> bool:
 
 
 Optimizer = Annotated[Any, _clean]
+
+
+def adam_options(optimizer: Any) -> dict[str, Any] | None:
+    """Return the arguments that a factory gives `optax.adam`, or None if it is another."""
+    if isinstance(optimizer, functools.partial) and not optimizer.args:
+        return optimizer.keywords if optimizer.func is optax.adam else None
+    return {} if optimizer is optax.adam else None
 
 
 def takes(optimizer: Any, argument: str) -> bool:
