@@ -130,6 +130,20 @@ def resets():
     return {"Resets in PPO on Craftax-Classic": f"{1 - without / whole:.0%} of the time"}
 
 
+def vitals():
+    rows = {}
+    for name in "A", "PPO":
+        workers = [Worker(each, name, WORKLOADS[name]) for each in ("jrl", "no_vitals")]
+        laps = np.array([[worker.run() for worker in workers] for _ in range(10)][1:])
+        for worker in workers:
+            worker.close()
+        low, middle, high = np.quantile(laps[:, 0] / laps[:, 1] - 1, [0.25, 0.5, 0.75])
+        rows[f"Vital signs in workload {name}"] = (
+            f"{middle:.1%} more time (quartiles {low:.1%} and {high:.1%})"
+        )
+    return rows
+
+
 def first_sweep(algo, env, root, cache=None):
     """Return the seconds of a new process that makes one short sweep with the jrl in `root`."""
     keep = f"jrl.keep_compiled({cache!r}); " if cache else ""
@@ -154,7 +168,7 @@ def cold_starts():
 
 
 def main():
-    functions = priorities, many_runs, checkpoints, memory, resets, cold_starts
+    functions = priorities, many_runs, checkpoints, memory, resets, vitals, cold_starts
     parts = {part.__name__: part for part in functions}
     names = choose(__doc__, parts).names
     measured = report.record("costs", {name: parts[name]() for name in names})

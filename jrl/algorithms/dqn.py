@@ -34,7 +34,7 @@ class DQN(QLearning, Remembering[QState]):
     double: bool = setting(True, "Choose the next action with the online network.")
     head_dims: Dims = setting((), "Widths of ReLU layers between the encoder and each head.")
     noisy: bool = setting(False, "Explore with learned noise in the head's layers.")
-    distribution: Literal["categorical", "quantile"] | None = setting(
+    distribution: Literal["categorical", "quantile"] | None = setting(  # type: ignore[assignment]
         None, "Learn the distribution of returns, as C51 or QR-DQN does."
     )
     atoms: Plural = setting(51, "The number of its atoms or quantiles.", needs="distribution")

@@ -46,7 +46,9 @@ def draw(title: str, histories: Sequence[Mapping[str, np.ndarray]]) -> Figure:
                 lines[labels[name]] = ax.plot(each["step"], each[name], marker=marker, **look)[0]
         if any(lines):
             ax.legend(list(lines.values()), list(lines), frameon=False, fontsize="small")
-        if heading == "Gradient norm" and any(np.any(x.get_ydata() > 0) for x in ax.lines):
+        if heading == "Gradient norm" and any(
+            np.any(np.asarray(x.get_ydata()) > 0) for x in ax.lines
+        ):
             ax.set_yscale("log")
         if heading in ("Share", "Explained variance"):
             ax.set_ylim(-0.05 if heading == "Share" else -1.05, 1.05)

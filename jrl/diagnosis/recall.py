@@ -90,8 +90,8 @@ def _errors(layers: Any, batches: Array, x: Array, y: Array, test_x: Array, test
     """Fit an MLP on those rows of `x` and `y`, and return the test's squared errors `[targets]`."""
 
     def errors(layers: Any, x: Array, y: Array) -> Array:
-        for layer in layers[:-1]:
-            x = dense([x], *layer, activation="relu")
+        for kernel, bias in layers[:-1]:
+            x = dense([x], kernel, bias, "relu")
         return jnp.square(dense([x], *layers[-1]) - y).mean(axis=0)
 
     def update(learner: Learner, turn: tuple[Array, Array]) -> tuple[Learner, None]:

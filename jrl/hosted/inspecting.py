@@ -109,7 +109,7 @@ def _first_step(unit: Unit, terms: Terms) -> tuple[Outcome, dict[str, Any]]:
         reward = {g: stacked([zero] * n) for g, n in sizes.items()}
     numbers = (name for name, x in first.info.items() if is_number(x) and isinstance(name, str))
     info = {name: zero for name in numbers if name not in (SCORE, LIFE_LOST)}
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         name: np.zeros(x.shape, _NARROW[x.dtype.kind])
         for name, x in first.info.items()
         if isinstance(x, np.ndarray) and x.dtype.kind in _NARROW and name not in info

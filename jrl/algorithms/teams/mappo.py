@@ -176,8 +176,8 @@ class MAPPO(PPO):
     def network(self, spec: Spec) -> nn.Module:
         """Return the actor's Flax module, for the spec of one agent."""
         encoder = self.actor_encoder or self.encoder
-        deviations = {"free_log_std": self.free_log_std, "log_std_init": self.log_std_init}
-        head = partial(policy_head, space=spec.action, **deviations)
+        head = partial(policy_head, space=spec.action, free_log_std=self.free_log_std)
+        head = partial(head, log_std_init=self.log_std_init)
         return Headed(build_encoder(encoder, spec.observation, self.default_mlp), head)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> Any:

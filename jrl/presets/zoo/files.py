@@ -38,7 +38,7 @@ class _Loader(yaml.SafeLoader):
 for _name in "int", "float":
     _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
 # The zoo writes these two into a trained agent's config.yml.
-_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_sequence)
+_Loader.add_constructor(_TAG + "python/tuple", lambda x, node: x.construct_sequence(node))
 _Loader.add_constructor(
     _TAG + "python/object/apply:collections.OrderedDict", _Loader.construct_ordered
 )

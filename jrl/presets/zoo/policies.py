@@ -121,5 +121,5 @@ class Policy:
             raise ValueError(f"CnnPolicy needs pictures of 36 by 36 or more, not of shape {shape}.")
         features = self.kwargs.table("features_extractor_kwargs").take("features_dim", 512, int)
         # A kernel as large as its image is a dense layer.
-        dense = Filter(features, size, (1, 1), "valid")
+        dense = Filter(features, (size[0], size[1]), (1, 1), "valid")
         return CNNEncoderConfig(cnn_filter_specifiers=[*filters, dense], **fields)

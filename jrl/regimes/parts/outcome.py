@@ -64,7 +64,7 @@ def _is_continuous(space: Any) -> bool:
 
 
 def _share_at_bounds(spec: Spec, action: Any) -> Array:
-    def at_bounds(space: Box, x: Array) -> Array:
+    def at_bounds(space: Any, x: Array) -> Array:
         low, high = (jnp.broadcast_to(bound, x.shape) for bound in (space.low, space.high))
         near = jnp.where(high - low < UNBOUNDED, _NEAR * (high - low), 0)
         return ((x <= low + near) | (x >= high - near)).reshape(len(x), -1)
