@@ -12,6 +12,7 @@ from jrl.wrappers import keep_info
 
 # That of Safety-Gymnasium's SafetyHopperVelocity-v1.
 TOP_SPEED = 0.7402
+SEEDS = range(10, 18)
 
 
 class Speeding(gymnasium.Wrapper):
@@ -25,17 +26,18 @@ def hopper():
 
 
 def deep_sea(*addons):
-    return jrl.DQN(addons=addons), jrl.make("DeepSea-bsuite", size=20), 200_000, 8, 1
+    return jrl.DQN(addons=addons), jrl.make("DeepSea-bsuite", size=20), 200_000, SEEDS, 1
 
 
 def tolls(cls, env, steps):
-    return cls(addons=Lagrangian(limit=2.25)), keep_info(env(), "cost"), steps, 8, 2_000
+    return cls(addons=Lagrangian(limit=2.25)), keep_info(env(), "cost"), steps, SEEDS, 2_000
 
 
 def speeding():
     normalized = {"normalize_observations": True, "normalize_rewards": True}
-    algo = jrl.PPO(addons=Lagrangian(limit=25), linear_lr_decay=True, **normalized)
-    return algo, keep_info(hopper, "cost"), 500_000, 3, 32
+    rates = {"learning_rate": 5e-4, "linear_lr_decay": True}
+    algo = jrl.PPO(addons=Lagrangian(limit=25), log_std_init=-1, **rates, **normalized)
+    return algo, keep_info(hopper, "cost"), 300_000, range(20, 24), 16
 
 
 ROWS = {
@@ -49,12 +51,7 @@ ROWS = {
 
 
 def measure(algo, env, steps, seeds, episodes):
-    options = {
-        "steps": steps,
-        "seeds": range(10, 10 + seeds),
-        "eval_episodes": episodes,
-        "evaluations": 1,
-    }
+    options = {"steps": steps, "seeds": seeds, "eval_episodes": episodes, "evaluations": 1}
     last = jrl.sweep(algo, env, **options).history.isel(step=-1)
     names = [name for name in ("eval_return", "eval_cost") if name in last]
     return {"steps": steps} | {name: last[name].values.tolist() for name in names}

@@ -64,7 +64,9 @@ def test_the_policy_ends_near_the_known_optimum_at_any_scale(cls, env, steps, pa
     options = {} if pay == 1 else {"normalize_rewards": True}
     algo = cls(addons=Lagrangian(limit=2.25 * price), **options)
     env = keep_info(jrl.make(env(), pay=pay, price=price), "cost")
-    results = jrl.sweep(algo, env, steps=steps, seeds=4, evaluations=1, eval_episodes=2_000)
+    results = jrl.sweep(algo, env, steps=steps, seeds=4, evaluations=4, eval_episodes=2_000)
     last = results.history.isel(step=-1).mean()
-    assert float(last["eval_cost"]) == pytest.approx(2.25 * price, rel=0.1)
+    # The limit is on exploring episodes.
+    assert float(last["train_cost"]) == pytest.approx(2.25 * price, rel=0.1)
+    assert float(last["eval_cost"]) < 1.1 * 2.25 * price
     assert float(last["eval_return"]) == pytest.approx(3.75 * pay, rel=0.1)
