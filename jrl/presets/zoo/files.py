@@ -31,6 +31,9 @@ class _Loader(yaml.SafeLoader):
         except ValueError:
             return text
 
+    def construct_tuple(self, node: Any) -> list[Any]:
+        return self.construct_sequence(node)
+
     def construct_ordered(self, node: Any) -> dict[Any, Any]:
         return dict(*self.construct_sequence(node, deep=True))
 
@@ -38,7 +41,7 @@ class _Loader(yaml.SafeLoader):
 for _name in "int", "float":
     _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
 # The zoo writes these two into a trained agent's config.yml.
-_Loader.add_constructor(_TAG + "python/tuple", lambda x, node: x.construct_sequence(node))
+_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_tuple)
 _Loader.add_constructor(
     _TAG + "python/object/apply:collections.OrderedDict", _Loader.construct_ordered
 )
