@@ -35,7 +35,12 @@ Plural = Annotated[int, Rule(lambda n: 2 <= n < 2**31, "at least 2 and below 2**
 Count = Annotated[int, Rule(lambda n: 0 <= n < 2**31, "at least 0 and below 2**31")]
 LearningRate = Annotated[Positive, Role.LEARNING_RATE]
 
-REQUIRED: Any = dataclasses.MISSING
+
+class _Required:
+    """In place of a `setting`'s default, for a field that the caller must give."""
+
+
+REQUIRED: Any = _Required()
 
 
 def setting(default: T, help: str, needs: str | None = None) -> T:
@@ -43,7 +48,8 @@ def setting(default: T, help: str, needs: str | None = None) -> T:
 
     `needs` names a field that switches it on. Training refuses a value that would be ignored.
     """
-    return dataclasses.field(default=default, metadata={"help": help, "needs": needs})
+    given: Any = dataclasses.MISSING if default is REQUIRED else default
+    return dataclasses.field(default=given, metadata={"help": help, "needs": needs})
 
 
 def fixed(*values: Any) -> Any:

@@ -13,10 +13,10 @@ class CallableValue:
     method: dataclasses.InitVar[Callable[..., Any]]
 
     def __post_init__(self, method: Callable[..., Any]) -> None:
-        self._method = method
+        self.method = method
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        return self._method(*args, **options)
+        return self.method(*args, **options)
 
     def __eq__(self, other: object) -> bool:
         return bool(self.value == as_value(other))

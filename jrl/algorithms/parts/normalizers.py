@@ -27,10 +27,12 @@ class Moments(struct.PyTreeNode):
 
     @classmethod
     def create(cls, shape: tuple[int, ...]) -> Self:
+        """Return the moments before anything is seen: mean 0 and variance 1."""
         return cls(jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32), jnp.float32(0))
 
     @property
     def deviation(self) -> Array:
+        """The standard deviation, which is never 0."""
         return jnp.sqrt(self.variance + 1e-8)
 
     def add(self, x: Array, counted: Array | None = None) -> Self:
@@ -48,6 +50,7 @@ class Moments(struct.PyTreeNode):
         return (value - self.mean) / self._scale
 
     def from_standard(self, output: Array) -> Array:
+        """Undo `to_standard`."""
         return output * self._scale + self.mean
 
     @property
@@ -56,6 +59,7 @@ class Moments(struct.PyTreeNode):
         return jnp.maximum(self.deviation, 0.01 * jnp.abs(self.mean))
 
     def standardize(self, x: Array) -> Array:
+        """Standardise a network's input, clipped to 10 deviations."""
         dtype = x.dtype if jnp.issubdtype(x.dtype, jnp.floating) else jnp.float32
         mean, deviation = (jnp.broadcast_to(each, x.shape) for each in (self.mean, self.deviation))
         return jnp.clip((x - mean) / deviation, -CLIP, CLIP).astype(dtype)
