@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
-@dataclasses.dataclass(eq=False, repr=False)
+@dataclasses.dataclass(init=False, eq=False, repr=False)
 class CallableValue:
     """Compares, tests and prints as the field's `value`. Called, it is the method."""
 
     value: Any
-    method: dataclasses.InitVar[Callable[..., Any]]
 
-    def __post_init__(self, method: Callable[..., Any]) -> None:
-        self.method = method
+    def __init__(self, value: Any, method: Callable[..., Any]) -> None:
+        # The method is no field, so that it is no part of the settings' identity.
+        self.value, self.method = value, method
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         return self.method(*args, **options)
