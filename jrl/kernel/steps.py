@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
@@ -17,11 +18,13 @@ from jrl.kernel.primitive import Operation
 
 # With more values, XLA's threads are faster.
 _LARGE = 2**20
+Descend = Callable[[Any, Any, Any], tuple[Any, Any]]
+"""`descend(grads, state, params) -> (params, state)`."""
 
 
 @dataclass(frozen=True)
 class Step(Operation):
-    """`formula(*numbers, *trees)`, of which the first `changed` trees are replaced.
+    """`formula(*numbers, *trees)`, which replaces the first `changed` trees, or if none the number.
 
     The operands are `numbers` scalars, and then the leaves of each tree in turn.
     Under `vmap`, all have the same leading axes. steps.h has each `name`'s operands in this order.
@@ -33,8 +36,13 @@ class Step(Operation):
     leaves: int
     changed: int
 
+    @property
+    def replaced(self) -> range:
+        """The operands whose places the results take."""
+        return range(self.numbers, self.numbers + self.changed * self.leaves) or range(1)
+
     def shapes(self, *operands: Any) -> list[tuple[int, ...]]:
-        return [x.shape for x in operands[self.numbers :][: self.changed * self.leaves]]
+        return [operands[place].shape for place in self.replaced]
 
     def by_formula(self, *operands: Array) -> list[Array]:
         formula, count = self.formula, self.numbers
@@ -45,9 +53,10 @@ class Step(Operation):
 
     def by_kernel(self, *operands: Array) -> list[Array]:
         results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in self.shapes(*operands)]
-        in_place = {self.numbers + index: index for index in range(len(results))}
+        in_place = {place: index for index, place in enumerate(self.replaced)}
         call = jax.ffi.ffi_call(STEP, results, input_output_aliases=in_place)
-        return list(call(*operands, instructions=self.instructions, name=self.name))
+        counts = {"numbers": np.int64(self.numbers), "leaves": np.int64(self.leaves)}
+        return list(call(*operands, instructions=self.instructions, name=self.name, **counts))
 
     def batch(self, operands: Any, axes: Any) -> tuple[list[Array], list[int]]:
         pairs = list(zip(operands, axes, strict=True))
@@ -70,7 +79,8 @@ def _step(name: str, formula: Any, numbers: tuple[Any, ...], trees: Any, changed
         return formula(*numbers, *trees)
     step = Step(instructions, name, formula, len(numbers), len(leaves), changed)
     results = iter(step(*(jnp.asarray(x, jnp.float32) for x in numbers), *jax.tree.leaves(trees)))
-    return [jax.tree.unflatten(structure, [next(results) for _ in leaves]) for _ in range(changed)]
+    new = [jax.tree.unflatten(structure, [next(results) for _ in leaves]) for _ in range(changed)]
+    return new or list(results)
 
 
 def apply_updates(params: Any, updates: Any) -> Any:
@@ -98,6 +108,28 @@ def _blend(tau: Any, target: Any, params: Any) -> list[Any]:
     return [jax.tree.map(one, params, target)]
 
 
+class Applying(optax.GradientTransformation):
+    """A transform that can also add its updates to the params, with no array in between."""
+
+    applied: Descend | None = None
+
+    @classmethod
+    def of(cls, init: Any, update: Any, applied: Descend) -> Self:
+        transform = cls(init, update)
+        transform.applied = applied
+        return transform
+
+
+def descent(optimizer: optax.GradientTransformation) -> Descend:
+    """Return the function that takes one of the optimizer's steps."""
+
+    def descend(grads: Any, state: Any, params: Any) -> tuple[Any, Any]:
+        updates, state = optimizer.update(grads, state, params)
+        return apply_updates(params, updates), state
+
+    return (isinstance(optimizer, Applying) and optimizer.applied) or descend
+
+
 def clipped_adam(
     rate: ArrayLike, limit: ArrayLike | None, **options: Any
 ) -> optax.GradientTransformation:
@@ -107,28 +139,28 @@ def clipped_adam(
         return chain
     limits, epsilon = () if limit is None else (limit,), options.get("eps", 1e-8)
 
-    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+    def descend(grads: Any, state: Any, params: Any) -> tuple[Any, Any]:
         unclipped, (adam, scaled) = state
-        if not serving(*jax.tree.leaves((grads, adam.mu, adam.nu))):
-            return chain.update(grads, state, params)
+        count, trees = optax.safe_increment(adam.count), (params, adam.mu, adam.nu, grads)
+        if not serving(*jax.tree.leaves(trees)):
+            return descent(chain)(grads, state, params)
         name, formula = ("clipped_adam", _clipped_adam) if limits else ("adam", _adam)
-        count, trees = optax.safe_increment(adam.count), (grads, adam.mu, adam.nu)
-        updates, mu, nu = _step(name, formula, (*limits, rate, epsilon, count), trees, changed=3)
-        return updates, (unclipped, (adam._replace(count=count, mu=mu, nu=nu), scaled))
+        params, mu, nu = _step(name, formula, (*limits, rate, epsilon, count), trees, changed=3)
+        return params, (unclipped, (adam._replace(count=count, mu=mu, nu=nu), scaled))
 
-    return optax.GradientTransformation(chain.init, update)
+    return Applying.of(chain.init, chain.update, descend)
 
 
-def _adam(rate: Any, epsilon: Any, count: Any, grads: Any, mu: Any, nu: Any) -> list[Any]:
-    adam = optax.adam(rate, eps=epsilon)
+def _adam(rate: Any, epsilon: Any, count: Any, *trees: Any) -> list[Any]:
+    (params, mu, nu, grads), adam = trees, optax.adam(rate, eps=epsilon)
     state = optax.ScaleByAdamState(jnp.int32(count) - 1, mu, nu), optax.EmptyState()
     updates, (moments, _) = adam.update(grads, state)
-    return [updates, moments.mu, moments.nu]
+    return [optax.apply_updates(params, updates), moments.mu, moments.nu]
 
 
 def _clipped_adam(limit: Any, *operands: Any) -> list[Any]:
-    rate, epsilon, count, grads, mu, nu = operands
-    return _adam(rate, epsilon, count, clipping(limit).update(grads, None)[0], mu, nu)
+    *others, grads = operands
+    return _adam(*others, clipping(limit).update(grads, None)[0])
 
 
 def clipping(limit: ArrayLike | None) -> optax.GradientTransformation:
@@ -136,13 +168,21 @@ def clipping(limit: ArrayLike | None) -> optax.GradientTransformation:
 
     def update(grads: Any, _: Any) -> Any:
         wide = jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads)
-        norm = jax.lax.platform_dependent(wide, cpu=optax.tree.norm, default=joined_norm)
-        scale = jnp.where(norm < limit, 1, limit / norm)
+        (size,) = _norm(0, wide)
+        scale = jnp.where(size < limit, 1, limit / size)
         return jax.tree.map(lambda new, g: (new * scale).astype(g.dtype), wide, grads)
 
     return optax.identity() if limit is None else optax.stateless(update)
 
 
-def joined_norm(tree: Any) -> Any:
-    """`optax.tree.norm`, with no kernel for each leaf."""
-    return jnp.linalg.norm(ravel_pytree(tree)[0])
+def norm(tree: Any) -> Array:
+    """`optax.tree.norm`. An accelerator computes it once for this and for `clipping`."""
+    return _step("norm", _norm, (0,), (tree,), changed=0)[0]
+
+
+def _norm(_: Any, tree: Any) -> list[Array]:
+    def joined(tree: Any) -> Array:
+        return jnp.linalg.norm(ravel_pytree(tree)[0])
+
+    # Joining spares an accelerator a kernel for each leaf, but on a CPU can outlast the update.
+    return [jax.lax.platform_dependent(tree, cpu=optax.tree.norm, default=joined)]

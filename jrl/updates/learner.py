@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jrl.core.identity import LATER_FIELD
-from jrl.kernel.steps import apply_updates
+from jrl.kernel.steps import Applying, descent
 from jrl.tree import polyak_update
 
 Metrics = dict[str, Array]
@@ -113,8 +113,8 @@ class Learner(struct.PyTreeNode):
                 f"Pass collections=[{name!r}] where the learner is created."
             )
         metrics = metrics if measure is None else measure(grads) | metrics
-        updates, opt_state = _built(optimizer).update(grads, self.opt_state, trained)
-        params = _with(apply_updates(trained, updates), kept | dict(state))
+        trained, opt_state = descent(_built(optimizer))(grads, self.opt_state, trained)
+        params = _with(trained, kept | dict(state))
         return self.replace(params=params, opt_state=opt_state), {"loss": value, **metrics}
 
     def move_target(self, tau: ArrayLike) -> Self:
@@ -133,7 +133,8 @@ def forward_of(apply: Any, train_apply: TrainApply | None, *inputs: Any) -> Call
 
 def stacked(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
     """Return `optimizer` for params `[agents, ...]`, with a state and a clip for each agent."""
-    return optax.GradientTransformation(*map(jax.vmap, _built(optimizer)))
+    functions = _built(optimizer).init, optimizer.update, descent(optimizer)
+    return Applying.of(*map(jax.vmap, functions))
 
 
 def _check_no_statistics(trained: Any) -> None:
@@ -165,4 +166,4 @@ def _with(params: Any, collections: dict[str, Any]) -> Any:
 def _built(optimizer: Any) -> optax.GradientTransformation:
     if not hasattr(optimizer, "update"):
         raise ValueError(f"optimizer must be built, as optax.adam(1e-3) is, not {optimizer!r}.")
-    return optax.GradientTransformation(optimizer.init, optimizer.update)
+    return optimizer

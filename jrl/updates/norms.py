@@ -5,13 +5,12 @@ from typing import Any
 import jax
 from jax import Array
 
-from jrl.kernel.steps import joined_norm
+from jrl.kernel.steps import norm
 
 
 def grad_norm(grads: Any, is_stack: bool = False) -> Array:
     """Return the norm that `max_grad_norm` limits. A stack's is the mean over its networks."""
-    # Written as the clip writes it on an accelerator, so that XLA computes it once.
-    return jax.vmap(joined_norm)(grads).mean() if is_stack else joined_norm(grads)
+    return jax.vmap(norm)(grads).mean() if is_stack else norm(grads)
 
 
 def norms_by_side(grads: Any) -> dict[str, Array]:

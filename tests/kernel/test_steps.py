@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jrl import kernel
 from jrl.kernel.choice import SETS
 from jrl.kernel.library import STEP
-from jrl.kernel.steps import apply_updates, clipped_adam
+from jrl.kernel.steps import apply_updates, clipped_adam, descent, norm
 from jrl.tree import polyak_update
 from tests.helpers import assert_close
 
@@ -19,26 +19,32 @@ pytestmark = pytest.mark.usefixtures("built_kernel")
 
 
 def ours(rate, limit):
-    return clipped_adam(rate, limit, eps=1e-5), apply_updates, polyak_update
+    optimizer = clipped_adam(rate, limit, eps=1e-5)
+    return optimizer.init, descent(optimizer), polyak_update, norm
 
 
 def plain(rate, limit):
     clip = optax.identity() if limit is None else optax.clip_by_global_norm(limit)
-    adam = optax.adam(rate, eps=1e-5)
-    return optax.chain(clip, adam), optax.apply_updates, optax.incremental_update
+    optimizer = optax.chain(clip, optax.adam(rate, eps=1e-5))
+
+    def descend(grads, state, params):
+        updates, state = optimizer.update(grads, state)
+        return optax.apply_updates(params, updates), state
+
+    return optimizer.init, descend, optax.incremental_update, optax.tree.norm
 
 
 def trainer(way, limit):
     def train(rate, params, grads):
-        optimizer, apply, move = way(rate, limit)
+        init, descend, move, measure = way(rate, limit)
 
         def step(carry, grad):
             params, target, state = carry
-            updates, state = optimizer.update(grad, state, params)
-            params = apply(params, updates)
-            return (params, move(params, target, 0.3), state), None
+            params, state = descend(grad, state, params)
+            return (params, move(params, target, 0.3), state), measure(grad)
 
-        return jax.lax.scan(step, (params, params, optimizer.init(params)), grads)[0]
+        (params, target, state), norms = jax.lax.scan(step, (params, params, init(params)), grads)
+        return params, [*target, norms], state
 
     return train
 
@@ -93,3 +99,4 @@ def test_the_arguments_are_left_as_they_were():
 def test_a_round_has_one_call_for_each_step():
     text = jax.jit(trainer(ours, 1.0)).lower(0.1, trees([(2,)] * 5), trees([(2,)] * 5, 3)).as_text()
     assert text.count(f"@{STEP}(") == 3
+    assert "concatenate" not in text

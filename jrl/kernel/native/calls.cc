@@ -72,14 +72,15 @@ ffi::Error run(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remainin
   return ffi::Error::Success();
 }
 
-// The results are the leaves of the first trees themselves, which XLA hands over to be changed.
-ffi::Error step(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets results,
-                std::string_view instructions, std::string_view name) {
+// The results are some of the arguments themselves, which XLA hands over to be changed.
+ffi::Error step(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets,
+                std::string_view instructions, std::string_view name, Index numbers, Index leaves) {
   const Routines* routines = routines_for(instructions);
   if (!routines) return unsupported();
-  const auto rule = name == "add" ? add_step : name == "blend" ? blend_step : adam_step;
-  const Index leaves = results.size() / (rule == adam_step ? 3 : 1);
-  const Index numbers = arguments.size() - (rule == adam_step ? 3 : 2) * leaves;
+  const auto rule = name == "add"     ? add_step
+                    : name == "blend" ? blend_step
+                    : name == "norm"  ? norm_step
+                                      : adam_step;
   const Index members = arguments.get<Buffer>(0)->element_count();
   std::vector<Step::Values> whole(arguments.size());
   Index values = 0;
@@ -139,7 +140,9 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jrl_step, jrl::step,
                                   .RemainingArgs()
                                   .RemainingRets()
                                   .Attr<std::string_view>("instructions")
-                                  .Attr<std::string_view>("name"));
+                                  .Attr<std::string_view>("name")
+                                  .Attr<jrl::Index>("numbers")
+                                  .Attr<jrl::Index>("leaves"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jrl_draws, jrl::draw,
                               xla::ffi::Ffi::Bind()

@@ -18,7 +18,7 @@ JRL_FLAT void mix(float* x, const float* other, Index n, float kept, float taken
   });
 }
 
-JRL_FLAT void adam(float* g, float* mu, float* nu, Index n, const Adam a) {
+JRL_FLAT void adam(float* x, float* mu, float* nu, const float* g, Index n, const Adam a) {
   along(n, [=](Index i, Index count) {
     const Vector clipped = a.clip * load(g + i, count);
     const Vector mean =
@@ -27,7 +27,8 @@ JRL_FLAT void adam(float* g, float* mu, float* nu, Index n, const Adam a) {
         float(1 - Adam::kSecond) * (clipped * clipped) + float(Adam::kSecond) * load(nu + i, count);
     store(mu + i, mean, count);
     store(nu + i, square, count);
-    store(g + i, a.step * mean / (root(a.unbias * square) + a.epsilon), count);
+    const Vector update = a.step * mean / (root(a.unbias * square) + a.epsilon);
+    store(x + i, load(x + i, count) + update, count);
   });
 }
 

@@ -61,10 +61,10 @@ struct Routines {
   // From the gradient `g` before that activation: write dx, and add to dscale.
   void (*normalize_back)(Matrix dx, Matrix dscale, Matrix g, Matrix x, Matrix scale, float epsilon);
   void (*draw)(Draws);
-  // The sum of the squares; x = kept * x + taken * other; and g becomes Adam's update.
+  // The sum of the squares; x = kept * x + taken * other; and x += Adam's update for g.
   float (*squares)(const float* x, Index n);
   void (*mix)(float* x, const float* other, Index n, float kept, float taken);
-  void (*adam)(float* g, float* mu, float* nu, Index n, Adam);
+  void (*adam)(float* x, float* mu, float* nu, const float* g, Index n, Adam);
 };
 
 extern const Routines portable, avx2, avx512;
