@@ -7,9 +7,16 @@ namespace jrl {
 namespace {
 
 JRL_FLAT float squares(const float* x, Index n) {
-  Vector sum{};
-  along(n, [&](Index i, Index count) { sum += load(x + i, count) * load(x + i, count); });
-  return total(sum);
+  // Four sums, so that none waits for its own last step.
+  Vector sums[4] = {};
+  const Index whole = n / (4 * kLanes) * (4 * kLanes);
+  for (const float* end = x + whole; x < end;) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++, x += kLanes) sums[i] += load(x) * load(x);
+  }
+  along(n - whole,
+        [&](Index i, Index count) { sums[0] += load(x + i, count) * load(x + i, count); });
+  return total((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 JRL_FLAT void mix(float* x, const float* other, Index n, float kept, float taken) {

@@ -89,14 +89,17 @@ JRL_FLAT void copy(Matrix to, Matrix from) {
     return;
   }
   const Index rows = to.rows / 4 * 4, columns = to.columns / 4 * 4;
-  for (Index column = 0; column < columns; column += 4) {
+  // A cache line of `to` is filled at once, since rows that lie 4 kB apart evict one another.
+  for (Index left = 0; left < columns; left += 16) {
     for (Index row = 0; row < rows; row += 4) {
-      Four block[4];
+      for (Index column = left; column < least(left + 16, columns); column += 4) {
+        Four block[4];
 #pragma GCC unroll 4
-      for (int i = 0; i < 4; i++) __builtin_memcpy(&block[i], from.at(row, column + i), 16);
-      transpose(block);
+        for (int i = 0; i < 4; i++) __builtin_memcpy(&block[i], from.at(row, column + i), 16);
+        transpose(block);
 #pragma GCC unroll 4
-      for (int i = 0; i < 4; i++) __builtin_memcpy(to.at(row + i, column), &block[i], 16);
+        for (int i = 0; i < 4; i++) __builtin_memcpy(to.at(row + i, column), &block[i], 16);
+      }
     }
   }
   for (Index column = 0; column < to.columns; column++) {
@@ -179,7 +182,9 @@ void multiply(Matrix out, Matrix a, Matrix b, Matrix start, Activation activatio
   const bool is_narrow = out.columns <= kLanes / 2, is_relu = activation == Activation::kRelu;
   const bool is_wide_and_transposed =
       b.across != 1 && b.rows >= 4 * out.rows && b.columns >= 8 * out.rows;
-  if (is_narrow && a.across == 1 && a.columns >= 2 * kLanes && a.columns <= kDepth * kWidth) {
+  // Each dot ends in a sum over the lanes, so that past four a half-empty panel is faster.
+  const bool has_few_dots = is_narrow && out.columns <= 4;
+  if (has_few_dots && a.across == 1 && a.columns >= 2 * kLanes && a.columns <= kDepth * kWidth) {
     by_dots(out, a, b, start);
   } else if ((is_narrow && a.across != 1) || is_wide_and_transposed) {
     // A head's gradient then has full lanes, and a few rows' gradient packs the smaller factor.
