@@ -53,6 +53,7 @@ if TYPE_CHECKING:
         Rainbow,
     )
     from jrl.core.caching import keep_compiled
+    from jrl.data import Dataset
     from jrl.diagnosis import diagnose
     from jrl.envs import Env, make
     from jrl.experiments import (
@@ -98,6 +99,7 @@ __all__ = [
     "TQC",
     "VDN",
     "CrossQ",
+    "Dataset",
     "Env",
     "Lineage",
     "Population",
@@ -149,7 +151,7 @@ __all__ = [
 
 __version__ = importlib.metadata.version("jrl-jax")
 
-_HOMES = "spaces", "transition", "envs", "algorithms", "training", "storage", "experiments"
+_HOMES = "spaces", "transition", "data", "envs", "algorithms", "training", "storage", "experiments"
 
 
 def __getattr__(name: str) -> Any:

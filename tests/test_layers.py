@@ -14,7 +14,7 @@ LAYERS = {
         {"kernel", "masks", "schedules", "settings"},
         {"spaces", "tree"},
         {"distributions", "transition"},
-        {"losses"},
+        {"data", "losses"},
         {"networks", "envs", "replay"},
         {"updates", "wrappers"},
         {"regimes"},
@@ -36,7 +36,7 @@ LAYERS = {
         {"evaluation", "sources"},
         {"protocol"},
         {"stepwise"},
-        {"replay", "rollout"},
+        {"data", "replay", "rollout"},
     ],
     "jrl.experiments": [
         {"planning", "statistics"},

@@ -6,6 +6,7 @@ from jrl.algorithms.a2c import A2C
 from jrl.algorithms.base.addon import Addon, Context
 from jrl.algorithms.base.algorithm import Algorithm
 from jrl.algorithms.base.off_policy import OffPolicy
+from jrl.algorithms.base.offline import Offline
 from jrl.algorithms.base.on_policy import OnPolicy
 from jrl.algorithms.base.state import Appraisal, Decision, Lesson, QState, State
 from jrl.algorithms.crossq import CrossQ
@@ -42,6 +43,7 @@ __all__ = [
     "Lesson",
     "Moments",
     "OffPolicy",
+    "Offline",
     "OnPolicy",
     "QState",
     "State",

@@ -14,6 +14,7 @@ from jrl.core.inputs import as_bool
 from jrl.core.programs import is_traced
 from jrl.envs.declared import name_of_env
 from jrl.envs.foreign import Foreign
+from jrl.envs.logs import NoEnv
 from jrl.envs.mailbox import HostSource
 from jrl.envs.teams import alive_spaces, team_spec
 from jrl.masks import action_mask
@@ -32,6 +33,8 @@ class OlderStepError(ValueError):
 def read_spec(source: Static[Any], params: Any) -> Spec:
     """Return the spec of the gymnax env in `source` under `params`, which may be traced."""
     env = source.value
+    if isinstance(env, NoEnv):
+        return env.spec
     name = name_of_env(env)
     # Inside `jit`, bounds that do not depend on traced params must stay concrete. Outside, that
     # would compile each constant of an env that traces a reset for the shape of its observations.

@@ -16,6 +16,7 @@ from jrl.core.inputs import strong_types
 from jrl.envs.adapters.from_gymnax import has_finite_horizon
 from jrl.envs.contract import as_env_action, read_spec
 from jrl.envs.foreign import Foreign
+from jrl.envs.logs import Logs
 from jrl.envs.mailbox import HostSource, with_info
 from jrl.envs.params import with_changes
 from jrl.spaces import Spec, zeros
@@ -85,6 +86,7 @@ class Env:
     _maker: Static[None] = dataclasses.field(
         default=_NO_MAKER, metadata={"static": True, **LATER_FIELD}
     )
+    _logs: Logs | None = dataclasses.field(default=None, metadata=LATER_FIELD)
 
     @property
     def source(self) -> Any:
@@ -101,7 +103,7 @@ class Env:
         params = with_changes(changes.pop("params", self.params), changes, self.name)
         recipe = self._recipe and Static(self._recipe.value, note=given_params(self) | set(changes))
         spec = read_spec(self._source, params)
-        bare = Env(params, spec, self._source, recipe, _maker=self._maker)
+        bare = Env(params, spec, self._source, recipe, _maker=self._maker, _logs=self._logs)
         return functools.reduce(_with_layer, wrappers_of(self), bare)
 
     def reset(self, key: Array) -> tuple[Any, Any]:

@@ -10,6 +10,7 @@ import jax
 from jrl.core.compile_keys import Static
 from jrl.core.copying import snapshot
 from jrl.core.inputs import as_bool
+from jrl.data import Dataset
 from jrl.envs import registry, suites
 from jrl.envs.contract import OlderStepError, read_spec
 from jrl.envs.env import (
@@ -26,6 +27,7 @@ from jrl.envs.foreign import Foreign
 from jrl.envs.layers import check_hooks, comes_from, is_class_of, layers
 from jrl.envs.makers import Maker, arguments_of, bind, maker_of, takes_any
 from jrl.envs.params import changed_params, param_names, with_changes
+from jrl.envs.with_data import no_env, with_data, with_logs
 
 _ON_THE_HOST = "gymnasium", "pettingzoo"
 
@@ -44,7 +46,11 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
     """
     if is_function(env):
         return _from_function(env, params, changes)
-    return _remake(env, params, changes) if isinstance(env, Env) else _build(env, params, changes)
+    if isinstance(env, Dataset):
+        env = with_data(no_env(env.spec), env)
+    if isinstance(env, Env):
+        return with_logs(_remake(env, params, changes), env._logs)
+    return _build(env, params, changes)
 
 
 def _from_function(function: Any, params: Any, changes: dict[str, Any]) -> Env:
@@ -154,7 +160,7 @@ def with_source(env: Env, source: Any) -> Env:
     with jax.ensure_compile_time_eval():
         chosen = changed_params(env.params, env.source.default_params)
     bare = dataclasses.replace(_build(source, None, chosen), _recipe=env._recipe, _maker=env._maker)
-    return rewrapped(bare, wrappers_of(env))
+    return with_logs(rewrapped(bare, wrappers_of(env)), env._logs)
 
 
 def _declaring(env: Env, cooperative: bool) -> Env:

@@ -48,6 +48,8 @@ def compare(
     references: Mapping[str, tuple[float, float]] | None = None,
     evaluations: int = EVALUATIONS,
     eval_episodes: int = EVAL_EPISODES,
+    data: Any = None,
+    eval_env: Any = None,
     directory: str | Path | None = None,
     callback: Callback | None = None,
     progress: bool = True,
@@ -74,11 +76,12 @@ def compare(
         metric: What is compared, with a minus before it if less is better. Or a dict by task.
         references: For any of the tasks, the scores that count as 0 and as 1. For the others they
             are those of random play and of the best evaluation of any run.
+        data, eval_env: As in `jrl.train`: one for all tasks, or a dict by task.
     """
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder, videos)
     algorithms, seeds = tasks.labelled(algorithms, "algorithm", _name), read_seeds(seeds)
-    envs = tasks.read_tasks(envs, len(algorithms))
+    envs = tasks.read_tasks(envs, algorithms.values(), eval_env, data)
     if (runs := len(algorithms) * len(envs) * len(seeds)) > MAX_RUNS:
         raise ValueError(f"The comparison asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
     envs = {task: _task(algorithms, envs, task, folder) for task in envs}

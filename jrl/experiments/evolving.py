@@ -14,8 +14,9 @@ from jrl.algorithms import Algorithm
 from jrl.core import signals
 from jrl.core.inputs import as_int, as_key, strong_types
 from jrl.core.programs import is_traced, shelved
-from jrl.envs import Env, make
+from jrl.envs import Env
 from jrl.envs.env import is_on_host
+from jrl.envs.with_data import attached, parked
 from jrl.experiments.planning.changes import changed_algorithm, is_traced_float, own_settings
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.space import Range, read_space
@@ -27,6 +28,7 @@ from jrl.training.checks import check_fit, check_memory
 from jrl.training.course import Compiled, Stages, finished
 from jrl.training.plan import Plan
 from jrl.training.run import EVAL_EPISODES, as_run
+from jrl.training.task import make_task
 
 # The share of the members who are replaced after a generation, and of those who may be copied.
 SHARE = 0.25
@@ -60,6 +62,8 @@ def evolve(
     generations: int = 10,
     metric: str = "eval_return",
     eval_episodes: int = EVAL_EPISODES,
+    data: Any = None,
+    eval_env: Any = None,
 ) -> Population:
     """Train a population, in which the weakest keep taking over from the best.
 
@@ -80,8 +84,10 @@ def evolve(
         generations: How often they are evaluated, at even intervals.
         metric: What ranks them, with a minus before it if less is better.
         eval_episodes: Greedy episodes behind each evaluation.
+        data, eval_env: As in `jrl.train`.
     """
-    env, key, steps = make(env), as_key(key), as_int(steps, "steps", minimum=1)
+    env = make_task([algo], env, eval_env, data)
+    key, steps = as_key(key), as_int(steps, "steps", minimum=1)
     if is_on_host(env):
         raise ValueError(f"{env.name} steps on the host, so it cannot be compiled. Use jrl.tune.")
     check_fit(algo, env)
@@ -99,7 +105,7 @@ def evolve(
     )
     ends = {name: np.array(each.ends, np.float32) for name, each in ranges.items()}
     breeding = _Breeding(logs, size, episodes, criterion)
-    inputs = *strong_types((algo, env)), key, ends
+    inputs = *strong_types((algo, attached(env))), key, ends
     outcome = functools.partial(_population, algo, env, plan, breeding)
     if not is_traced(inputs):
         return _drive(inputs, np.float32(steps), plan, breeding, outcome)
@@ -142,7 +148,7 @@ def _population(
     best = jax.tree.map(lambda x: x[members.merit.argmax()], runs)
     if not is_traced(members):
         floats = {name: float(own_settings(best.algo, env)[name]) for name in settings}
-        best = best.replace(algo=changed_algorithm(algo, env, floats), env=env)
+        best = best.replace(algo=changed_algorithm(algo, env, floats), env=parked(env))
     line = ancestors[:, members.merit.argmax()]
     lineage = Lineage(best.history["step"], parents, settings, points[metric])
     schedule = jax.tree.map(lambda x: x[generations, line], settings)

@@ -6,10 +6,12 @@ from typing import Any
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_path
+from jrl.data import Dataset
 from jrl.experiments.campaign import Audience, Part, conduct, read_keep_replay, warn_about
 from jrl.experiments.planning.design import Design
 from jrl.experiments.reporting.results import Results, play_randomly
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run
+from jrl.training.task import make_task
 from jrl.training.watching import Callback
 
 
@@ -26,6 +28,8 @@ def sweep(
     callback: Callback | None = None,
     progress: bool = True,
     start_from: Run | None = None,
+    data: Dataset | None = None,
+    eval_env: Any = None,
     keep_best: bool | str = False,
     keep_replay: bool | None = None,
     tensorboard: str | Path | None = None,
@@ -39,7 +43,7 @@ def sweep(
 
     Args:
         algo: An algorithm, such as `jrl.DQN()`.
-        env: Anything that `jrl.make` accepts.
+        env: Anything that `jrl.make` accepts, or for an offline algorithm a `Dataset`.
         steps: Environment transitions of each run, rounded up to a whole round of collection.
         seeds: A count, or the seeds themselves. Seed `s` trains with `jax.random.key(s)`.
         grid: A list of values, or a dict of labelled ones, for each field to vary: `"gamma"`,
@@ -53,6 +57,7 @@ def sweep(
             third argument gets the run at that point too, as a bare policy.
         progress: Show a bar or, if standard error is a file, a line for each evaluation.
         start_from: A run or a bare policy that every run begins with, as in `jrl.train`.
+        data, eval_env: As in `jrl.train`. All runs share one copy of a data set.
         keep_best: Keep each run's policy at its highest `eval_return`, for `Results.best_run`.
             Or name the metric, with a minus before it if the lowest is best: `"-eval_length"`.
         keep_replay: Keep finished runs' replay buffers, for `jrl.resume`. Left out, they are kept
@@ -64,6 +69,7 @@ def sweep(
     """
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder, videos)
+    env = make_task([algo], env, eval_env, data)
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
     keep_replay = read_keep_replay(keep_replay)
     part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {}, keep_replay)

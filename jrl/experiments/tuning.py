@@ -46,6 +46,8 @@ def tune(
     batch: int = 8,
     stop_early: bool = True,
     eval_episodes: int = EVAL_EPISODES,
+    data: Any = None,
+    eval_env: Any = None,
     directory: str | Path | None = None,
     callback: Callback | None = None,
     progress: bool = True,
@@ -79,7 +81,7 @@ def tune(
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder)
     trials, batch = as_int(trials, "trials", 1, MAX_TRIALS), as_int(batch, "batch", minimum=1)
-    envs, seeds = tasks.read_tasks(env), read_seeds(seeds)
+    envs, seeds = tasks.read_tasks(env, [algo], eval_env, data), read_seeds(seeds)
     if isinstance(algo, str):
         task, *others = envs
         envs |= {} if others else {task: task_of([algo], envs[task], folder)}

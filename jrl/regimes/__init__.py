@@ -1,5 +1,6 @@
 """Ways of training, with their sources of batches and their evaluation."""
 
+from jrl.regimes.data import FromData
 from jrl.regimes.evaluation import Evaluation
 from jrl.regimes.parts.collector import Collector
 from jrl.regimes.parts.episodes import Episodes
@@ -15,6 +16,7 @@ __all__ = [
     "Collector",
     "Episodes",
     "Evaluation",
+    "FromData",
     "FromReplay",
     "FromRollouts",
     "Loop",

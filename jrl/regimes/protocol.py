@@ -1,7 +1,7 @@
 """A way of training: all that `train`, `sweep` and the rest know of how an algorithm learns."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 from jax import Array
@@ -10,6 +10,8 @@ from jrl.envs import Env
 from jrl.regimes.evaluation import Evaluation
 from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.regimes.parts.tally import Tally
+
+DataUse = Literal["never", "beside", "alone"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +24,11 @@ class Regime:
     Attributes:
         algo: The algorithm that is trained.
         evaluation: What each point of the history measures.
+        data_use: Whether it learns from a data set: `"never"`, `"beside"` an env if one is
+            given, or from that `"alone"`.
     """
+
+    data_use: ClassVar[DataUse] = "never"
 
     algo: Any
     evaluation: Evaluation = dataclasses.field(default_factory=Evaluation, kw_only=True)
@@ -66,6 +72,10 @@ class Regime:
             return loop.replace(state=state, tally=loop.tally.add(metrics))
 
         return jax.lax.fori_loop(rounds.first, rounds.last, turn, loop)
+
+    def measures(self, env: Env, key: Array, state: Any) -> dict[str, Array]:
+        """Return further scalars for a point of the history, which need no episodes."""
+        return {}
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with other values, such as another `evaluation`."""

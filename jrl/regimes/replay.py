@@ -1,16 +1,18 @@
 """Learning from replay: collect into a buffer, then learn from samples of it."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 from jax import Array
 
 from jrl.envs import Env
+from jrl.envs.with_data import has_data
 from jrl.regimes.parts.collector import Policy
 from jrl.regimes.parts.loop import Loop, repeat
 from jrl.regimes.parts.tally import Tally
-from jrl.regimes.sources import Source, stacks_frames
+from jrl.regimes.protocol import DataUse
+from jrl.regimes.sources import Mixed, Source, stacks_frames
 from jrl.regimes.stepwise import Stepwise
 from jrl.spaces import Spec
 
@@ -22,6 +24,8 @@ class FromReplay(Stepwise):
     Attributes:
         carries_noise: The policy's carry is only its noise, so warm-up may still play at random.
     """
+
+    data_use: ClassVar[DataUse] = "beside"
 
     source: Source = dataclasses.field(default_factory=Source)
     carries_noise: bool = False
@@ -73,9 +77,10 @@ class FromReplay(Stepwise):
         return repeat(update, keys.reshape(-1, 2), loop) if len(keys) else loop
 
     def _update(self, env: Env, drawing: Array, learning: Array, loop: Loop) -> tuple[Loop, Any]:
-        slots, batch = self.source.draw(self.algo, env, drawing, loop.state, loop.replay)
+        source = Mixed(self.source) if has_data(env) else self.source
+        slots, batch = source.draw(self.algo, env, drawing, loop.state, loop.replay)
         state, metrics = self.algo.update(learning, loop.state, batch)
-        replay = self.source.review(self.algo, loop.replay, slots, metrics)
+        replay = source.review(self.algo, loop.replay, slots, metrics)
         return loop.replace(state=state, replay=replay), metrics
 
 

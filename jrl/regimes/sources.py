@@ -2,10 +2,14 @@
 
 from typing import Any, ClassVar
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jrl.envs import Env
 from jrl.envs.env import is_on_host, wrappers_of
+from jrl.envs.with_data import table_of
+from jrl.regimes.parts.logged import as_if_played
 from jrl.replay import PrioritizedReplay, Replay
 from jrl.replay.frames import FrameReplay
 from jrl.transition import Transition
@@ -51,6 +55,29 @@ class Prioritized(Source):
             name = type(algo).__name__
             raise ValueError(f'prioritized_replay needs a "td_error" from {name}.learn.')
         return replay.prioritize(slots, algo.priorities(metrics["td_error"]))
+
+
+class Mixed(Source):
+    """Every second window is from the run's data set, as in RLPD (Ball et al., 2023)."""
+
+    def __init__(self, own: Source) -> None:
+        self.own = own
+
+    def draw(
+        self, algo: Any, env: Env, key: Array, state: Any, replay: Any
+    ) -> tuple[Array, Transition]:
+        (own_key, key), table = jax.random.split(key), table_of(env)
+        slots, own = self.own.draw(algo, env, own_key, state, replay)
+        if own.info is not None:
+            raise ValueError(f"A data set has no info, but {env.name} keeps {list(own.info)}.")
+        logged = table.windows(key, algo.samples // 2, algo.window, 0, len(table))
+        weight = None if own.weight is None else jnp.ones(algo.samples // 2, jnp.float32)
+        logged = as_if_played(algo, state, logged).replace(weight=weight)
+        return slots[::2], jax.tree.map(lambda x, new: x.at[1::2].set(new), own, logged)
+
+    def review(self, algo: Any, replay: Any, slots: Array, metrics: dict[str, Array]) -> Any:
+        own = {k: x[::2] if jnp.shape(x)[:1] == (algo.samples,) else x for k, x in metrics.items()}
+        return self.own.review(algo, replay, slots, own)
 
 
 def stacks_frames(env: Env) -> bool:

@@ -1,5 +1,6 @@
 """All that defines a run but its key, as JSON."""
 
+import dataclasses
 import importlib.metadata
 from typing import Any
 
@@ -9,7 +10,9 @@ from jrl.core.identity import digest
 from jrl.envs import Env
 from jrl.envs.env import cooperative_of, recipe_of, wrappers_of
 from jrl.envs.makers import maker_of
+from jrl.envs.with_data import is_playable
 from jrl.spaces.readings import kinds_of, marks_of, sizes_of
+from jrl.spaces.stored import plain_spec
 from jrl.storage.migrations.formats import FORMAT
 from jrl.storage.plain import (
     OWN,
@@ -26,7 +29,7 @@ Description = dict[str, Any]
 def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) -> Description:
     """Return the description, without the fields that `like` lacks and that have their defaults."""
     cls, like = type(algo), like or {}
-    name, arguments = recipe_of(env) or ({OWN: env.name, "digest": digest(env.source)}, {})
+    name, arguments = recipe_of(env) or (_unnamed(env), {})
     defaults = env.source.default_params if like else None
     # For `rebuild` alone. What they do to the env is in its digest or its recipe.
     given = plain(maker.given) if (maker := maker_of(env)) else None
@@ -43,9 +46,22 @@ def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) ->
         "readings": marks_of(env.spec),
         "literal": env.spec.literal,
         "cooperative": None if like and like["cooperative"] is None else cooperative_of(env),
+        "data": _data(env),
         "edition": FORMAT,
         **({"made_with": given} if given else {}),
     }
+
+
+def _unnamed(env: Env) -> dict[str, str] | None:
+    return {OWN: env.name, "digest": digest(env.source)} if is_playable(env) else None
+
+
+def _data(env: Env) -> dict[str, Any] | None:
+    """Return which data the run learns from. With no env, their spaces are all that there is."""
+    if env._logs is None or (parked := env._logs.parked) is None:
+        return None
+    spec = None if is_playable(env) else plain_spec(env.spec)
+    return {"rows": parked.rows, **dataclasses.asdict(parked.origin), "spec": spec}
 
 
 def difference(
@@ -72,6 +88,8 @@ def by_flag(description: Description) -> dict[str, Any]:
     if description["cooperative"] is not None:
         of_env["cooperative"] = description["cooperative"]
     named = {f"env_{name}": value for name, value in of_env.items()}
+    data = description["data"]
+    named["data"] = data and f"{data['rows']:,} transitions with the digest {data['digest']}"
     return {key: description[key] for key in ("env", "wrappers")} | named | description["settings"]
 
 

@@ -8,10 +8,14 @@ from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.base.addon import Addon, as_addons
 from jrl.core.frozen import given_fields, restore
 from jrl.core.inputs import match_name, unknown_name
+from jrl.data.dataset import Origin
 from jrl.envs import Env, make
 from jrl.envs.env import cooperative_of, rewrapped, wrappers_of
+from jrl.envs.logs import Logs, Parked
 from jrl.envs.makers import arguments_of, parameters, takes_any
 from jrl.envs.making import is_function
+from jrl.envs.with_data import as_dataset, no_env, with_logs
+from jrl.spaces.stored import revive_spec
 from jrl.storage.description import Description, by_flag, describe, versions
 from jrl.storage.migrations.envs import as_stored
 from jrl.storage.migrations.spaces import with_stored_spaces
@@ -58,20 +62,33 @@ def rebuild(
     _check_own_parts(stored, here)
     for note in _notes(stored, here, own, given, varied):
         warnings.warn(f"The run was saved with another {note}.", stacklevel=3)
-    return algo, env.replace(params=revive_params(env.params, stored["env_params"]))
+    if stored["env"] is not None:
+        env = env.replace(params=revive_params(env.params, stored["env_params"]))
+    return algo, with_logs(env, _logs(stored["data"], own.get("data"), env))
+
+
+def _logs(stored: dict[str, Any] | None, given: Any, env: Env) -> Logs | None:
+    """The data are not read until the run trains on."""
+    if stored is None:
+        return None
+    logs = Logs(None, Parked(Origin(stored["digest"], stored["arguments"]), stored["rows"]))
+    if given is None and env._logs and env._logs.parked == logs.parked:
+        return env._logs
+    return logs if given is None else logs.given(as_dataset(given), env.spec)
 
 
 def _needed(stored: Description, own: dict[str, Any]) -> list[str]:
     """Return the names that hold a user's code, once `own` is known to change no setting."""
     settings = stored["settings"]
-    for name in own.keys() - {"algo", "env", *settings}:
-        raise unknown_name(name, ["algo", "env", *settings], "argument")
+    others = ["algo", "env", *["data"] * bool(stored["data"])]
+    for name in own.keys() - {*others, *settings}:
+        raise unknown_name(name, [*others, *settings], "argument")
     parts = settings | {
         "algo": stored["algo"],
         "env": [stored[key] for key in ("env", "env_arguments", "wrappers")],
     }
     needed = [name for name, value in parts.items() if holds_own(value)]
-    for name in own.keys() - {"algo", "env", *needed}:
+    for name in own.keys() - {*others, *needed}:
         if first_difference(settings[name], plain(own[name], settings[name])):
             raise ValueError(
                 f"The run was saved with {name}={settings[name]!r}, and loading changes no "
@@ -109,6 +126,12 @@ def _env(stored: Description, own: dict[str, Any], varied: Collection[str]) -> E
     if isinstance(env := own.get("env"), Env):
         swept = (name for name in arguments_of(env) if f"env_{name}" in varied)
         return make(env, **{name: made_with[name] for name in swept if name in made_with})
+    if stored["env"] is None and "env" not in own:
+        if spec := stored["data"]["spec"]:
+            return no_env(revive_spec(spec))
+        if "data" not in own:
+            raise MissingCodeError(["data"])
+        return no_env(as_dataset(own["data"]).spec)
     source, arguments = (
         (own["env"], {}) if "env" in own else (stored["env"], stored["env_arguments"])
     )
@@ -163,7 +186,9 @@ def _notes(
 ) -> Iterator[str]:
     """Yield where the given env differs, and which given settings are not taken."""
     there_by_flag, here_by_flag = by_flag(stored), by_flag(here)
-    for name in ["env"] * ("env" in own) + ["wrappers"] * bool(here["wrappers"]):
+    for name in ["env"] * ("env" in own and stored["env"] is not None) + ["wrappers"] * bool(
+        here["wrappers"]
+    ):
         if found := first_difference(there_by_flag[name], here_by_flag[name], name):
             yield f"{name}: {found}. Its policy is as it was saved, and now plays the env given"
     # A class or a bare env only supplies code. An instance or an `Env` has settings to lose.

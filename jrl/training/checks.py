@@ -11,6 +11,7 @@ from jrl.core.inputs import strong_types
 from jrl.core.memory import format_bytes, total_bytes, tree_bytes
 from jrl.envs import Env
 from jrl.envs.env import is_on_host
+from jrl.envs.with_data import has_data, is_playable
 from jrl.regimes import Stepwise
 from jrl.spaces import Box, Spec, zeros
 from jrl.spaces.definitions import parts
@@ -31,7 +32,9 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
     """Refuse what cannot make one run on `env`, before anything compiles."""
     check_algorithm(algo)
     algo.check_spec(env.spec)
-    if is_on_host(env) and not isinstance(regime := algo.regime(), Stepwise):
+    check_data(algo, env)
+    regime = algo.regime()
+    if is_on_host(env) and not (isinstance(regime, Stepwise) or regime.data_use == "alone"):
         raise ValueError(
             f"{env.name} steps in Python, but the rounds of {type(regime).__name__} are compiled "
             "whole. Use an env in JAX, or a regime that subclasses jrl.regimes.Stepwise."
@@ -44,6 +47,24 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
                 f"{path[-1].name} has shape {np.shape(value)}, but one run takes one value. "
                 "Use jax.vmap for many."
             )
+
+
+def check_data(algo: Algorithm[Any], env: Env) -> None:
+    """Refuse a data set that the algorithm cannot use, or the lack of what it learns from."""
+    name, regime = type(algo).__name__, algo.regime()
+    if regime.data_use == "alone" and not has_data(env):
+        raise ValueError(
+            f"{name} learns from a jrl.Dataset. Give one in place of the env, which can be the "
+            "eval_env. jrl.collect makes one from any player."
+        )
+    if regime.data_use != "alone" and not is_playable(env):
+        raise ValueError(
+            f"{name} learns by playing an env. For data alone, use BC, TD3BC, ImplicitQ or CQL."
+        )
+    if regime.data_use == "never" and has_data(env):
+        raise ValueError(
+            f"{name} learns only from its own play. Give data to DQN, SAC or their kin."
+        )
 
 
 def check_memory(algo: Algorithm[Any], env: Env, episodes: int, runs: int = 1) -> None:

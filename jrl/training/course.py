@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jrl.core.inputs import is_key
+from jrl.core.programs import shelved
 from jrl.regimes.parts.episodes import STRETCH, Episodes
 from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import stages
@@ -112,3 +113,6 @@ def play(inputs: Any, loop: Loop, rounds: Any, played: Episodes) -> Any:
 def with_key(inputs: Any) -> tuple[Any, Any, Array]:
     algo, env, source = inputs
     return algo, env, source if is_key(source) else jax.random.key(source)
+
+
+STAGES = Stages(shelved(advance, donate_argnums=1), shelved(begin), shelved(play))

@@ -13,18 +13,21 @@ from jrl.algorithms import Algorithm
 from jrl.core import signals
 from jrl.core.inputs import as_int, as_key, as_switch, strong_types
 from jrl.core.programs import is_traced, shelved
-from jrl.envs import Env, make
+from jrl.data import Dataset
+from jrl.envs import Env
 from jrl.envs.env import is_on_host
+from jrl.envs.with_data import attached, found, with_data
 from jrl.regimes.parts.episodes import as_episodes
 from jrl.regimes.parts.loop import Loop, Rounds
-from jrl.training import course, stages
+from jrl.training import stages
 from jrl.training.checks import (
+    check_data,
     check_fit,
     check_memory,
     check_parts,
     check_same_spaces,
 )
-from jrl.training.course import Compiled, Course, Stages, finished
+from jrl.training.course import STAGES, Compiled, Course, finished
 from jrl.training.plan import Plan, Position
 from jrl.training.relay.exchange import check_not_traced, open_here
 from jrl.training.relay.session import Session
@@ -40,12 +43,9 @@ from jrl.training.run import (
     position_of,
     transferred,
 )
+from jrl.training.task import make_task
 from jrl.training.transfer import Weights
 from jrl.training.watching import Callback, Listener, Progress
-
-_STAGES = Stages(
-    shelved(course.advance, donate_argnums=1), shelved(course.begin), shelved(course.play)
-)
 
 
 def train(
@@ -58,6 +58,8 @@ def train(
     eval_episodes: int = EVAL_EPISODES,
     total_steps: int | None = None,
     start_from: Run | None = None,
+    data: Dataset | None = None,
+    eval_env: Any = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
@@ -70,21 +72,25 @@ def train(
 
     Args:
         algo: An algorithm, such as `jrl.DQN()`.
-        env: Anything that `jrl.make` accepts.
+        env: Anything that `jrl.make` accepts, or for an offline algorithm a `Dataset`.
         key: The source of all randomness.
-        steps: Environment transitions, rounded up to a whole round of collection.
+        steps: Environment transitions, rounded up to a whole round of collection. Offline
+            they are updates.
         evaluations: Points in the history, evenly spaced, and at most one to a round.
         eval_episodes: Greedy episodes behind each point.
         total_steps: The transitions that schedules span, if `resume` is to take the rest. Training
             in chunks of whole rounds then equals training at once.
         start_from: A run or a bare policy whose params and normalisers to begin with. Schedules,
             optimizers and replay are fresh, and the policy itself plays `learning_starts`.
+        data: For an algorithm with replay, a `Dataset` that gives half of each batch.
+        eval_env: For an offline algorithm, the env that scores it.
         callback: Called for each evaluation as in `sweep`, with no labels. Not under `jit` or
             `vmap`.
         progress: Once the run has taken some seconds, show a bar or, if standard error is a file,
             a line for each evaluation. Nothing is shown under `jit` or `vmap`.
     """
-    env, key, steps = make(env), as_key(key), as_int(steps, "steps", minimum=1)
+    env = make_task([algo], env, eval_env, data)
+    key, steps = as_key(key), as_int(steps, "steps", minimum=1)
     total = steps if total_steps is None else as_int(total_steps, "total_steps", minimum=steps)
     check_fit(algo, env)
     plan = Plan.create(algo, steps, evaluations, Position(trained=start_from is not None))
@@ -101,6 +107,7 @@ def resume(
     steps: int,
     evaluations: int = EVALUATIONS,
     eval_episodes: int = EVAL_EPISODES,
+    data: Dataset | None = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
@@ -108,7 +115,7 @@ def resume(
 
     Like `train` it is pure. Past the run's `total_steps`, schedules hold their last values. A
     run whose replay buffer you have declined first plays `learning_starts` transitions into a new
-    one. The other arguments are those of `train`.
+    one. `data` take the place of the run's data set. The other arguments are those of `train`.
     """
     check_single(run)
     if run.collector is None:
@@ -124,6 +131,8 @@ def resume(
         )
     algo, env, steps = run.algo, run.env, as_int(steps, "steps", minimum=1)
     check_same_spaces(run.state.spec, env.spec)
+    env = found(env) if data is None else with_data(env, data)
+    check_data(algo, env)
     plan = Plan.create(algo, steps, evaluations, position_of(run))
     episodes = as_episodes(eval_episodes, "eval_episodes")
     check_memory(algo, env, episodes)
@@ -154,7 +163,7 @@ class _Task(NamedTuple):
 
 def _run(task: _Task, origin: tuple[Env, dict[str, Any], Any, Weights | None]) -> Run:
     """`origin` has the env as the networks read it, and the other arguments of `_first_loop`."""
-    plan, inputs = task.plan, (*strong_types((task.algo, origin[0])), task.key)
+    plan, inputs = task.plan, (*strong_types((task.algo, attached(origin[0]))), task.key)
     if is_on_host(task.env):
         check_not_traced(task.env, inputs, origin)
     elif is_traced(inputs, origin):
@@ -170,7 +179,7 @@ def _run(task: _Task, origin: tuple[Env, dict[str, Any], Any, Weights | None]) -
     where = _first_loop(inputs, *origin[1:]), plan, plan.begin.rounds
     if is_on_host(task.env):
         return _drive(task, Session(inputs, *where, task.episodes, open_here))
-    program = _STAGES._replace(begin=functools.partial(_STAGES.begin, episodes=task.episodes))
+    program = STAGES._replace(begin=functools.partial(STAGES.begin, episodes=task.episodes))
     return _drive(task, Compiled(program, inputs, *where))
 
 

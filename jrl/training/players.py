@@ -15,6 +15,7 @@ from jrl.core.inputs import as_switch, match_name, strong_types
 from jrl.core.own_code import Reach
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host, wrappers_of
+from jrl.envs.with_data import is_playable, with_logs
 from jrl.regimes.parts.collector import Policy, policy_of
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform
@@ -59,7 +60,9 @@ def seat(players: Player | Mapping[str, Player], env: Any, sample: bool) -> tupl
     runs = [each for each in listed if isinstance(each, Run)]
     if env is None and not runs:
         raise ValueError("No player is a run, so pass the environment as env=.")
-    env = runs[0].env if env is None else make(env)
+    env = with_logs(runs[0].env if env is None else make(env), None)
+    if not is_playable(env):
+        raise ValueError(f"{env.name} is a data set, which cannot be played. Pass an env as env=.")
     env = as_played(env, runs[0].state) if runs else env
     if not isinstance(players, Mapping):
         return _seat(players, env, sample), strong_types(env)

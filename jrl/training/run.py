@@ -12,6 +12,7 @@ from jrl.algorithms import Algorithm
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.envs.making import literally
+from jrl.envs.with_data import parked
 from jrl.regimes.parts.collector import Collector
 from jrl.regimes.parts.loop import Loop
 from jrl.spaces.readings import Marks, marks_of, with_marks
@@ -121,7 +122,7 @@ def as_run(
     # Past int32 only a float can keep rising. `Run.steps` stays exact.
     step = np.array(evaluated_at, np.int32 if position.steps < 2**31 else np.float32)
     history = {"step": jax.device_put(step), **history}
-    env, ledger = as_played(env, loop.state), Ledger.of(position, round_size(algo))
+    env, ledger = parked(as_played(env, loop.state)), Ledger.of(position, round_size(algo))
     return Run(
         algo, env, key, loop.state, history, loop.collector, loop.replay, position.steps, ledger
     )

@@ -18,6 +18,7 @@ from jrl.core.garbage import collected_later
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.envs.env import traceable
+from jrl.envs.with_data import is_playable, sketched
 from jrl.regimes.parts import blame
 from jrl.regimes.parts.blame import NAN_SOURCE, Culprit
 from jrl.regimes.parts.collector import Policy
@@ -100,7 +101,10 @@ def summarize(
     returns, outcome, tally = metrics["return"], report[WATCH], loop.tally
     # The episodes have drawn on the key's first two children.
     own = jax.random.fold_in(key, 2)
-    scores = _named(algo.regime().evaluation.scores(algo, env, own, loop.state, metrics), tally)
+    scores = algo.regime().measures(env, jax.random.fold_in(key, 3), loop.state)
+    if is_playable(env):
+        played = algo.regime().evaluation.scores(algo, env, own, loop.state, metrics)
+        scores = _named(played, tally) | scores
     # The spec's bounds may be infinite, and what an env reports says nothing of learning.
     reported = {f"train_{name}" for name in metrics if name != "return"}
     # These may overflow in a run that is sound.
@@ -112,7 +116,7 @@ def summarize(
     finite = jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in floats])).all()
     culprit = blame.either(tally.culprit, outcome.culprit.max().astype(jnp.float32))
     culprit = blame.either(culprit, jnp.where(finite, 0, jnp.float32(Culprit.NETWORK)))
-    signs = vitals(algo, loop.state, outcome, metrics["length"])
+    signs = vitals(algo, loop.state, outcome, metrics["length"]) if is_playable(env) else {}
     point = {**scores, **signs, **tally.means(), NAN_SOURCE: culprit, "diverged": ~finite}
     return Tally.create(tally.totals), point
 
@@ -120,7 +124,7 @@ def summarize(
 @collected_later()
 def loop_shapes(algo: Algorithm[Any], env: Env, key: Any) -> Loop:
     """Return the shapes and dtypes of what `start` makes."""
-    return jax.eval_shape(start, *strong_types((algo, env)), key, np.float32(1))
+    return jax.eval_shape(start, *strong_types((algo, sketched(env))), key, np.float32(1))
 
 
 def metric_names(algo: Algorithm[Any], env: Env) -> list[str]:
@@ -131,7 +135,7 @@ def metric_names(algo: Algorithm[Any], env: Env) -> list[str]:
         played = Episodes.begin(key, traceable(env), policy, 1, watcher=watcher(algo))
         return summarize(algo, env, key, loop, played.report)[1]
 
-    inputs = *strong_types((algo, env)), jax.eval_shape(jax.random.key, 0)
+    inputs = *strong_types((algo, sketched(env))), jax.eval_shape(jax.random.key, 0)
     names = jax.eval_shape(point, *inputs, loop_shapes(*inputs))
     return [name for name in names if name not in ("diverged", NAN_SOURCE)]
 

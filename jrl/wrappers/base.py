@@ -10,6 +10,7 @@ from jax import Array
 from jrl.core.frozen import Settings
 from jrl.envs import Env, Step, make
 from jrl.envs.env import Info, wrapped
+from jrl.envs.with_data import has_data
 from jrl.spaces import Spec
 
 
@@ -36,7 +37,9 @@ class Wrapper(Settings):
             cls._catalog[cls.__name__] = cls
 
     def __call__(self, env: Any) -> Env:
-        return wrapped(make(env), self)
+        if has_data(env := make(env)):
+            raise ValueError("A wrapper cannot change logged steps. Change the data set's arrays.")
+        return wrapped(env, self)
 
     def spec(self, env: Env) -> Spec:
         """Return the spaces that the agent meets."""

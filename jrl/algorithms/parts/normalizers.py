@@ -107,13 +107,15 @@ class ObservationNormalizer(struct.PyTreeNode):
 
     def started(self, obs: Any, alive: dict[str, Array]) -> Self:
         """Take in `obs` only where nothing has been seen yet."""
+        return self.or_else(self.add(obs, alive))
+
+    def or_else(self, other: Self) -> Self:
+        """Return these moments, or the `other`'s where nothing has been seen yet."""
 
         def start(old: Moments, new: Moments) -> Moments:
             return jax.tree.map(partial(jnp.where, old.count == 0), new, old)
 
-        return jax.tree.map(
-            start, self, self.add(obs, alive), is_leaf=lambda x: isinstance(x, Moments)
-        )
+        return jax.tree.map(start, self, other, is_leaf=lambda x: isinstance(x, Moments))
 
     def add(self, obs: Any, alive: dict[str, Array]) -> Self:
         """Take in `obs`, but for what the agents of a team see who are not `alive`."""

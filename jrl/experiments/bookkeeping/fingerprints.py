@@ -24,6 +24,7 @@ from jrl.core.inputs import strong_types
 from jrl.core.own_code import Reach
 from jrl.envs import Env
 from jrl.envs.env import edition_of, is_on_host, traceable, wrappers_of
+from jrl.envs.with_data import sketched, with_logs
 from jrl.experiments.bookkeeping import behaviour
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.grid import Point
@@ -125,7 +126,7 @@ def _edit(stored: Evidence, now: Evidence, holds: set[str]) -> str | None:
 
 def _envs_of(design: Design) -> list[Env]:
     """Return each of the design's envs once."""
-    envs = {id(variant.env): variant.env for variant in design.variants}.values()
+    envs = {id(variant.env): with_logs(variant.env, None) for variant in design.variants}.values()
     return list({signature(strong_types(env)): env for env in envs}.values())
 
 
@@ -186,5 +187,5 @@ def _training_digest(point: Point) -> str:
         loop = stages.advance(algo, env, key, stages.start(algo, env, key, np.float32(1)), rounds)
         return loop, algo.act(key, loop.state, zeros(env.spec.observation, 1))
 
-    rounds = Rounds(*np.zeros(3, np.int32))
-    return program_digest(play, *strong_types(point), jax.eval_shape(jax.random.key, 0), rounds)
+    inputs, rounds = strong_types((point.algo, sketched(point.env))), Rounds(*np.zeros(3, np.int32))
+    return program_digest(play, *inputs, jax.eval_shape(jax.random.key, 0), rounds)

@@ -127,7 +127,7 @@ def _as_run(
 
 def length(history: History) -> int:
     """Return the number of points in `history`."""
-    return len(history.get("eval_return", ()))
+    return len(next(iter(history.values()), ()))
 
 
 def append(history: History, point: dict[str, Any]) -> None:

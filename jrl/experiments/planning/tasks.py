@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -10,11 +10,14 @@ import numpy as np
 
 from jrl.core.identity import digest
 from jrl.core.inputs import as_float, unknown_name
+from jrl.data import Dataset
 from jrl.envs import Env, make
 from jrl.envs.env import is_on_host
+from jrl.envs.with_data import is_playable
 from jrl.regimes.parts.episodes import by_group, totals
 from jrl.training.players import seat
 from jrl.training.scoring import _metrics
+from jrl.training.task import make_task
 
 # Each sweep holds a lock, and a process may open about a thousand files.
 MAX_SWEEPS = 500
@@ -34,14 +37,27 @@ def labelled(given: Any, kind: str, name: Callable[[Any], str]) -> dict[str, Any
     return dict(pairs)
 
 
-def read_tasks(envs: Any, each: int = 1) -> dict[str, Env]:
-    """Return the envs by label, for `each` sweeps on every one of them."""
+def read_tasks(
+    envs: Any, algorithms: Collection[Any], eval_env: Any = None, data: Any = None
+) -> dict[str, Env]:
+    """Return the envs by label. `eval_env` and `data` are one for all tasks, or a dict by task."""
     count = len(envs) if isinstance(envs, Mapping) or _is_list(envs) else 1
-    if count * each > MAX_SWEEPS:
-        raise ValueError(f"That asks for {count * each:,} sweeps, but the limit is {MAX_SWEEPS}.")
+    if (sweeps := count * len(algorithms)) > MAX_SWEEPS:
+        raise ValueError(f"That asks for {sweeps:,} sweeps, but the limit is {MAX_SWEEPS}.")
+
+    def made(env: Any) -> Any:
+        return env if isinstance(env, Dataset) else make(env)
+
     if isinstance(envs, Mapping):
-        return labelled({label: make(env) for label, env in envs.items()}, "task", str)
-    return labelled([*map(make, envs if _is_list(envs) else [envs])], "task", lambda x: x.name)
+        envs = {label: made(env) for label, env in envs.items()}
+    else:
+        envs = [*map(made, envs if _is_list(envs) else [envs])]
+    envs = labelled(envs, "task", lambda x: x.spec.name)
+    scorers, logs = (
+        {task: None if x is ... else x for task, x in for_each(given, envs, name, ...).items()}
+        for name, given in {"eval_env": eval_env, "data": data}.items()
+    )
+    return {task: make_task(algorithms, x, scorers[task], logs[task]) for task, x in envs.items()}
 
 
 def for_each(value: Any, tasks: Any, name: str, default: Any = None) -> dict[str, Any]:
@@ -84,6 +100,8 @@ def read_references(references: Any, tasks: Any) -> dict[str, list[float]]:
 
 def random_play(env: Env, episodes: int) -> dict[str, float]:
     """Return what random actions score, under the names that an evaluation has."""
+    if not is_playable(env):
+        return {}
     episodes = episodes if is_on_host(env) else max(episodes, RANDOM_EPISODES)
     return mean_scores("random", env, jax.random.key(0), episodes)
 

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jrl.core.inputs import strong_types
+from jrl.envs.with_data import attached, with_logs
 from jrl.experiments.bookkeeping.store import Kept, Progress, Store, append, length
 from jrl.experiments.planning.design import Design, Job
 from jrl.experiments.planning.outline import RunId
@@ -26,7 +27,10 @@ def inputs_of(jobs: list[Job], lane: Lane, store: Store) -> Any:
     one_each = {job.id[0]: job for job in jobs}
     settings = {point: strong_types((x.algo, store.env(x))) for point, x in one_each.items()}
     seeds = place([np.uint32(job.id[1]) for job in jobs], lane)
-    return *place([settings[job.id[0]] for job in jobs], lane), seeds
+    algo, env = place([settings[job.id[0]] for job in jobs], lane)
+    # The data are not stacked, and on their own device not copied.
+    logs = jax.device_put(attached(jobs[0].env)._logs, lane.device)
+    return algo, with_logs(env, logs), seeds
 
 
 class Batch:

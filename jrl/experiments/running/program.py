@@ -12,6 +12,7 @@ import numpy as np
 from jrl.core.compile_keys import signature
 from jrl.core.garbage import collected_later
 from jrl.core.programs import KEPT
+from jrl.envs.with_data import with_logs
 from jrl.experiments.running.placement import Lane, cores
 from jrl.kernel.draws import lower
 from jrl.regimes.parts.loop import Loop, Rounds
@@ -104,7 +105,7 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
         options = _CPU_OPTIONS if learns else _CPU_OPTIONS | _OLDER
         sharding = jax.sharding.SingleDeviceSharding(lane.device)
         return jax.jit(
-            stage if lane.width is None else jax.vmap(stage, in_axes),
+            stage if lane.width is None else _side_by_side(stage, in_axes),
             in_shardings=sharding,
             out_shardings=sharding,
             compiler_options=options if lane.width is None else None,
@@ -117,3 +118,17 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
         jit(functools.partial(course.begin, episodes=episodes), (0, 0, None)),
         jit(functools.partial(course.play), (0, 0, None, 0)),
     )
+
+
+def _side_by_side(stage: Callable[..., Any], in_axes: tuple[int | None, ...]) -> Any:
+    """Return `stage` under `vmap`, with one data set for all runs."""
+
+    def call(inputs: Any, *rest: Any) -> Any:
+        algo, env, seed = inputs
+
+        def one(own: Any, *rest: Any) -> Any:
+            return stage((own[0], with_logs(own[1], env._logs), own[2]), *rest)
+
+        return jax.vmap(one, in_axes)((algo, with_logs(env, None), seed), *rest)
+
+    return call

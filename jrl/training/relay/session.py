@@ -16,7 +16,7 @@ from jrl.envs.env import traceable
 from jrl.regimes.parts.collector import Collector, Policy
 from jrl.regimes.parts.loop import Loop
 from jrl.training import stages
-from jrl.training.course import MOMENT_SECONDS, with_key
+from jrl.training.course import MOMENT_SECONDS, STAGES, Compiled, with_key
 from jrl.training.plan import Plan
 from jrl.training.relay.exchange import Exchange, Opener, bound
 from jrl.training.relay.playing import SIDE_BY_SIDE, play
@@ -43,6 +43,9 @@ class Session:
         self._evaluating: Exchange | None = None
         self._mode: Mode | None = None
         self._turn = 0  # The steps that the present round has taken.
+        # A run on data alone needs the env only for its evaluations.
+        is_offline = algo.regime().data_use == "alone"
+        self._compiled = Compiled(STAGES, inputs, loop, plan, rounds) if is_offline else None
 
     @property
     def loop(self) -> Loop:
@@ -55,6 +58,11 @@ class Session:
         self._leaves, self._structure = jax.tree.flatten(loop)
 
     def train(self, stop: int) -> Generator[None, None, None]:
+        if self._compiled is not None:
+            self._compiled.loop = self.loop
+            for _ in self._compiled.train(stop):
+                self.loop, self.rounds = self._compiled.loop, self._compiled.rounds
+                yield
         while self.rounds < stop:
             until = time.monotonic() + MOMENT_SECONDS
             while self._turn or (self.rounds < stop and time.monotonic() < until):
