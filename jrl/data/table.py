@@ -20,6 +20,7 @@ class Table(struct.PyTreeNode):
         observations: Each once. A row's is at its `place`, and its next at `place + 1`.
         order: The rows, by whole episodes in a shuffled order that is always the same.
         ends: Where each episode ends in `order`.
+        rewarded: Whether the log had rewards. If not, they are zeros.
     """
 
     observations: Any
@@ -30,30 +31,34 @@ class Table(struct.PyTreeNode):
     truncated: Array
     order: Array
     ends: Array
+    rewarded: bool = struct.field(pytree_node=False)
 
     @classmethod
-    def of(cls, steps: Transition) -> Self:
-        """Lay out clean NumPy transitions, whose `next_obs` within an episode is the next `obs`."""
-        done = steps.terminated | steps.truncated
+    def of(cls, obs: Any, *columns: Any, finals: Any, rewarded: bool) -> Self:
+        """Lay out clean NumPy rows, with `finals` as the observations that episodes end on.
+
+        The `columns` are the action, the reward and the two flags.
+        """
+        done = columns[2] | columns[3]
         last = np.flatnonzero(done)
         lengths = np.diff(last, prepend=-1)
         place = np.arange(len(done)) + np.cumsum(done) - done
         shuffled = np.random.RandomState(0).permutation(len(last))
         ends = np.cumsum(lengths[shuffled])
         order = np.arange(len(done)) + np.repeat(last[shuffled] + 1 - ends, lengths[shuffled])
-        observations = jax.tree.map(
-            lambda x, later: np.insert(x, last + 1, later[last], axis=0), steps.obs, steps.next_obs
-        )
+        observations = jax.tree.map(lambda x, end: np.insert(x, last + 1, end, 0), obs, finals)
         place, order, ends = (x.astype(np.int32) for x in (place, order, ends))
-        columns = steps.action, steps.reward, steps.terminated, steps.truncated
-        return jax.device_put(cls(observations, place, *columns, order, ends))
+        # Copies, since on a CPU an array that the user goes on to change might else be shared.
+        columns = jax.tree.map(np.array, columns)
+        return cls(observations, place, *columns, order, ends, rewarded)  # type: ignore[call-arg]
 
     @classmethod
-    def sketch(cls, spec: Spec) -> Self:
+    def sketch(cls, spec: Spec, rewarded: bool) -> Self:
         """Return one blank episode, for tracing where only shapes count."""
         place, flag = jnp.zeros(1, jnp.int32), jnp.ones(1, bool)
-        columns = *zeros((spec.action, spec.reward), 1), flag, ~flag
-        return cls(zeros(spec.observation, 2), place, *columns, place, place + 1)
+        action, reward = zeros((spec.action, spec.reward), 1)
+        obs = zeros(spec.observation, 2)
+        return cls(obs, place, action, reward, flag, ~flag, place, place + 1, rewarded)
 
     def __len__(self) -> int:
         return len(self.place)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from jrl.experiments.reporting import style
+from jrl.core import style
 
 _LABEL = "jrl.diagnose"
 _PANELS = {

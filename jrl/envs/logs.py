@@ -38,13 +38,18 @@ class Logs(struct.PyTreeNode):
             return cls(data._table, Parked(data._origin, len(data)))
         return cls(None, Parked(data._origin, len(data), data))
 
+    @property
+    def rewarded(self) -> bool:
+        """Whether the data have rewards."""
+        return self.parked.origin.rewarded if self.parked else self.table.rewarded  # type: ignore[union-attr]
+
     def found(self, spec: Spec) -> Self:
         """Return logs that have their data, read again from the file if need be."""
         if self.table is not None or self.parked is None or self.parked.data is not None:
             return self
         if (arguments := self.parked.origin.arguments) is None:
             raise ValueError("This run learns from a data set that it does not hold. Pass data=.")
-        return self.given(Dataset.load(**arguments), spec)
+        return self.given(Dataset._reload(arguments), spec)
 
     def given(self, data: Dataset, spec: Spec) -> Self:
         """Return the logs of `data`, once those are known to be the parked ones."""

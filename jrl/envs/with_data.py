@@ -57,7 +57,7 @@ def attached(env: Env) -> Env:
 
 def sketched(env: Env) -> Env:
     """Return `env` with blank data, for tracing where only shapes count."""
-    return with_logs(env, env._logs and Logs(Table.sketch(env.spec), None))
+    return with_logs(env, env._logs and Logs(Table.sketch(env.spec, env._logs.rewarded), None))
 
 
 def parked(env: Env) -> Env:

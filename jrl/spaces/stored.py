@@ -14,7 +14,10 @@ _KINDS = {cls.__name__: cls for cls in (Box, Discrete, MultiBinary, MultiDiscret
 def plain_spec(spec: Spec) -> dict[str, Any] | None:
     """Return the JSON, or None if a space has a container other than a dict or a tuple."""
     try:
-        spaces = {"observation": _plain(spec.observation), "action": _plain(spec.action)}
+        spaces = {
+            "observation": plain_spaces(spec.observation),
+            "action": plain_spaces(spec.action),
+        }
     except TypeError:
         return None
     return {f.name: getattr(spec, f.name) for f in dataclasses.fields(spec)} | spaces
@@ -22,15 +25,18 @@ def plain_spec(spec: Spec) -> dict[str, Any] | None:
 
 def revive_spec(stored: dict[str, Any]) -> Spec:
     """Undo `plain_spec`."""
-    spaces = {name: _revive(stored[name]) for name in ("observation", "action")}
+    spaces = {name: revive_spaces(stored[name]) for name in ("observation", "action")}
     return Spec(**stored | spaces | {"team": tuple(map(tuple, stored["team"]))})
 
 
-def _plain(spaces: Any) -> dict[str, Any]:
+def plain_spaces(spaces: Any) -> dict[str, Any] | None:
+    """Return the JSON of a pytree of spaces."""
+    if spaces is None:
+        return None
     if type(spaces) is dict:
-        return {"dict": [[key, _plain(x)] for key, x in spaces.items()]}
+        return {"dict": [[key, plain_spaces(x)] for key, x in spaces.items()]}
     if type(spaces) is tuple:
-        return {"tuple": list(map(_plain, spaces))}
+        return {"tuple": list(map(plain_spaces, spaces))}
     if not is_space(spaces):
         raise TypeError(spaces)
     fields = {f.name: getattr(spaces, f.name) for f in dataclasses.fields(spaces)}
@@ -42,12 +48,15 @@ def _plain(spaces: Any) -> dict[str, Any]:
     return {type(spaces).__name__: fields | {"dtype": np.dtype(spaces.dtype).name}}
 
 
-def _revive(stored: dict[str, Any]) -> Any:
+def revive_spaces(stored: dict[str, Any] | None) -> Any:
+    """Undo `plain_spaces`."""
+    if stored is None:
+        return None
     ((kind, content),) = stored.items()
     if kind == "dict":
-        return {key: _revive(x) for key, x in content}
+        return {key: revive_spaces(x) for key, x in content}
     if kind == "tuple":
-        return tuple(map(_revive, content))
+        return tuple(map(revive_spaces, content))
     fields = {name: tuple(x) if isinstance(x, list) else x for name, x in content.items()}
     for name in fields.keys() & {"low", "high"}:
         bound = fields[name]

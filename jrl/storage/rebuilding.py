@@ -71,7 +71,8 @@ def _logs(stored: dict[str, Any] | None, given: Any, env: Env) -> Logs | None:
     """The data are not read until the run trains on."""
     if stored is None:
         return None
-    logs = Logs(None, Parked(Origin(stored["digest"], stored["arguments"]), stored["rows"]))
+    origin = Origin(stored["digest"], stored["rewarded"], stored["arguments"])
+    logs = Logs(None, Parked(origin, stored["rows"]))
     if given is None and env._logs and env._logs.parked == logs.parked:
         return env._logs
     return logs if given is None else logs.given(as_dataset(given), env.spec)

@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from jrl.core import style
 from jrl.experiments.planning.labels import spell
 from jrl.experiments.planning.trials import TRIAL
-from jrl.experiments.reporting import style, words
+from jrl.experiments.reporting import words
 from jrl.experiments.statistics import iqm, iqm_interval, performance_profile, profile_interval
 
 STEPS = "Environment steps"

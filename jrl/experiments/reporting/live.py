@@ -54,7 +54,7 @@ class LiveCurves:
         """Draw the points so far, with a line for each run."""
         from matplotlib import pyplot
 
-        from jrl.experiments.reporting import style
+        from jrl.core import style
         from jrl.experiments.reporting.figures import STEPS
 
         if not self._panels:

@@ -8,11 +8,12 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jrl.core import style
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.labels import spell
 from jrl.experiments.planning.search import COMPLETE, STOPPED
 from jrl.experiments.planning.space import Choices, Space
-from jrl.experiments.reporting import style, words
+from jrl.experiments.reporting import words
 from jrl.experiments.reporting.figures import STEPS
 
 _FAINT = "0.62"

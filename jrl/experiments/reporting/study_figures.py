@@ -9,7 +9,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jrl.experiments.reporting import style, words
+from jrl.core import style
+from jrl.experiments.reporting import words
 from jrl.experiments.reporting.figures import STEPS, Curve, basis, draw
 from jrl.experiments.reporting.study_tables import AGGREGATES
 
