@@ -45,7 +45,7 @@ class Origin:
 
 @dataclasses.dataclass(frozen=True)
 class Notes:
-    """What printing tells: whose spaces were `guessed`, a table's headings, and `Episodes.breaks`."""
+    """For printing: whose spaces were `guessed`, a table's headings, and `Episodes.breaks`."""
 
     guessed: tuple[str, ...]
     columns: tuple[tuple[str, tuple[str, ...]], ...]
@@ -91,7 +91,7 @@ class Dataset(struct.PyTreeNode):
         Args:
             obs, action: Arrays, or dicts and tuples of them. `obs` may have one more row for each
                 episode, with its last observation.
-            reward: What each action earned. Only `BC` can do without.
+            reward: What each action earned. Left out, the data serve only a loop of your own.
             terminated: The episode ended here by its own rules.
             truncated: A time limit ended it here. So does the end of the log.
             next_obs: Left out, it is the next row's `obs`, and a row that a time limit cuts gives
@@ -129,11 +129,8 @@ class Dataset(struct.PyTreeNode):
         """
         for name in columns.keys() - set(ROLES):
             raise unknown_name(name, [*ROLES, "time_limit", "spec", "action_space"], "argument")
-        declared, file, returns = (
-            _declared(spec, observation_space, action_space),
-            _find(path),
-            None,
-        )
+        declared = _declared(spec, observation_space, action_space)
+        file, returns = _find(path), None
         # As lists and text, which is how a checkpoint gives them back.
         columns = json.loads(json.dumps(columns, default=list))
         arguments = {"path": str(file), "spec": plain_spec(declared), **columns}

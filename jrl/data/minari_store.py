@@ -67,7 +67,7 @@ def write_minari(folder: Path, spec: Spec, table: Table, returns: np.ndarray) ->
     spaces = _gymnasium(spec.observation), _gymnasium(spec.action)
     last = np.flatnonzero(table.terminated | table.truncated)
 
-    def episode(number: int, first: int, end: int) -> Any:
+    def episode(number: int, first: Any, end: Any) -> Any:
         columns = table.action, table.reward, table.terminated, table.truncated
         action, reward, *flags = jax.tree.map(lambda x: x[first:end], columns)
         obs = jax.tree.map(lambda x: x[first + number : end + number + 1], table.observations)

@@ -50,7 +50,7 @@ class Table(struct.PyTreeNode):
         place, order, ends = (x.astype(np.int32) for x in (place, order, ends))
         # Copies, since on a CPU an array that the user goes on to change might else be shared.
         columns = jax.tree.map(np.array, columns)
-        return cls(observations, place, *columns, order, ends, rewarded)  # type: ignore[call-arg]
+        return cls(observations, place, *columns, order, ends, rewarded)  # type: ignore[arg-type, call-arg]
 
     @classmethod
     def sketch(cls, spec: Spec, rewarded: bool) -> Self:

@@ -26,7 +26,8 @@ def plain_spec(spec: Spec) -> dict[str, Any] | None:
 def revive_spec(stored: dict[str, Any]) -> Spec:
     """Undo `plain_spec`."""
     spaces = {name: revive_spaces(stored[name]) for name in ("observation", "action")}
-    return Spec(**stored | spaces | {"team": tuple(map(tuple, stored["team"]))})
+    fields: dict[str, Any] = stored | spaces | {"team": tuple(map(tuple, stored["team"]))}
+    return Spec(**fields)
 
 
 def plain_spaces(spaces: Any) -> dict[str, Any] | None:
@@ -57,7 +58,7 @@ def revive_spaces(stored: dict[str, Any] | None) -> Any:
         return {key: revive_spaces(x) for key, x in content}
     if kind == "tuple":
         return tuple(map(revive_spaces, content))
-    fields = {name: tuple(x) if isinstance(x, list) else x for name, x in content.items()}
+    fields: Any = {name: tuple(x) if isinstance(x, list) else x for name, x in content.items()}
     for name in fields.keys() & {"low", "high"}:
         bound = fields[name]
         fields[name] = np.resize(np.array(bound["values"], bound["dtype"]), bound["shape"])

@@ -55,16 +55,18 @@ def check_data(algo: Algorithm[Any], env: Env) -> None:
     if regime.data_use == "alone" and not has_data(env):
         raise ValueError(
             f"{name} learns from a jrl.Dataset. Give one in place of the env, which can be the "
-            "eval_env. jrl.collect makes one from any player."
+            "eval_env."
         )
     if regime.data_use != "alone" and not is_playable(env):
         raise ValueError(
-            f"{name} learns by playing an env. For data alone, use BC, TD3BC, ImplicitQ or CQL."
+            f"{name} learns by playing an env. For data alone, use an Offline algorithm."
         )
     if regime.data_use == "never" and has_data(env):
         raise ValueError(
             f"{name} learns only from its own play. Give data to DQN, SAC or their kin."
         )
+    if env._logs and not env._logs.rewarded:
+        raise ValueError(f"{name} learns from rewards, but the data have no rewards.")
 
 
 def check_memory(algo: Algorithm[Any], env: Env, episodes: int, runs: int = 1) -> None:

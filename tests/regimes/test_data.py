@@ -36,8 +36,8 @@ def chains(episodes=20, prize=1.0):
     action = np.random.default_rng(0).integers(0, 2, len(time), np.int32)
     ends = time == 2, np.zeros(len(time), bool)
     reward = np.float32(np.repeat(prize * np.ones(episodes), 3) * ends[0])
-    steps = jrl.Transition(time[:, None], action, reward, time[:, None] + 1, *ends)
-    return Dataset._of(jrl.make(Chain()).spec, steps)
+    spec = jrl.make(Chain()).spec
+    return Dataset.from_arrays(time, action, reward, *ends, next_obs=time + 1, spec=spec)
 
 
 DATA = chains()
@@ -101,7 +101,7 @@ def test_half_of_a_batch_is_from_the_data_and_only_replays_half_gets_priorities(
     ("algo", "env", "options", "message"),
     [
         (Fitted(), Chain(), {}, "learns from a jrl.Dataset"),
-        (jrl.DQN(), DATA, {}, "TD3BC"),
+        (jrl.DQN(), DATA, {}, "Offline"),
         (jrl.DQN(), DATA, {"eval_env": Chain()}, "would train on eval_env"),
         (jrl.DQN(), Chain(), {"eval_env": Chain()}, "jrl.evaluate"),
         (jrl.PPO(), Chain(), {"data": DATA}, "own play"),
