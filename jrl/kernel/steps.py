@@ -168,7 +168,7 @@ def clipping(limit: ArrayLike | None) -> optax.GradientTransformation:
 
     def update(grads: Any, _: Any) -> Any:
         wide = jax.tree.map(lambda g: g.astype(jnp.promote_types(g.dtype, jnp.float32)), grads)
-        (size,) = _norm(0, wide)
+        size: Any = _norm(0, wide)[0]
         scale = jnp.where(size < limit, 1, limit / size)
         return jax.tree.map(lambda new, g: (new * scale).astype(g.dtype), wide, grads)
 

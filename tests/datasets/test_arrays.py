@@ -125,7 +125,7 @@ def test_too_many_rows_are_refused_before_any_is_read():
     [
         (LOG["action"] * 3 - 1, Discrete(4, start=-1)),
         (np.column_stack([LOG["action"], 2 * LOG["action"]]), MultiDiscrete((2, 3), (2,))),
-        (LOG["action"] - 0.5, Box(-0.5, 0.5, (1,))),
+        (LOG["action"] - 0.5, Box(np.float32([-0.5]), np.float32([0.5]), (1,))),
     ],
 )
 def test_an_action_space_that_is_not_declared_comes_from_the_data(action, space):
