@@ -8,7 +8,7 @@ from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_path
 from jrl.data import Dataset
 from jrl.experiments.campaign import Audience, Part, conduct, read_keep_replay, warn_about
-from jrl.experiments.planning.design import Design
+from jrl.experiments.planning.design import Design, first_env
 from jrl.experiments.reporting.results import Results, play_randomly
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run
 from jrl.training.task import make_task
@@ -69,7 +69,7 @@ def sweep(
     """
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder, videos)
-    env = make_task([algo], env, eval_env, data)
+    env = make_task([algo], first_env(env, grid), first_env(eval_env, grid), data)
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
     keep_replay = read_keep_replay(keep_replay)
     part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {}, keep_replay)

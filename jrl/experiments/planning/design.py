@@ -77,7 +77,7 @@ class Design:
         steps, seeds = as_int(steps, "steps", minimum=1), read_seeds(seeds)
         episodes = as_episodes(episodes, "eval_episodes")
         check_algorithm(algo)
-        env, grid = _first_env(env, grid), {} if grid is None else grid
+        env, grid = make(env), {} if grid is None else grid
         read = _of_trials if isinstance(grid, list | tuple) else _of_grid
         variants, shape = read(algo, env, grid, len(seeds), track)
         weights, marks, best = None, [], None
@@ -132,10 +132,10 @@ class Design:
         return list(groups.values())
 
 
-def _first_env(env: Any, grid: Any) -> Env:
-    """A function gets the grid's first values for the arguments that it cannot do without."""
+def first_env(env: Any, grid: Any) -> Any:
+    """Call a function with the grid's first values for the arguments that it cannot do without."""
     if not (is_function(env) and required(env)):
-        return make(env)
+        return env
     is_listed = isinstance(grid, list | tuple) and grid
     axes, firsts = grid[0] if is_listed else grid, {}
     for name, values in axes.items() if isinstance(axes, Mapping) else ():
