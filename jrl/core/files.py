@@ -58,8 +58,7 @@ def replacing(path: Any) -> Iterator[Path]:
     if file.exists() and not file.is_file():  # Such as /dev/stdout.
         yield file
         return
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".draft-{uuid.uuid4().hex}{file.suffix}")
+    draft = _draft_of(file)
     try:
         yield draft
         with draft.open("rb+") as written:
@@ -71,6 +70,25 @@ def replacing(path: Any) -> Iterator[Path]:
         raise type(error)(error.errno, error.strerror or str(error), str(file)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a draft to fill, which then becomes `folder` in one step. That must be empty or new."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ValueError(f"{folder} is there already, and is left as it is. Choose a new folder.")
+    draft = _draft_of(folder)
+    draft.mkdir()
+    try:
+        yield draft
+        draft.replace(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_of(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".draft-{uuid.uuid4().hex}{path.suffix}")
 
 
 def _check_replaceable(file: Path) -> None:

@@ -1,8 +1,6 @@
 """Minari's data sets, through Minari. What its format has no place for is in the metadata."""
 
 import re
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,7 @@ import jax
 import numpy as np
 
 from jrl.core.extras import extra
+from jrl.core.files import new_folder
 from jrl.data.log import Log, check_size
 from jrl.data.table import Table
 from jrl.spaces import Box, Discrete, MultiBinary, Spec, zeros
@@ -61,8 +60,6 @@ def read_minari(folder: Path) -> tuple[Log, Spec, Any]:
 
 def write_minari(folder: Path, spec: Spec, table: Table, returns: np.ndarray) -> None:
     """Write a new data set, whole or not at all."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise ValueError(f"{folder} is there already, and is left as it is. Choose a new folder.")
     minari, table = extra("minari", "minari"), jax.device_get(table)
     spaces = _gymnasium(spec.observation), _gymnasium(spec.action)
     last = np.flatnonzero(table.terminated | table.truncated)
@@ -85,16 +82,11 @@ def write_minari(folder: Path, spec: Spec, table: Table, returns: np.ndarray) ->
         "minari_version": minari.__version__,
         _OWN: own | {"steps": len(table), "returns": returns.tolist()},
     }
-    draft = folder.with_name(f".draft-{uuid.uuid4().hex}")
-    draft.mkdir(parents=True)
-    try:
+    with new_folder(folder) as draft:
         new = minari.dataset.minari_storage.MinariStorage.new
         storage = new(draft / "data", *spaces, jpeg_encoding=False)
         storage.update_metadata(metadata)
         storage.update_episodes(map(episode, range(len(last)), np.append(0, last + 1), last + 1))
-        draft.replace(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _later(tree: Any) -> Any:
