@@ -23,6 +23,12 @@ def ours(rate, limit):
     return optimizer.init, descent(optimizer), polyak_update, norm
 
 
+def apart(rate, limit):
+    """As with a user's own transform, whose updates are added in a call of their own."""
+    optimizer = optax.GradientTransformation(*clipped_adam(rate, limit, eps=1e-5))
+    return optimizer.init, descent(optimizer), polyak_update, norm
+
+
 def plain(rate, limit):
     clip = optax.identity() if limit is None else optax.clip_by_global_norm(limit)
     optimizer = optax.chain(clip, optax.adam(rate, eps=1e-5))
@@ -61,6 +67,7 @@ def trees(shapes, *leading):
 )
 @example([(), (1,), (17, 3)], 2.0)
 @example([(16,), (33,)], None)
+@example([(19, 7)], 2.0)
 def test_seeds_take_the_steps_that_optax_takes(shapes, limit):
     """The second seed meets a NaN and the third an infinity, which the first must not notice."""
     params, grads, rates = trees(shapes), trees(shapes, 3, 4), np.float32([0.1, 0.2, 0.3])
@@ -75,6 +82,7 @@ def test_seeds_take_the_steps_that_optax_takes(shapes, limit):
             patch.setenv("JRL_KERNEL", name)
             if kernel.status().instructions or name == "off":
                 assert_close(results(ours), expected, 1e-4)
+                assert_close(results(apart), expected, 1e-4)
 
 
 @pytest.mark.parametrize("limit", [None, 0.5])
@@ -85,7 +93,7 @@ def test_a_meta_gradient_goes_through_the_steps(limit):
 
         return jax.jit(jax.grad(loss, (0, 1, 2)))(0.1, trees([(3, 2), ()]), trees([(3, 2), ()], 3))
 
-    assert_close(meta(ours), meta(plain), 1e-3)
+    assert_close([meta(ours), meta(apart)], [meta(plain)] * 2, 1e-3)
 
 
 def test_the_arguments_are_left_as_they_were():
