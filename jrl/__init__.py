@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     )
     from jrl.algorithms import (
         A2C,
+        BC,
+        CQL,
         DDPG,
         DQN,
         HADDPG,
@@ -47,9 +49,11 @@ if TYPE_CHECKING:
         QRDQN,
         SAC,
         TD3,
+        TD3BC,
         TQC,
         VDN,
         CrossQ,
+        ImplicitQ,
         Rainbow,
     )
     from jrl.core.caching import keep_compiled
@@ -73,11 +77,13 @@ if TYPE_CHECKING:
     from jrl.presets import from_zoo, preset
     from jrl.spaces import Spec
     from jrl.storage import export, load, save
-    from jrl.training import Run, cross_play, evaluate, resume, train
+    from jrl.training import Run, collect, cross_play, estimate_return, evaluate, resume, train
     from jrl.transition import Transition
 
 __all__ = [
     "A2C",
+    "BC",
+    "CQL",
     "DDPG",
     "DQN",
     "HADDPG",
@@ -96,11 +102,13 @@ __all__ = [
     "QRDQN",
     "SAC",
     "TD3",
+    "TD3BC",
     "TQC",
     "VDN",
     "CrossQ",
     "Dataset",
     "Env",
+    "ImplicitQ",
     "Lineage",
     "Population",
     "Rainbow",
@@ -112,12 +120,14 @@ __all__ = [
     "Tuned",
     "addons",
     "algorithms",
+    "collect",
     "compare",
     "cross_play",
     "diagnose",
     "diagnosis",
     "distributions",
     "envs",
+    "estimate_return",
     "evaluate",
     "evolve",
     "experiments",

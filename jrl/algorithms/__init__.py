@@ -11,6 +11,10 @@ from jrl.algorithms.base.on_policy import OnPolicy
 from jrl.algorithms.base.state import Appraisal, Decision, Lesson, QState, State
 from jrl.algorithms.crossq import CrossQ
 from jrl.algorithms.dqn import DQN, QRDQN, Rainbow
+from jrl.algorithms.offline.bc import BC
+from jrl.algorithms.offline.cql import CQL
+from jrl.algorithms.offline.implicit_q import ImplicitQ
+from jrl.algorithms.offline.td3bc import TD3BC
 from jrl.algorithms.parts.normalizers import Moments
 from jrl.algorithms.ppo import PPO
 from jrl.algorithms.pqn import PQN
@@ -30,6 +34,7 @@ ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
         (MADDPG, MATD3, HADDPG, HATD3, HASAC),
         (IPPO, MAPPO, HAPPO),
         (IQL, VDN, QMIX, PQNVDN),
+        (BC, TD3BC, ImplicitQ, CQL),
     )
     for cls in family
 }

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from jrl.algorithms.base.algorithm import Algorithm, encoders_of
+from jrl.algorithms.base.algorithm import Algorithm
 from jrl.cli.flags import Flag, parse, parse_known, takes_list
 from jrl.cli.in_force import show
 from jrl.cli.lists import assignments, axis_values
@@ -25,10 +25,10 @@ from jrl.cli.setup import (
 )
 from jrl.cli.stored import open_for
 from jrl.cli.user_code import is_code
-from jrl.core.frozen import field_types
 from jrl.experiments import sweep
 from jrl.experiments.planning.changes import changed_algorithm
 from jrl.training.run import EVALUATIONS
+from jrl.training.transfer import network_fields
 
 _SWEEP_FLAGS = SHARED_FLAGS | {
     "grid": Flag(None, "Axes to vary: gamma=0.9,0.99 env_gravity=9.8,1.6", WORDS),
@@ -88,9 +88,7 @@ def train(args: list[str]) -> None:
 
 def _of_networks(trained: Algorithm[Any], algo: Algorithm[Any], line: Line) -> list[str]:
     """A preset's networks could not take the weights, so they give way. Those of `line` do not."""
-    shaping = {*encoders_of(algo), "dueling", "normalize_observations", "use_sde"}
-    fields = shaping & field_types(type(algo)).keys() & field_types(type(trained)).keys()
-    return [field for field in sorted(fields) if field not in line.text]
+    return [field for field in network_fields(algo, trained) if field not in line.text]
 
 
 def check_not_varied(varied: Any, words: list[str], flags: dict[str, Flag], what: str) -> None:

@@ -91,7 +91,7 @@ class Dataset(struct.PyTreeNode):
         Args:
             obs, action: Arrays, or dicts and tuples of them. `obs` may have one more row for each
                 episode, with its last observation.
-            reward: What each action earned. Left out, the data serve only a loop of your own.
+            reward: What each action earned. Left out, the data serve only `BC`.
             terminated: The episode ended here by its own rules.
             truncated: A time limit ended it here. So does the end of the log.
             next_obs: Left out, it is the next row's `obs`, and a row that a time limit cuts gives

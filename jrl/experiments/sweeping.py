@@ -10,7 +10,7 @@ from jrl.data import Dataset
 from jrl.experiments.campaign import Audience, Part, conduct, read_keep_replay, warn_about
 from jrl.experiments.planning.design import Design, first_env
 from jrl.experiments.reporting.results import Results, play_randomly
-from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run
+from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run, starting_from
 from jrl.training.task import make_task
 from jrl.training.watching import Callback
 
@@ -70,6 +70,7 @@ def sweep(
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder, videos)
     env = make_task([algo], first_env(env, grid), first_env(eval_env, grid), data)
+    algo = starting_from(start_from, algo)
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
     keep_replay = read_keep_replay(keep_replay)
     part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {}, keep_replay)

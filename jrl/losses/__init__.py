@@ -1,14 +1,19 @@
 """Targets, returns and losses: arrays in, arrays out. Nothing here knows a network."""
 
 from jrl.losses.distributional import categorical_loss, categorical_target, quantile_loss
+from jrl.losses.offline import advantage_weights, anchored_loss, conservative_gap, expectile_loss
 from jrl.losses.policy import clipped_surrogate_loss
 from jrl.losses.returns import gae, n_step_transition, q_lambda_targets
 from jrl.losses.td import greedy_value, pick, regression_loss, td_target
 
 __all__ = [
+    "advantage_weights",
+    "anchored_loss",
     "categorical_loss",
     "categorical_target",
     "clipped_surrogate_loss",
+    "conservative_gap",
+    "expectile_loss",
     "gae",
     "greedy_value",
     "n_step_transition",

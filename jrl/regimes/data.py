@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.envs import Env
-from jrl.envs.with_data import table_of
+from jrl.envs.with_data import is_playable, table_of
 from jrl.regimes.parts.logged import as_if_played, with_moments
 from jrl.regimes.parts.loop import Loop
 from jrl.regimes.protocol import DataUse, Regime
@@ -40,7 +40,7 @@ class FromData(Regime):
         return loop.replace(state=state), metrics
 
     def measures(self, env: Env, key: Array, state: Any) -> dict[str, Array]:
-        """The loss on held-out episodes, which is NaN if there are none."""
+        """The loss on held-out episodes, NaN if there are none. With no env, the estimates too."""
         first, last = table_of(env).kept(self.algo.holdout), len(table_of(env))
 
         def metrics(key: Array) -> dict[str, Array]:
@@ -49,7 +49,8 @@ class FromData(Regime):
 
         # The same batches at every point, so that the curve moves only with the policy.
         each = jax.lax.map(metrics, jax.random.split(jax.random.key(0), HELD_OUT_BATCHES))
-        return {f"holdout_{k}": jnp.where(first < last, x.mean(), jnp.nan) for k, x in each.items()}
+        held = {f"holdout_{k}": jnp.where(first < last, x.mean(), jnp.nan) for k, x in each.items()}
+        return held if is_playable(env) else held | self.algo._estimates(key, state, table_of(env))
 
     def _draw(self, env: Env, key: Array, state: Any, first: Any, last: Any) -> Transition:
         windows = table_of(env).windows(key, self.algo.samples, self.algo.window, first, last)

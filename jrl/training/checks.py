@@ -59,14 +59,16 @@ def check_data(algo: Algorithm[Any], env: Env) -> None:
         )
     if regime.data_use != "alone" and not is_playable(env):
         raise ValueError(
-            f"{name} learns by playing an env. For data alone, use an Offline algorithm."
+            f"{name} learns by playing an env. For data alone, use BC, TD3BC, ImplicitQ or CQL."
         )
     if regime.data_use == "never" and has_data(env):
         raise ValueError(
             f"{name} learns only from its own play. Give data to DQN, SAC or their kin."
         )
-    if env._logs and not env._logs.rewarded:
-        raise ValueError(f"{name} learns from rewards, but the data have no rewards.")
+    if env._logs and algo.needs_rewards and not env._logs.rewarded:
+        raise ValueError(
+            f"{name} learns from rewards, but the data have no rewards. BC needs none."
+        )
 
 
 def check_memory(algo: Algorithm[Any], env: Env, episodes: int, runs: int = 1) -> None:

@@ -41,6 +41,7 @@ from jrl.training.run import (
     check_single,
     ledger_of,
     position_of,
+    starting_from,
     transferred,
 )
 from jrl.training.task import make_task
@@ -80,8 +81,9 @@ def train(
         eval_episodes: Greedy episodes behind each point.
         total_steps: The transitions that schedules span, if `resume` is to take the rest. Training
             in chunks of whole rounds then equals training at once.
-        start_from: A run or a bare policy whose params and normalisers to begin with. Schedules,
-            optimizers and replay are fresh, and the policy itself plays `learning_starts`.
+        start_from: A run or a bare policy whose params and normalisers to begin with, and its
+            encoders unless `algo` names others. Schedules, optimizers and replay are fresh, and
+            the policy itself plays `learning_starts`.
         data: For an algorithm with replay, a `Dataset` that gives half of each batch.
         eval_env: For an offline algorithm, the env that scores it.
         callback: Called for each evaluation as in `sweep`, with no labels. Not under `jit` or
@@ -89,7 +91,7 @@ def train(
         progress: Once the run has taken some seconds, show a bar or, if standard error is a file,
             a line for each evaluation. Nothing is shown under `jit` or `vmap`.
     """
-    env = make_task([algo], env, eval_env, data)
+    algo, env = starting_from(start_from, algo), make_task([algo], env, eval_env, data)
     key, steps = as_key(key), as_int(steps, "steps", minimum=1)
     total = steps if total_steps is None else as_int(total_steps, "total_steps", minimum=steps)
     check_fit(algo, env)

@@ -18,7 +18,7 @@ from jrl.regimes.parts.loop import Loop
 from jrl.spaces.readings import Marks, marks_of, with_marks
 from jrl.training.checks import check_same_spaces
 from jrl.training.plan import Ledger, Position, round_size
-from jrl.training.transfer import Weights, check_same_policy, check_weights, weights_of
+from jrl.training.transfer import Weights, check_same_policy, check_weights, inheriting, weights_of
 from jrl.updates import Learner
 
 EVALUATIONS = 20
@@ -79,9 +79,16 @@ def transferred(run: Run, algo: Algorithm[Any], env: Env) -> tuple[Env, Weights]
     env = as_played(env, run.state)
     check_same_spaces(run.state.spec, env.spec)
     env, weights = as_trained(env, run.state), strong_types(weights_of(run.state))
-    check_weights(weights, algo, env)
+    handed, in_part = run.algo._handed_to(algo, weights)
+    check_weights(handed, algo, env, in_part)
     check_same_policy(weights, run.algo, algo, env.spec)
-    return env, weights
+    return env, handed
+
+
+def starting_from(run: Run | None, algo: Algorithm[Any]) -> Algorithm[Any]:
+    """Return `algo` with the run's encoders and normaliser, unless it names its own."""
+    is_pair = isinstance(run, Run) and isinstance(algo, Algorithm)
+    return inheriting(algo, run.algo) if is_pair else algo  # type: ignore[union-attr]
 
 
 def as_played(env: Env, state: Any) -> Env:

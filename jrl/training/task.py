@@ -26,6 +26,6 @@ def make_task(algorithms: Iterable[Any], env: Any, eval_env: Any = None, data: A
         if isinstance(algo, Algorithm) and algo.regime().data_use != "alone":
             raise ValueError(
                 f"{type(algo).__name__} would train on eval_env too. If it may, give it that env "
-                "and data=data. For data alone, use an Offline algorithm."
+                "and data=data. For data alone, use BC, TD3BC, ImplicitQ or CQL."
             )
     return with_data(make(eval_env), env)

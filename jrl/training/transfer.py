@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.algorithms.base.algorithm import encoders_of
+from jrl.core.frozen import field_types, given_fields, left_out
 from jrl.core.inputs import strong_types
 from jrl.envs import Env
 from jrl.spaces import Spec
@@ -19,7 +21,7 @@ Weights = dict[str, Any]
 # Parts of a state that belong to one run of training, and not to what it learned.
 _FRESH = {"spec", "clock", "opt_state", "target_params", "updates", "returns", "stopped"}
 # These serve only in learning, so a state may have them or not.
-_OPTIONAL = "rewards/", "temperature/", "addons/"
+_OPTIONAL = "rewards/", "temperature/", "addons/", "value/"
 
 
 def weights_of(state: Any) -> Weights:
@@ -28,11 +30,30 @@ def weights_of(state: Any) -> Weights:
     return {path: x for path, x in leaves if not _is_fresh(path)}
 
 
-def check_weights(weights: Weights, algo: Algorithm[Any], env: Env) -> None:
-    """Refuse weights that are not those of the networks that `algo` builds for `env`."""
+def inheriting(algo: Algorithm[Any], trained: Algorithm[Any]) -> Algorithm[Any]:
+    """Return `algo` with the networks that were `trained`, wherever it has left those out."""
+    left = (k for k in network_fields(algo, trained) if k not in given_fields(algo))
+    usual = left_out(algo)
+    changes = {k: getattr(trained, k) for k in left if getattr(algo, k) is usual[k]}
+    changes = {k: x for k, x in changes.items() if x is not usual[k]}
+    return algo.replace(**changes) if changes else algo
+
+
+def network_fields(algo: Algorithm[Any], trained: Algorithm[Any]) -> list[str]:
+    """Return the fields of both that say which weights there are."""
+    switches = "dueling", "normalize_observations", "use_sde", "share_parameters", "agent_id"
+    both = field_types(type(algo)).keys() & field_types(type(trained)).keys()
+    return sorted(both & {*encoders_of(algo), *switches})
+
+
+def check_weights(weights: Weights, algo: Algorithm[Any], env: Env, in_part: bool) -> None:
+    """Refuse weights that are not those of the networks that `algo` builds for `env`.
+
+    If they are only `in_part`, the rest stay fresh.
+    """
     key = jax.eval_shape(jax.random.key, 0)
     needed = weights_of(jax.eval_shape(type(algo).init, strong_types(algo), key, env.spec, 1.0))
-    for path in weights | needed:
+    for path in weights if in_part else weights | needed:
         has, needs = (list(x[path].shape) if path in x else "nothing" for x in (weights, needed))
         if has != needs and not ("nothing" in (has, needs) and path.startswith(_OPTIONAL)):
             rule = (
@@ -60,7 +81,7 @@ def check_same_policy(
         if old.compute_dtype != new.compute_dtype:
             old = old.replace(compute_dtype=new.compute_dtype)
         state = _started(strong_types(old), spec, weights)
-        moved = _started(strong_types(new), spec, weights_of(state))
+        moved = _started(strong_types(new), spec, old._handed_to(new, weights_of(state))[0])
         found = first_unlike(outputs_of(old, state), outputs_of(new, moved))
     if found is not None:
         raise ValueError(

@@ -69,6 +69,8 @@ class Algorithm(TracedSettings, Generic[S]):
     addons: Addons = setting((), "Methods to add, such as jrl.addons.RND() or its name.")
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False
+    needs_rewards: ClassVar[bool] = True
+    _takes_any_team: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
     _addon_hooks: ClassVar[tuple[str, ...]] = ()
     _sums_rewards: ClassVar[bool] = False
@@ -135,7 +137,7 @@ class Algorithm(TracedSettings, Generic[S]):
     def check_spec(self, spec: Spec) -> None:
         """Raise `ValueError` if the algorithm cannot work with `spec`."""
         name = type(self).__name__
-        if spec.team and not self.for_teams:
+        if spec.team and not (self.for_teams or self._takes_any_team):
             raise ValueError(
                 f"{name} trains one agent, but {spec.name} has the team {spec.groups}. "
                 "Use MADDPG, MAPPO, QMIX or another algorithm for teams."
@@ -174,6 +176,10 @@ class Algorithm(TracedSettings, Generic[S]):
     def appraise(self, state: S, obs: Any) -> Appraisal | None:
         """Optional: value `obs` `[batch, ...]`, for the history's `value_gap` and its kin."""
         return None
+
+    def _handed_to(self, algo: Any, weights: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+        """Return the weights by `algo`'s paths, and whether they are only those of its policy."""
+        return weights, False
 
     def _teach_addons(self, state: S, batch: Transition, key: Array) -> tuple[S, Metrics]:
         return attached.learned(self, key, state, batch)

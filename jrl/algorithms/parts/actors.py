@@ -76,6 +76,19 @@ class Actor:
 
         return Product(self.space, list(map(part, self._policy(outputs, obs).factors)))
 
+    def log_prob(self, outputs: Array, obs: Any, action: Any) -> Array:
+        """Return the log likelihood of the env's `action`, for cloning it.
+
+        A box's Gaussian lies around its greedy action. Under the squashed one, actions at a bound
+        would be far outliers.
+        """
+        factors = [
+            x if isinstance(x, Categorical) else Gaussian(x.space, jnp.tanh(x.mean), x.log_std)
+            for x in self._policy(outputs, obs).factors
+        ]
+        policy = Product(self.space, factors)
+        return policy.log_prob(policy.to_sample(action))
+
     def target_entropy(self, obs: Any) -> Array:
         """Return the default `[batch, agents]`."""
         leading = jax.tree.leaves(obs)[0].shape[:2]

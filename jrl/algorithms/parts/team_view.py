@@ -167,6 +167,10 @@ class TeamView:
             next_obs=self.observe(batch.next_obs),
         )
 
+    def as_team(self, batch: Transition) -> Transition:
+        """Like `transition`, but the actions stay the env's."""
+        return self.transition(batch).replace(action=self._grouped(batch.action))
+
     def for_critic(self, inputs: tuple[Any, dict[str, Array]]) -> tuple[Any, Array]:
         """Return a state of `observe` in `state_spaces`, and the joint action `[batch, width]`."""
         state, action = inputs

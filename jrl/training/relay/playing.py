@@ -55,8 +55,8 @@ def play(
     exchange: Exchange,
     watcher: Any = None,
     seeds: np.ndarray | None = None,
-) -> Generator[None, None, dict[str, Any]]:
-    """Yield before each step that the host takes, and return the report `[episodes]`."""
+) -> Generator[Any, None, dict[str, Any]]:
+    """Yield the watch before each step that the host takes, and return the report `[episodes]`."""
     scripts = Scripts(seats, env.spec, key)
     constants, line = (scripts.seats, traceable(env)), None if scripts else exchange.line
     stages = _begin, _ask, _overruled, _many_steps if line else _step
@@ -68,7 +68,7 @@ def play(
         given = None if seeds is None else np.resize(seeds[first:][: len(spare)], len(spare))
         game = begin(own, exchange.reset(own, given), spare, watcher, given)
         while not np.asarray(game.is_over):
-            yield
+            yield game.played.watch
             if scripts:
                 seen = game.played.collector.obs, game.played.finished, game.asked.decision.action
                 game = overruled(own, game, scripts.act(game.players_key, *seen))
@@ -94,7 +94,7 @@ def metrics_of(
     """Play in this process, and return the report `[episodes]`."""
     # A vector env takes one seed, which is that of its first env.
     most = 1 if seeds is not None and env.source.terms.size > 1 else SIDE_BY_SIDE
-    with _here(env, min(episodes, most), key, seeds) as exchange:
+    with opened(env, min(episodes, most), key, seeds) as exchange:
         return finished(play(seating, seats, env, key, episodes, exchange, watcher, seeds))
 
 
@@ -102,7 +102,7 @@ def pictures_of(
     seating: Seating, seats: Any, env: Env, key: Array, steps: int, seeds: Any = None
 ) -> list[Any]:
     """Return the picture before each of the first `steps` of an episode."""
-    with _here(env, 1, key, seeds, env.source.drawing_factory()) as exchange:
+    with opened(env, 1, key, seeds, env.source.drawing_factory()) as exchange:
         pool: Any = exchange.pool
         playing = play(seating, seats, env, key, 1, exchange, seeds=seeds)
         pictures = [np.array(pool.picture()) for _ in zip(range(steps), playing, strict=False)]
@@ -115,7 +115,9 @@ def pictures_of(
 
 
 @contextlib.contextmanager
-def _here(env: Env, count: int, key: Array, seeds: Any, factory: Any = None) -> Iterator[Exchange]:
+def opened(
+    env: Env, count: int, key: Array, seeds: Any = None, factory: Any = None
+) -> Iterator[Exchange]:
     """Yield envs in this process, which are closed before a signal takes effect."""
     # With seeds, not even what the envs' constructors draw may depend on the key.
     key = key if seeds is None else jax.random.key(0)
