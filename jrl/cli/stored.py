@@ -83,8 +83,9 @@ def render(args: list[str]) -> None:
 
 
 def export(args: list[str]) -> None:
-    """Write a saved run's policy as a file that JAX runs without jrl."""
-    run, options = _open_run(export, args, {"output": Flag("policy.jax", "The file to write.")})
+    """Write a saved run's policy as a file that JAX, or an ONNX runtime, runs without jrl."""
+    flags = {"output": Flag("policy.jax", "The .jax or .onnx file to write.")}
+    run, options = _open_run(export, args, flags)
     jrl.storage.export(options["output"], run)
     print(f"Wrote {options['output']}. {expects(run)}.")
 
