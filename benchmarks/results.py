@@ -62,6 +62,7 @@ PLACES = {
 COOPERATIVE = "ippo", "mappo", "happo", "vdn", "qmix", "pqnvdn"
 SEEDS = {
     **{f"dqn on {task}": range(16) for task in CONTROL},
+    "dqn on bit_flip": range(10, 18),
     "dqn on Snake-misc": range(4),
     "maddpg on mpe/simple_tag": range(4),
     **{str(each): range(4) for each in PRESETS if each.algorithm in COOPERATIVE},
@@ -126,6 +127,8 @@ def measure(preset):
         metric += f"_{next(iter(env.spec.groups))}"
     if env.name.startswith("smax/"):
         metric = "eval_win_rate"
+    if env.name == "bit_flip":
+        metric = "eval_success"
     (folder / "measured").touch()
     scores = results.scores(metric)
     return {
@@ -157,6 +160,7 @@ def publish(measured):
             with_interval(row["final"])
             + row["metric"]
             .replace("eval_win_rate", " won")
+            .replace("eval_success", " solved")
             .removeprefix("eval_return")
             .replace("_", " for "),
             rounded(min(row["final"]), row["final"]),

@@ -22,10 +22,12 @@ ENVIRONMENTS = {
         "benchmarl==1.5.2",
         "vmas==1.5.2",
     ],
+    "d3rlpy": ["torch==2.13.0", "d3rlpy==2.8.1"],
     "zoo": ["torch==2.13.0", "stable-baselines3==2.9.2", "rl_zoo3==2.9.2"],
 }
 JAX = "jaxlib", "jax-cuda", "jax_cuda", "nvidia", "libtpu"
 PEERS = {"rejax": "rejax", "sb3": "torch", "sbx": "torch", "benchmarl": "torch", "zoo": "zoo"}
+PEERS["d3rlpy"] = "d3rlpy"
 
 
 class Worker:

@@ -10,6 +10,7 @@ import numpy as np
 from gymnax.environments import spaces
 
 import jrl
+from jrl.algorithms import ALGORITHMS, Offline
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig, ResidualEncoderConfig
 from jrl.networks.calls import Network, Pass
 from jrl.testing import Choice, Endless
@@ -18,6 +19,7 @@ from jrl.training.relay.exchange import Exchange, open_here
 ROOT = Path(__file__).parent.parent
 TINY = MLPEncoderConfig(hidden_layer_dims=[16])
 RESIDUAL = ResidualEncoderConfig(hidden_dim=8, expansion=2)
+ONLINE = {name: cls for name, cls in ALGORITHMS.items() if not issubclass(cls, Offline)}
 MEMORY = RecurrentEncoderConfig(recurrent_layer_type="gru", hidden_dim=12)
 
 

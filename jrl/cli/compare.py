@@ -8,6 +8,7 @@ import jax
 import jrl.experiments
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.cli.flags import Flag, parse
+from jrl.cli.logs import DATA_FLAGS
 from jrl.cli.outputs import check_image_path, save_figure
 from jrl.cli.settings_file import flattened
 from jrl.cli.setup import (
@@ -69,12 +70,12 @@ def compare(args: list[str]) -> None:
     """
     line = read_line(args)
     algorithms, sources = line.stored.pop("algorithms", []), tasks_in(line.stored)
-    flags = _COMPARE_FLAGS | _FILE_FLAGS | FIRST_FLAGS
+    flags = _COMPARE_FLAGS | _FILE_FLAGS | DATA_FLAGS | FIRST_FLAGS
     typed = parse(line.args, flags, "jrl compare ALGORITHM ... ENV ...", compare.__doc__ or "")
     given: dict[str, Any] = merged(line.stored, per_task(typed), flags)
     names = [name for word in line.names for name in word.split(",") if name]
     algorithms = [name for name in names if _is_algorithm(name)] or algorithms
-    sources = [name for name in names if not _is_algorithm(name)] or sources
+    sources = line.logged.sources([x for x in names if not _is_algorithm(x)] or sources)
     if not (algorithms and sources):
         raise ValueError(
             "compare takes algorithms and environments: jrl compare dqn ppo CartPole-v1"
@@ -83,11 +84,11 @@ def compare(args: list[str]) -> None:
     tables = {path: _writer(path) for path in _as_list(given.pop("table", []), "table")}
     for path in images.values():
         check_image_path(path)
-    envs, preset = list(map(env_of, sources)), as_bool(given.pop("preset", True), "preset")
+    envs, preset = [env_of(x, line) for x in sources], as_bool(given.pop("preset", True), "preset")
     if isinstance(algorithms, dict):
         folder = directory_of(line)
         entries = {label: _entry(label, table) for label, table in algorithms.items()}
-        read = {k: _configured(k, *x, sources, folder, preset) for k, x in entries.items()}
+        read = {k: _configured(k, *x, sources, line, folder, preset) for k, x in entries.items()}
         names = [x for x, _ in entries.values() if preset and not (is_code(x) or is_random(x))]
         envs = [task_of(names, env, *studies.places_of(folder, env.name)) for env in envs]
         algorithms = {k: {t: x.algo for t, x in each.items()} for k, each in read.items()}
@@ -96,7 +97,10 @@ def compare(args: list[str]) -> None:
         algorithms = [instance(x) if is_code(x) else x for x in _as_list(algorithms, "algorithms")]
         algorithms = algorithms if preset else list(map(_with_defaults, algorithms))
     keys = given.pop("track", None)
-    envs = [tracked(env, keys) for env in envs]
+    listed = algorithms if isinstance(algorithms, list) else []
+    envs = [
+        line.logged.task(listed, tracked(x, keys), k) for k, x in zip(sources, envs, strict=True)
+    ]
     if "improvement" in images and len(algorithms) < 2:
         raise ValueError("--improvement needs two algorithms.")
     study = jrl.experiments.compare(algorithms, envs, **given)
@@ -162,6 +166,7 @@ def _configured(
     name: str,
     stored: dict[str, Any],
     sources: list[str],
+    line: Line,
     folder: Path | None,
     preset: bool,
 ) -> dict[str, Named]:
@@ -171,14 +176,14 @@ def _configured(
     if is_baseline(player):
         for key in stored:
             raise ValueError(f"{place} sets {key}, but a baseline has no settings.")
-        return {env_of(source).name: Named(player, None) for source in sources}
+        return {env_of(source, line).name: Named(player, None) for source in sources}
     stored = stored if preset else {"preset": False} | stored
     for key in (key for key in stored if key.startswith(ENV) or key == "track"):
         raise ValueError(f"{place} sets {key}, but all algorithms must meet the same tasks.")
     for source in sources:
-        begun = folder and studies.place(folder, label, env_of(source).name)
+        begun = folder and studies.place(folder, label, env_of(source, line).name)
         algo, env, steps, flags, rest, base = read_pair(
-            name, source, Line([], [], stored), True, begun
+            name, source, Line([], [], stored, line.logged), True, begun
         )
         if "zoo" in stored and base.changes_env:
             raise ValueError(f"{place}'s zoo file changes {env.name}, which all must meet alike.")

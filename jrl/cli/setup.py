@@ -13,6 +13,7 @@ from jrl.algorithms.base.algorithm import encoders_of
 from jrl.cli.flags import Flag, flags_of, flags_of_env, names_in, parse_known, split_names
 from jrl.cli.in_force import Base, defaults_of, values_of
 from jrl.cli.lists import count_or_list
+from jrl.cli.logs import DATA_FLAGS, NO_ENV, Logged
 from jrl.cli.settings_file import named_in, read_settings
 from jrl.cli.tracking import TRACK, tracked
 from jrl.cli.user_code import env_in, instance, is_code
@@ -57,6 +58,7 @@ class Line(NamedTuple):
     names: list[str]
     args: list[str]
     stored: dict[str, Any]
+    logged: Logged = Logged()
 
     @property
     def text(self) -> str:
@@ -85,7 +87,8 @@ def read_line(args: list[str]) -> Line:
     if first.get("distributed"):
         jax.distributed.initialize()
         signals.reclaim()
-    return Line(names, args, stored)
+    logged, args = _gather(args, stored, DATA_FLAGS)
+    return Line(names, args, stored, Logged.read(logged))
 
 
 class Setup(NamedTuple):
@@ -112,7 +115,11 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
 
     Work in `directory`, which is by default the line's own, takes the preset's place.
     """
-    own, env, stored = instance(name) if is_code(name) else None, env_of(source), dict(line.stored)
+    own, env, stored = (
+        instance(name) if is_code(name) else None,
+        env_of(source, line),
+        dict(line.stored),
+    )
     name = name if own else match_name(name, ALGORITHMS, "algorithm")
     env_flags = flags_of_env(env)
     changes, args = _gather(line.args, stored, env_flags)
@@ -142,11 +149,16 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
     algo = algo.replace(**{field: _encoder(field, value) for field, value in encoders.items()})
     addons, args = _gather(args, stored, {"addons": flags_of(algo)["addons"]._replace(hint=WORDS)})
     algo = algo.replace(**{field: _addons(value) for field, value in addons.items()})
-    flags = flags_of(algo)
+    flags, env = flags_of(algo), line.logged.task([algo], env, source)
     for outer, config in configs_of(algo, env).items():
         flags |= flags_of(config, f"{outer}.")
     return Setup(
-        algo, env, steps, flags | env_flags | {"track": TRACK}, Line(line.names, args, stored), base
+        algo,
+        env,
+        steps,
+        flags | env_flags | {"track": TRACK},
+        line._replace(args=args, stored=stored),
+        base,
     )
 
 
@@ -165,8 +177,10 @@ def directory_of(line: Line) -> Path | None:
     return None if given.get("directory") is None else as_path(given["directory"])
 
 
-def env_of(source: str) -> Env:
-    return make(env_in(source) if is_code(source) else source)
+def env_of(source: str, line: Line) -> Env:
+    return make(
+        line.logged.data if source == NO_ENV else env_in(source) if is_code(source) else source
+    )
 
 
 def merged(stored: dict[str, Any], typed: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from jrl.algorithms.base.algorithm import Algorithm
 from jrl.cli.flags import Flag, parse, parse_known, takes_list
 from jrl.cli.in_force import show
 from jrl.cli.lists import assignments, axis_values
+from jrl.cli.logs import DATA_FLAGS
 from jrl.cli.outputs import check_image_path, save_figure
 from jrl.cli.settings_file import overridden
 from jrl.cli.setup import (
@@ -53,12 +54,15 @@ def train(args: list[str]) -> None:
     line = read_line(args)
     from_file = [line.stored.pop(name) for name in ("algorithm", "env") if name in line.stored]
     names = line.names or from_file
+    names = names and [names[0], *line.logged.sources(names[1:])]
     if len(names) != 2 and not line.asks_for_help:
         raise ValueError("train takes an algorithm and an environment: jrl train dqn CartPole-v1")
     name, source = [*names, *["dqn", "CartPole-v1"][len(names) :]][:2]
     algo, env, steps, of_pair, rest, base = set_up(name, source, line, preset=len(names) > 1)
-    sweep_flags = {"steps": Flag(steps, "Environment transitions of each run.", int)} | _SWEEP_FLAGS
-    flags = sweep_flags | _FILE_FLAGS | FIRST_FLAGS | BASE_FLAGS | of_pair
+    sweep_flags = {
+        "steps": Flag(steps, "Transitions of each run, or offline its updates.", int)
+    } | _SWEEP_FLAGS
+    flags = sweep_flags | _FILE_FLAGS | DATA_FLAGS | FIRST_FLAGS | BASE_FLAGS | of_pair
     typed = parse(rest.args, flags, "jrl train ALGORITHM ENV", train.__doc__ or "")
     if "grid" in typed:
         axes = assignments(typed["grid"]).items()

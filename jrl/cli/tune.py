@@ -9,6 +9,7 @@ from jrl.cli.compare import per_task, tasks_in
 from jrl.cli.flags import Flag, parse, takes_list
 from jrl.cli.in_force import show
 from jrl.cli.lists import assignments, axis_values
+from jrl.cli.logs import DATA_FLAGS
 from jrl.cli.outputs import check_image_path, check_output, save_figure
 from jrl.cli.setup import BASE_FLAGS, FIRST_FLAGS, SHARED_FLAGS, WORDS, merged, read_line, set_up
 from jrl.cli.train import check_not_varied
@@ -42,6 +43,7 @@ def tune(args: list[str]) -> None:
     line = read_line(args)
     from_file = [*filter(None, [line.stored.pop("algorithm", None)]), *tasks_in(line.stored)]
     names: list[str] = line.names or from_file
+    names = names and [names[0], *line.logged.sources(names[1:])]
     if len(names) < 2 and not line.asks_for_help:
         raise ValueError("tune takes an algorithm and environments: jrl tune dqn CartPole-v1")
     name, *sources = names + ["dqn", "CartPole-v1"][len(names) :]
@@ -52,7 +54,7 @@ def tune(args: list[str]) -> None:
     tune_flags = {
         "steps": Flag(steps, "Transitions of each run, or TASK=STEPS.", WORDS)
     } | _TUNE_FLAGS
-    flags = tune_flags | _FILE_FLAGS | FIRST_FLAGS | BASE_FLAGS | of_pair
+    flags = tune_flags | _FILE_FLAGS | DATA_FLAGS | FIRST_FLAGS | BASE_FLAGS | of_pair
     typed = per_task(parse(rest.args, flags, "jrl tune ALGORITHM ENV ...", tune.__doc__ or ""))
     if "space" in typed:
         typed["space"] = {

@@ -75,7 +75,7 @@ def fingerprint(value: Any, parents: tuple[int, ...] = ()) -> Any:
     if isinstance(value, type | ModuleType | jax.core.Tracer):
         return _Identity(value)
     if isinstance(value, np.ndarray | jax.Array):
-        return array_content(value)
+        return "array", array_content(value)
     parts = _parts(value)
     if parts is None:
         return _Identity(value)

@@ -35,5 +35,7 @@ def line(title: str, done: int, total: int, began: float, text: str) -> None:
 
 def scores_in(point: Iterable[str]) -> list[str]:
     """Return the names of a point that a line shows, with the returns first."""
-    names = (name for name in point if name.startswith(("eval_", "train_")))
+    names = (
+        name for name in point if name.startswith(("eval_", "train_", "estimated_", "holdout_"))
+    )
     return sorted(names, key=lambda name: "_return" not in name)

@@ -52,6 +52,11 @@ class Case:
         return bool(self.history["diverged"].any())
 
     @property
+    def is_scored(self) -> bool:
+        """Whether it has an env, and not data alone."""
+        return "eval_return" in self.history
+
+    @property
     def steps(self) -> int:
         return int(self.history["step"][-1])
 
@@ -81,6 +86,8 @@ class Case:
     @functools.cached_property
     def weak(self) -> bool:
         """Whether it ends where random play gets with luck, or worse."""
+        if not self.is_scored:
+            return False
         returns = self.chance.returns
         return self._is_below(min(3 * returns.std(), 0.8 * (returns.max() - returns.mean())))
 

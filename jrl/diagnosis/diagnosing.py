@@ -44,6 +44,7 @@ CHECKS = (
     of_learning.dormant_units,
     of_learning.unlearned,
 )
+_WITHOUT_ENV = of_learning.diverged, of_learning.learning_rate
 _DRAWN, _NAMED = 32, 4
 
 
@@ -111,7 +112,7 @@ def _examined(case: Case, missing: set[str]) -> list[tuple[int, Finding]]:
     found: list[tuple[int, Finding]] = []
     for place, check in enumerate((*CHECKS, of_learning.no_progress)):
         try:
-            if place < len(CHECKS) or not found:
+            if (place < len(CHECKS) or not found) and (case.is_scored or check in _WITHOUT_ENV):
                 with np.errstate(all="ignore"):  # An env may give infinities.
                     found += [(place, each) for each in check(case)]
         except MissingCodeError as error:
@@ -178,7 +179,8 @@ def _figure(title: str, cases: list[Case], findings: list[Finding]) -> "Figure":
     for case in sorted(cases, key=lambda case: case.name not in faulty)[:_DRAWN]:
         histories.append(history := dict(case.history))
         with contextlib.suppress(MissingCodeError):
-            history["chance"] = np.full(len(history["step"]), case.chance.returns.mean())
+            if case.is_scored:
+                history["chance"] = np.full(len(history["step"]), case.chance.returns.mean())
     return draw(title, histories)
 
 

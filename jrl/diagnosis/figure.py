@@ -10,7 +10,9 @@ from jrl.core import style
 
 _LABEL = "jrl.diagnose"
 _PANELS = {
-    "Return": {"eval_return": "greedy", "train_return": "training", "chance": "random"},
+    "Return": {"eval_return": "greedy", "train_return": "training", "chance": "random"}
+    | {"estimated_return": "estimated"},
+    "Loss": {"holdout_loss": "held out"},
     "Value at the start": {"predicted_value": "predicted", "realised": "realised"},
     "Gradient norm": {"grad_norm": "", "actor_grad_norm": "actor", "critic_grad_norm": "critic"},
     "Entropy": {"entropy": ""},

@@ -72,6 +72,15 @@ _PENDULUM_CROSSQ = {
     "num_envs": 1,
     "learning_starts": 200,
 }
+_BITS = {
+    "hindsight": "future",
+    # One network for bits and goal together, since it has to compare them.
+    "encoder": MLPEncoderConfig(hidden_layer_dims=(256,)),
+    "dueling": True,
+    "n_step": 1,
+    "gamma": 0.97,
+    "num_envs": 8,
+}
 _SNAKE = {
     "learning_rate": 2e-3,
     "gamma": 0.95,
@@ -189,6 +198,7 @@ PRESETS = [
     Preset("dqn", "MemoryChain-bsuite", 30_000, _MEMORY),
     Preset("dqn", "Snake-misc", 1_200_000, _SNAKE),
     Preset("dqn", "gymnasium/LunarLander-v3", 100_000, _LANDER_Q),
+    Preset("dqn", "bit_flip", 320_000, _BITS),
     Preset("rainbow", "CartPole-v1", 200_000, {"v_min": 0, "v_max": 100, "atoms": 21}),
     Preset("pqn", "CartPole-v1", 409_600, {}),
     Preset("pqn", "Asterix-MinAtar", 2_048_000, _MINATAR),

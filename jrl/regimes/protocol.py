@@ -43,6 +43,9 @@ class Regime:
         """The steps that an empty `loop.replay` takes in before `Rounds.warm`."""
         return 0
 
+    def check(self, env: Env) -> None:
+        """Raise `ValueError` if the regime cannot work with `env`."""
+
     def transitions_held(self, env: Env) -> dict[str, int]:
         """Return how many transitions are in memory at once, by the fields that set them."""
         return {}

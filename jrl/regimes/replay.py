@@ -38,6 +38,9 @@ class FromReplay(Stepwise):
     def warmup(self) -> int:
         return max(self.algo.learning_starts, (self.algo.window - 1) * self.algo.num_envs)
 
+    def check(self, env: Env) -> None:
+        self.source.check(env)
+
     def transitions_held(self, env: Env) -> dict[str, int]:
         algo, frames = self.algo, 2 * env.spec.observation.shape[0] - 1 if stacks_frames(env) else 1
         held = {"buffer_size": algo.buffer_size // frames, "batch_size": algo.samples * algo.window}
@@ -64,7 +67,7 @@ class FromReplay(Stepwise):
     def collect(self, env: Env, key: Array, loop: Loop, policy: Policy) -> tuple[Loop, None]:
         loop, transition = super().collect(env, key, loop, policy)
         state = self.algo.observe(loop.state, transition)
-        return loop.replace(state=state, replay=loop.replay.add(transition)), None
+        return loop.replace(state=state, replay=self.source.add(loop.replay, transition)), None
 
     def end_round(self, env: Env, keys: Array, loop: Loop, collected: Any) -> Loop:
         """Move the clock on, and take a gradient step for each two of `keys`."""

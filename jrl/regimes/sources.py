@@ -20,12 +20,19 @@ class Source:
 
     buffer: ClassVar[type[Replay]] = Replay
 
+    def check(self, env: Env) -> None:
+        """Raise `ValueError` if the source cannot work with `env`."""
+
     def create(self, algo: Any, env: Env, step: Transition) -> Any:
         """Return an empty buffer for steps like `step` `[envs]`. It keeps a stack's frames once."""
         sizes = step, algo.buffer_size, algo.window
         if stacks_frames(env):
             return FrameReplay.create(*sizes, self.buffer)
         return self.buffer.create(*sizes)
+
+    def add(self, replay: Any, step: Transition) -> Any:
+        """Return the buffer with a fresh `step` `[envs]`."""
+        return replay.add(step)
 
     def draw(
         self, algo: Any, env: Env, key: Array, state: Any, replay: Any

@@ -84,7 +84,10 @@ class Replay(struct.PyTreeNode):
     def read(self, slots: Array) -> Any:
         """Return the windows `[batch, window, ...]` from `slots`, each `row * envs + env`."""
         offsets = self.shape[1] * jnp.arange(self.window, dtype=slots.dtype)
-        slots = self._wrap(slots[:, None] + offsets[None])
+        return self.at(self._wrap(slots[:, None] + offsets[None]))
+
+    def at(self, slots: Array) -> Any:
+        """Return the single steps at `slots`, which may have any shape."""
 
         def gather(stored: Array) -> Array:
             return stored.reshape(-1, *stored.shape[2:]).at[slots].get(mode="promise_in_bounds")

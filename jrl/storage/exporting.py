@@ -52,7 +52,7 @@ def export(path: str | Path, run: Run) -> None:
     obs = jax.eval_shape(lambda: zeros(state.spec.observation))
     _, carry = jax.eval_shape(act, jax.random.key(0), obs)
     write = _as_onnx if file.suffix.lower() == ONNX else _as_program
-    data = write(act, obs, carry, expects(run), bool(getattr(algo, "plays_mixed", False)))
+    data = write(act, obs, carry, expects(run), algo.plays_mixed)
     with replacing(file) as draft:
         draft.write_bytes(data)
 

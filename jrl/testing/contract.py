@@ -31,16 +31,18 @@ def check_contract(algo: Algorithm[Any], env: Any) -> None:
     more = _ROUNDS * plan.round_size
     steps = plan.warm * plan.round_size + more
 
-    def one_run(key: jax.Array, gamma: Any) -> Run:
-        return train(algo.replace(gamma=gamma), env, key=key, steps=steps, **short)
+    varied = "gamma" if "gamma" in field_types(type(algo)) else "holdout"
 
-    gammas = np.array([algo.gamma, 0.5], np.float32)
-    run, other_key = one_run(keys[0], algo.gamma), keys[1]
+    def one_run(key: jax.Array, value: Any) -> Run:
+        return train(algo.replace(**{varied: value}), env, key=key, steps=steps, **short)
+
+    values = np.array([getattr(algo, varied), 0.5], np.float32)
+    run, other_key = one_run(keys[0], getattr(algo, varied)), keys[1]
     _require(not run.history["diverged"][-1], "met NaN or infinity")
     with count_compilations() as compiled:
         one_run(other_key, 0.5)
-    _require(not compiled, f"compiles again for another key and gamma: {', '.join(compiled)}")
-    stacked = jax.jit(jax.vmap(one_run))(keys, gammas)
+    _require(not compiled, f"compiles again for another key and {varied}: {', '.join(compiled)}")
+    stacked = jax.jit(jax.vmap(one_run))(keys, values)
     _require(not stacked.history["diverged"].any(), "met NaN or infinity under vmap")
 
     with tempfile.TemporaryDirectory() as folder:

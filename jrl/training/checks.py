@@ -33,7 +33,7 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
     check_algorithm(algo)
     algo.check_spec(env.spec)
     check_data(algo, env)
-    regime = algo.regime()
+    (regime := algo.regime()).check(env)
     if is_on_host(env) and not (isinstance(regime, Stepwise) or regime.data_use == "alone"):
         raise ValueError(
             f"{env.name} steps in Python, but the rounds of {type(regime).__name__} are compiled "

@@ -95,7 +95,8 @@ def _first_steps(stretches: Iterator[_Latest], most: int) -> Transition:
 
     They come in the order of their envs. In that of their ends, the short would be favoured.
     """
-    played, lengths = [], 0
+    played = []
+    lengths: Any = 0
     for stretch in stretches:
         played.append(stretch)
         lengths = lengths + stretch.counts.sum(axis=0)

@@ -59,7 +59,8 @@ class Progress:
     def show(self, point: dict[str, Any]) -> None:
         """Show an evaluation."""
         if self._bar is not None:
-            text = "diverged" if point["diverged"] else f"eval_return {point['eval_return']:.4g}"
+            name = "eval_return" if "eval_return" in point else meters.scores_in(point)[0]
+            text = "diverged" if point["diverged"] else f"{name} {point[name]:.4g}"
             self._bar.set_postfix_str(text, refresh=False)
         elif self._is_due:
             scores = [f"{name} {point[name]:.4g}" for name in meters.scores_in(point)]

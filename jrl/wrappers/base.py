@@ -30,6 +30,8 @@ class Wrapper(Settings):
     _catalog: ClassVar[dict[str, Any]] = {}
     # Each observation is still the one before, moved on by one frame.
     _keeps_frames: ClassVar[bool] = False
+    # The env's `compute_reward` still says what a goal adds to a reward.
+    _keeps_goals: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -49,6 +49,8 @@ def map_observation(env: Any, function: Callable[[Any], Any]) -> Env:
 
 
 class StackFrames(Wrapper):
+    _keeps_goals: ClassVar[bool] = False
+
     frames: Size
     by_channel: bool | None = None
 
@@ -127,6 +129,8 @@ def _with_last_axis(frame: Array, lead: int) -> Array:
 
 
 class MapObservation(Wrapper):
+    _keeps_goals: ClassVar[bool] = False
+
     function: Annotated[Any, as_function]
 
     def spec(self, env: Env) -> Spec:

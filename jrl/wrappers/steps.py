@@ -46,6 +46,8 @@ def repeats_of(env: Env) -> int:
 
 
 class RepeatAction(Wrapper):
+    _keeps_goals: ClassVar[bool] = False
+
     times: Size
 
     def spec(self, env: Env) -> Spec:
@@ -75,6 +77,7 @@ class FiniteHorizon(Wrapper):
 
 class MapReward(Wrapper):
     _keeps_frames: ClassVar[bool] = True
+    _keeps_goals: ClassVar[bool] = False
 
     function: Annotated[Any, as_function]
 

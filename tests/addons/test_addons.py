@@ -8,11 +8,11 @@ import pytest
 import jrl
 from benchmarks.tolls import Convoy, Tolls
 from jrl.addons import RND, Lagrangian
-from jrl.algorithms import ALGORITHMS, Addon
+from jrl.algorithms import Addon
 from jrl.cli import main
 from jrl.testing import Choice, Endless, check_contract
 from jrl.wrappers import keep_info
-from tests.helpers import MEMORY, TINY, assert_same, small, small_dqn, small_on_policy
+from tests.helpers import MEMORY, ONLINE, TINY, assert_same, small, small_dqn, small_on_policy
 
 long = pytest.mark.long
 
@@ -129,9 +129,9 @@ def test_the_contract_holds_with_add_ons(algo, env):
 
 
 @long
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ONLINE)
 def test_every_algorithm_takes_them(name, key):
-    cls = ALGORITHMS[name]
+    cls = ONLINE[name]
     if hasattr(cls, "epsilon"):
         team = jrl.make("mpe/simple_spread", continuous_actions=False)
         algo, env = cls(addons=BOTH[:1]), team if cls.for_teams else Choice()

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 import jrl
-from jrl.algorithms import ALGORITHMS, OffPolicy
+from jrl.algorithms import OffPolicy
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
 from jrl.spaces import Box, Discrete, Spec
-from tests.helpers import ROOT
+from tests.helpers import ONLINE, ROOT
 
 FILE = ROOT / "tests" / "data" / "updates-0.2.json"
 MLP = MLPEncoderConfig(hidden_layer_dims=[5])
@@ -20,7 +20,7 @@ MEMORY = RecurrentEncoderConfig(recurrent_layer_type="gru", hidden_dim=3)
 ROWS, TIME = 6, 4
 LATER = {"a2c", "qrdqn"}  # The release had no such classes.
 # Each case has a class's name, its settings, and how its team differs from the usual one.
-CASES = {name: (name, {}, {}) for name in ALGORITHMS if name not in LATER} | {
+CASES = {name: (name, {}, {}) for name in ONLINE if name not in LATER} | {
     "dqn with memory": ("dqn", {"encoder": MEMORY, "n_step": 2}, {}),
     "dqn with quantiles": ("dqn", {"distribution": "quantile", "atoms": 3, "double": False}, {}),
     "pqn with memory": ("pqn", {"encoder": MEMORY}, {}),
@@ -40,7 +40,7 @@ CASES = {name: (name, {}, {}) for name in ALGORITHMS if name not in LATER} | {
 
 
 def algorithm(name, settings):
-    cls, usual = ALGORITHMS[name], {"num_envs": ROWS, "optimizer": "sgd", "batch_size": 8}
+    cls, usual = ONLINE[name], {"num_envs": ROWS, "optimizer": "sgd", "batch_size": 8}
     encoders = ("actor_encoder", "critic_encoder") if hasattr(cls, "logit_penalty") else ["encoder"]
     if MEMORY in settings.values():
         usual |= {"sequence_length": 2} | ({"burn_in": 1} if issubclass(cls, OffPolicy) else {})

@@ -10,7 +10,7 @@ import pytest
 from gymnax.environments import spaces
 
 import jrl
-from jrl.algorithms import ALGORITHMS
+from jrl.algorithms import ALGORITHMS, Offline
 from jrl.core.identity import program_digest
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
 from jrl.testing import Choice
@@ -25,6 +25,7 @@ ON = {
     "exploration_initial_eps": 0.9, "exploration_final_eps": 0.2, "exploration_fraction": 0.8,
     "distribution": "categorical", "atoms": 5, "v_min": -1.0, "v_max": 2.0, "n_quantiles": 5,
     "sequence_length": 2, "burn_in": 1, "encoder": NARROW, "temperature_rate": 0.1,
+    "holdout": 0.5, "critic_bc_weight": 0.5, "estimate_updates": 0,
 }  # fmt: skip
 # Other values, for the fields that are no float and no switch.
 OTHER = {
@@ -33,6 +34,7 @@ OTHER = {
     "head_dims": (3,), "target_update_interval": 6, "encoder": NARROW.replace(output_layer_dim=3),
 }  # fmt: skip
 OTHER |= dict.fromkeys(("actor_encoder", "critic_encoder"), OTHER["encoder"])
+OTHER |= {"hindsight": "final"}
 OTHER |= {"target_kl": 0.01, "clip_range_vf": 0.1, "sde_sample_freq": 2, "log_std_init": -1.0}
 SWAPPED = {"shared": "per_agent", "per_agent": "shared", "buffer": "policy", "policy": "buffer"}
 # What a field needs beside `ON` in order to count.
@@ -41,6 +43,8 @@ BESIDE = {
     # A team's critics have their own optimizers, and Adam and the clip both undo a loss's scale.
     "vf_coef": {"optimizer": "sgd", "weight_decay": None, "max_grad_norm": None},
     "target_update_interval": {"policy_delay": 1},
+    "hindsight": {"hindsight": "future", "shaping_steps": None},
+    "hindsight_share": {"hindsight": "future", "shaping_steps": None},
     "agent_id": {"share_parameters": True},
     "teammate_actions": {"sequential": False},
     "sequential": {"teammate_actions": "policy"},
@@ -90,11 +94,16 @@ def made(cls, **changes):
 
 @functools.cache
 def env_for(cls):
+    if issubclass(cls, Offline):
+        with jax.core.eval_context():
+            env = Drifters() if cls is jrl.BC else Drift(True)
+            return jrl.collect("random", env=env, key=jax.random.key(0), steps=100)
     return jrl.make((Drifters if cls.for_teams else Drift)(not hasattr(cls, "dueling")))
 
 
 def learned(algo):
     env, key = env_for(type(algo)), jax.random.key(0)
+    env = jrl.make("bit_flip", bits=3) if getattr(algo, "hindsight", None) else env
     state = jrl.train(algo, env, key=key, steps=96, evaluations=1, eval_episodes=1).state
     arrays = (x for path, x in jrl.tree.by_path(state).items() if "params" in path)
     return jnp.concatenate([jnp.float32(x).ravel() for x in arrays])
@@ -117,7 +126,7 @@ def other(name, value):
 )
 def test_every_float_changes_the_weights(name):
     cls, train = ALGORITHMS[name], jax.jit(learned)
-    assert "gamma" in floats_of(cls)
+    assert floats_of(cls)
     for field in floats_of(cls):
         algo = made(cls, **BESIDE.get(field, {}))
         halved = train(algo.replace(**{field: getattr(algo, field) / 2}))
@@ -129,7 +138,9 @@ def test_every_float_changes_the_weights(name):
 def test_every_other_field_changes_the_program_behind_the_weights(name):
     """Lowering drops all that the weights do not depend on."""
     cls, program = ALGORITHMS[name], functools.cache(functools.partial(program_digest, learned))
-    for field in sorted({*names_of(cls)} - {*floats_of(cls)}):
+    # The estimate only scores, and the stock add-ons need play.
+    apart = {"estimate_updates", "addons"} if issubclass(cls, Offline) else set()
+    for field in sorted({*names_of(cls)} - {*floats_of(cls)} - apart):
         algo = made(cls, **BESIDE.get(field, {}))
         changed = algo.replace(**{field: other(field, getattr(algo, field))})
         assert program(changed) != program(algo), field

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jrl
-from jrl.algorithms import ALGORITHMS, OffPolicy
+from jrl.algorithms import OffPolicy
 from jrl.experiments.evolving import select
 from jrl.testing import count_compilations
 from tests.experiments.scripted import Dial, Scripted
-from tests.helpers import assert_same, small, small_dqn, small_on_policy
+from tests.helpers import ONLINE, assert_same, small, small_dqn, small_on_policy
 
 SPACE = {"rate": {"low": 0.0, "high": 0.1}}
 SHORT = {"steps": 80, "size": 8, "generations": 4, "eval_episodes": 1}
@@ -93,7 +93,7 @@ def test_a_copy_has_its_parents_params_and_targets_and_the_best_trains_on(key, t
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("cls", ALGORITHMS.values(), ids=ALGORITHMS)
+@pytest.mark.parametrize("cls", ONLINE.values(), ids=ONLINE)
 def test_every_algorithm_evolves(cls, key):
     maker = small_dqn if issubclass(cls, OffPolicy) else small_on_policy
     has_actors = hasattr(cls, "actor_learning_rate")

@@ -120,7 +120,7 @@ def test_a_file_is_whole_and_what_its_name_says(writers, suffix, tmp_path, monke
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    for other in ".onnx", ".avi", ".xlsx":
+    for other in ".pt", ".avi", ".xlsx":
         with pytest.raises(ValueError, match=other[1:]):
             writers[suffix](tmp_path / f"a{other}")
     (path := tmp_path / f"a{suffix}").write_text("old")

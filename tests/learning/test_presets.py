@@ -21,6 +21,7 @@ TARGETS = {
     "tqc on gymnasium/Hopper-v5": 2_000,
     **{f"pqn on {x}": y for x, y in zip(results.MINATAR, (15, 28, 58, 131), strict=True)},
     **{f"{name} on MemoryChain-bsuite": 0.9 for name in ("dqn", "ppo")},
+    "dqn on bit_flip": 0.95,
     "dqn on Snake-misc": 22,
     f"maddpg {SPEAKER} with discrete actions": -20,
     "maddpg on mpe/simple_spread": -32,

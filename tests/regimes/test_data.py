@@ -26,7 +26,7 @@ SHORT = {"evaluations": 1, "eval_episodes": 4}
 
 
 class Fitted(Offline, jrl.DQN):
-    encoder = TINY
+    encoder, normalize_observations, estimate_updates = TINY, False, 0
     gamma, tau, n_step, batch_size, learning_rate = 0.5, 0.1, 2, 32, 1e-2
 
 
@@ -101,7 +101,7 @@ def test_half_of_a_batch_is_from_the_data_and_only_replays_half_gets_priorities(
     ("algo", "env", "options", "message"),
     [
         (Fitted(), Chain(), {}, "learns from a jrl.Dataset"),
-        (jrl.DQN(), DATA, {}, "Offline"),
+        (jrl.DQN(), DATA, {}, "TD3BC"),
         (jrl.DQN(), DATA, {"eval_env": Chain()}, "would train on eval_env"),
         (jrl.DQN(), Chain(), {"eval_env": Chain()}, "jrl.evaluate"),
         (jrl.PPO(), Chain(), {"data": DATA}, "own play"),

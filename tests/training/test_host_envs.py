@@ -6,9 +6,10 @@ import pytest
 
 import jrl
 from jrl import wrappers
-from jrl.algorithms import ALGORITHMS, OffPolicy
+from jrl.algorithms import OffPolicy
 from tests.helpers import (
     MEMORY,
+    ONLINE,
     assert_same,
     pool_of,
     small,
@@ -247,7 +248,7 @@ def test_a_name_takes_keywords_as_they_are_typed():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("cls", ALGORITHMS.values())
+@pytest.mark.parametrize("cls", ONLINE.values())
 def test_every_algorithm_learns_on_the_host_with_memory(cls, key):
     if hasattr(cls, "twin"):
         encoder = MEMORY if cls.takes_memory else None

@@ -8,7 +8,7 @@ import optax
 import pytest
 
 import jrl
-from jrl.algorithms import ALGORITHMS, OffPolicy
+from jrl.algorithms import OffPolicy
 from jrl.regimes import Collector
 from jrl.regimes.parts import blame
 from jrl.regimes.parts.blame import Culprit, culprit_in
@@ -18,7 +18,7 @@ from jrl.spaces import Box, Discrete
 from jrl.testing import Chain, Choice, Endless
 from jrl.training.vitals import appraised, vitals
 from jrl.updates.norms import grad_norm, norms_by_side
-from tests.helpers import MEMORY, TINY, small, small_dqn, small_on_policy, small_team, sweep
+from tests.helpers import MEMORY, ONLINE, TINY, small, small_dqn, small_on_policy, small_team, sweep
 
 KEY = jax.random.key(0)
 NAN = np.float32("nan")
@@ -173,9 +173,9 @@ def test_explained_variance_is_that_of_the_rollouts_targets():
 
 
 @long
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ONLINE)
 def test_every_algorithm_has_the_signs_that_apply(name):
-    cls = ALGORITHMS[name]
+    cls = ONLINE[name]
     has_actors = hasattr(cls, "actor_learning_rate")
     algo = small(cls) if has_actors else small_team(cls)
     continuous = has_actors or issubclass(cls, jrl.PPO)

@@ -53,7 +53,8 @@ class Algorithm(TracedSettings, Generic[S]):
 
     Callers use `init`, `act`, `advance` and `update`, which check their input and are jitted. A
     subclass writes `initial_state`, `policy` and `learn`, which get clean arrays. It may
-    set the class variables `for_teams`, `takes_memory` (it accepts a recurrent encoder) and
+    set the class variables `for_teams`, `takes_memory` (it accepts a recurrent encoder),
+    `needs_rewards`, `plays_mixed` (it draws its actions even where it does not explore) and
     `default_mlp` (its encoder for vectors).
     """
 
@@ -69,6 +70,7 @@ class Algorithm(TracedSettings, Generic[S]):
     addons: Addons = setting((), "Methods to add, such as jrl.addons.RND() or its name.")
     for_teams: ClassVar[bool] = False
     takes_memory: ClassVar[bool] = False
+    plays_mixed: ClassVar[bool] = False
     needs_rewards: ClassVar[bool] = True
     _takes_any_team: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False

@@ -1,6 +1,6 @@
 """What the algorithms that learn from replay inherit."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,6 +11,7 @@ from jrl.algorithms.base.algorithm import Optimizing, S
 from jrl.algorithms.parts.steps import Steps, by_window
 from jrl.losses import n_step_transition
 from jrl.regimes import FromReplay, Prioritized, Regime, Source
+from jrl.regimes.hindsight import Hindsight
 from jrl.schedules import Clock, linear
 from jrl.settings import Count, Fraction, Plural, Rate, Size, setting
 from jrl.spaces.conforming import conform_batch
@@ -45,6 +46,10 @@ class OffPolicy(Optimizing[S]):
     priority_beta: Fraction = setting(
         0.4, "The importance weights' exponent. It rises to 1.", needs="prioritized_replay"
     )
+    hindsight: Literal["future", "final", "episode"] | None = setting(
+        None, "On a goal env, replay steps as if what was achieved then had been the goal."
+    )
+    hindsight_share: Fraction = setting(0.8, "The share of a batch that is.", needs="hindsight")
 
     @classmethod
     def _implied(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -65,7 +70,8 @@ class OffPolicy(Optimizing[S]):
             )
 
     def regime(self) -> Regime:
-        return FromReplay(self, Prioritized() if self.prioritized_replay else Source())
+        source = Prioritized() if self.prioritized_replay else Source()
+        return FromReplay(self, Hindsight(source) if self.hindsight else source)
 
     @property
     def window(self) -> int:

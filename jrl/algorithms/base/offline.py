@@ -28,6 +28,7 @@ class Offline(Settings):
 
     num_envs, train_freq, gradient_steps, learning_starts = fixed(1, 1, 1, 0)
     buffer_size, shaping_steps = fixed(2**31 - 1, None)
+    hindsight, hindsight_share = fixed(None, 0.0)
     prioritized_replay, priority_alpha, priority_beta = fixed(False, 0.0, 0.0)
 
     def regime(self) -> Regime:

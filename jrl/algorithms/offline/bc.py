@@ -55,9 +55,13 @@ class BC(Offline, Remembering[BCState]):
 
     def learn(self, key: Array, state: BCState, batch: Transition) -> tuple[BCState, Metrics]:
         actors, view = self._actors(state.spec), TeamView(state.spec)
-        steps = self._steps(jax.vmap(view.as_team)(as_windows(batch)))
-        rows, reader = steps.rows, Reader(actors, steps, (key, key))
-        seen, carry = actors.inputs(rows.obs), reader.carry(params_of(state.actors)) or {}
+        batch, everyone = jax.vmap(view.as_team)(as_windows(batch)), params_of(state.actors)
+        lesson, reader = (
+            self.lesson(key, state, actors, batch),
+            Reader(actors, self._steps(batch), (key, key)),
+        )
+        rows = lesson.batch
+        seen, carry = actors.inputs(rows.obs), reader.carry(everyone) or {}
         weights = weights_of(rows.obs, actors.sizes, rows.weight)
 
         def step(group: str, learner: Learner) -> tuple[Learner, Metrics]:
@@ -67,7 +71,7 @@ class BC(Offline, Remembering[BCState]):
                 # What the dead did may be forbidden, and then has no finite likelihood to weigh.
                 each = -jnp.where(weights[group] > 0, weights[group] * log_prob, 0).mean()
                 # Each copy of the params gets its own agent's gradient.
-                total = each * actors.groups[group].copies
+                total = each * (1 if self.share_parameters else actors.sizes[group])
                 return total, {"loss": each, "entropy": policy.entropy().mean()}
 
             network, inputs = actors.groups[group], (seen[group], carry.get(group))
@@ -75,7 +79,8 @@ class BC(Offline, Remembering[BCState]):
                 lambda params: reader.run(network, params, *inputs, learning=True),
                 loss,
                 stacked(self.transform(self.learning_rate, state.clock)),
-                measure=lambda grads: {"grad_norm": grad_norm(grads, is_stack=True)},
+                lambda params: self._extra_loss(lesson, everyone | {group: params}),
+                lambda grads: {"grad_norm": grad_norm(grads, is_stack=True)},
             )
 
         moved = {group: step(group, learner) for group, learner in state.actors.items()}

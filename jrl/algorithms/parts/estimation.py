@@ -27,7 +27,7 @@ from jrl.spaces.readings import is_picture
 from jrl.transition import Transition
 from jrl.updates import Learner
 
-HORIZONS, BATCH, RATE, TAU = 16, 128, 3e-3, 0.1
+HORIZONS, BATCH, RATE, TAU = 64, 128, 3e-3, 0.1
 # The rows behind the moments of observations, and the starts that the estimate is the mean of.
 _ROWS = 4_096
 _BODY = MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True)

@@ -36,6 +36,7 @@ class Teamwork(Settings):
     )
     share_parameters: bool = setting(False, "Give each group one actor.")
     sequential: bool = setting(False, "Update the actors one by one, in a fresh random order.")
+    hindsight, hindsight_share = fixed(None, 0.0)
 
     def _fit_actors(self, practice: Practice, team: Team, loss: ActorLoss) -> tuple[Team, Metrics]:
         return practice.fit_actors(team, loss, self.teammate_actions == "buffer", self.sequential)

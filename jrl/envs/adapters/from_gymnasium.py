@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -30,6 +31,8 @@ def construct(name: str, changes: dict[str, Any]) -> tuple[HostSource, dict[str,
         raise ValueError(
             f"For {name} with the standard preprocessing, use atari/{name[4:].partition('-')[0]}."
         )
+    if name not in names() and importlib.util.find_spec("gymnasium_robotics"):
+        importlib.import_module("gymnasium_robotics")  # That registers its goal envs.
     spec = gymnasium.spec(match_name(name, names(), "Gymnasium environment"))
     with _named_extras():
         creator: Any = spec.entry_point

@@ -1,5 +1,6 @@
 """The metric by which runs are ranked."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -15,6 +16,8 @@ from jrl.training.scoring import _metrics
 
 # Enough for a sum that can vary to do so.
 _EPISODES = 32
+SCORES = "eval_return", "estimated_return", "-holdout_loss"
+"""What runs are ranked by. Those with no env have only the later ones, which then stand in."""
 
 
 class Criterion(NamedTuple):
@@ -32,12 +35,20 @@ class Criterion(NamedTuple):
         return cls(name, 1 if name == text.strip() else -1)
 
     @classmethod
+    def among(cls, text: Any, names: Iterable[Any], kind: str = "metric") -> Self:
+        """Like `of`, for one of these metrics."""
+        (name, sign), names = cls.of(text), list(map(str, names))
+        if (name, sign) == (SCORES[0], 1):
+            name, sign = next((x for x in map(cls.of, SCORES) if x.metric in names), (name, sign))
+        return cls(match_name(name, names, kind), sign)
+
+    @classmethod
     def read(cls, text: Any, algo: Algorithm[Any], env: Env) -> Self:
         """Like `of`, for one of the metrics that this pair has and that can rank its runs."""
-        (name, sign), kind = cls.of(text), f"metric of {type(algo).__name__} on {env.name}"
-        name = match_name(name, stages.metric_names(algo, env), kind)
-        check_ranks(name, env)
-        return cls(name, sign)
+        kind = f"metric of {type(algo).__name__} on {env.name}"
+        found = cls.among(text, stages.metric_names(algo, env), kind)
+        check_ranks(found.metric, env)
+        return found
 
     def merit(self, history: dict[str, Any]) -> Any:
         """Return a number for each point that is higher if it is better, and -inf if it is void."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def finished(history: "xr.Dataset") -> "xr.DataArray":
     """Return `(*grid, seed)`: whether a run's outcome is known."""
     last = history.isel(step=-1, drop=True)
-    return last["eval_return"].notnull() | last["diverged"]
+    return last["eval_return" if "eval_return" in last else "loss"].notnull() | last["diverged"]
 
 
 def failed(history: "xr.Dataset", values: "xr.DataArray") -> np.ndarray:

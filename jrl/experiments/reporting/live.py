@@ -6,8 +6,8 @@ import time
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
-from jrl.core.inputs import match_name
 from jrl.core.meters import in_notebook
+from jrl.experiments.planning.criterion import SCORES, Criterion
 from jrl.experiments.planning.labels import caption
 from jrl.experiments.reporting import words
 
@@ -43,8 +43,8 @@ class LiveCurves:
         self._names |= dict.fromkeys(point)
         for metric in self._metrics:
             # Among several sweeps, the others may have a metric that this one lacks.
-            if not own or metric.lower() in map(str.lower, point):
-                name = match_name(metric, point, "metric")
+            if not own or metric == SCORES[0] or metric.lower() in map(str.lower, point):
+                name = Criterion.among(metric, point).metric
                 runs = self._panels[labels.get("task", ""), name][label]
                 runs.setdefault(labels.get("seed"), {})[point["step"]] = point[name]
         if in_notebook() and self._panels and (self._display is None or time.time() >= self._due):

@@ -15,7 +15,7 @@ from jrl.experiments.bookkeeping import directory as directories
 from jrl.experiments.bookkeeping.record import Record, outline_of
 from jrl.experiments.bookkeeping.store import Progress, Store
 from jrl.experiments.planning import tasks
-from jrl.experiments.planning.criterion import Criterion
+from jrl.experiments.planning.criterion import SCORES, Criterion
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.grid import Point
 from jrl.experiments.planning.labels import find_label
@@ -121,8 +121,7 @@ class Results:
         tables.write_netcdf(self.history, path)
 
     def _counted(self, text: str, from_start: bool) -> "xr.DataArray":
-        name, sign = Criterion.of(text)
-        name = match_name(name, map(str, self.history), "metric")
+        name, sign = Criterion.among(text, self.history)
         criterion = Criterion(name, -1 if name.endswith("loss") else sign)
         values = with_start(self, self.history[name])
         failed = failures.failed(self.history, values)
@@ -165,7 +164,9 @@ class Results:
         steps, table = int(self.history.step[-1]), self.summary()
         for name, texts in self._outline.texts.items():
             table = table.rename(texts, level=name)
-        return f"{self._outline.env} after {steps:,} steps\n{table.to_string(float_format=rounded)}"
+        metric = Criterion.among(SCORES[0], self.history).metric
+        title = f"{self._outline.env} after {steps:,} steps" + f", {metric}" * (metric != SCORES[0])
+        return f"{title}\n{table.to_string(float_format=rounded)}"
 
 
 def curves_of(results: Results, metric: str) -> "xr.DataArray":

@@ -187,7 +187,9 @@ class Study:
         scores = self._scores
         if not scores.seeds:
             return f"A study of {self.algorithms} on {self.tasks}, with no seed finished."
-        lines = [f"IQM of {words.seeds(scores.count)} [95% interval]"]
+        metrics = set(self._record["metric"].values())
+        named = "" if metrics == {"eval_return"} else f", by {', '.join(sorted(metrics))}"
+        lines = [f"IQM of {words.seeds(scores.count)} [95% interval]{named}"]
         lines += [self._table("scores").as_text()]
         lines += [
             f"{x} on {t} has no seed finished." for x, t in self._results if x not in scores.on(t)

@@ -33,7 +33,8 @@ def as_dataset(outline: Outline, histories: Mapping[RunId, History]) -> "xr.Data
     grid, count = outline.grid, len(outline.evaluated_at[0])
     dims, shape = (*grid, "seed", "step"), (*map(len, grid.values()), len(outline.seeds), count)
     names = dict.fromkeys(name for history in histories.values() for name in history)
-    data = {name: np.full(shape, np.nan, np.float32) for name in ("eval_return", *names)}
+    first = () if "holdout_loss" in names else ("eval_return",)
+    data = {name: np.full(shape, np.nan, np.float32) for name in (*first, *names)}
     data["diverged"] = np.zeros(shape, bool)
     rows = {seed: row for row, seed in enumerate(outline.seeds)}
     for (point, seed), history in histories.items():

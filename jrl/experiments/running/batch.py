@@ -77,7 +77,8 @@ class Batch:
         """Work for a moment. Return the transitions taken, and each job's point if one is ready."""
         if self._owes_a_start:
             if points := self._evaluate():
-                self._starts = [{k: x[k] for k in x if k.startswith("eval_")} for x in points]
+                scores = "eval_", "estimated_", "holdout_"
+                self._starts = [{k: x[k] for k in x if k.startswith(scores)} for x in points]
                 self._owes_a_start = False
             return 0, []
         taken = 0 if self._owes_a_point else self._train()
