@@ -11,6 +11,8 @@ from jrl.algorithms.base.on_policy import OnPolicy
 from jrl.algorithms.base.state import Appraisal, Decision, Lesson, QState, State
 from jrl.algorithms.crossq import CrossQ
 from jrl.algorithms.dqn import DQN, QRDQN, Rainbow
+from jrl.algorithms.games.alphazero import AlphaZero
+from jrl.algorithms.games.mmd import MMD
 from jrl.algorithms.offline.bc import BC
 from jrl.algorithms.offline.cql import CQL
 from jrl.algorithms.offline.implicit_q import ImplicitQ
@@ -35,6 +37,7 @@ ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
         (IPPO, MAPPO, HAPPO),
         (IQL, VDN, QMIX, PQNVDN),
         (BC, TD3BC, ImplicitQ, CQL),
+        (AlphaZero, MMD),
     )
     for cls in family
 }

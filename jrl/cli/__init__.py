@@ -8,6 +8,7 @@ from jrl.algorithms import ALGORITHMS
 from jrl.cli.compare import compare
 from jrl.cli.flags import parse, split_names
 from jrl.cli.kernel import kernel
+from jrl.cli.play import play
 from jrl.cli.stored import diagnose, evaluate, export, plot, render
 from jrl.cli.train import train
 from jrl.cli.tune import tune
@@ -38,11 +39,11 @@ def list_names(args: list[str]) -> None:
         return
     print("Algorithms:")
     for name, cls in ALGORITHMS.items():
-        print(f"  {name:8} {(cls.__doc__ or '').splitlines()[0]}")
+        print(f"  {name:10} {(cls.__doc__ or '').splitlines()[0]}")
     print("Environments:", *names(), sep="\n  ")
     print("Suites:")
     for suite in suites.SUITES:
-        missing = f"not installed: pip install 'jrl-jax[{suite}]'"
+        missing = f"not installed: pip install 'jrl-jax[{suites.SUITES[suite].extra or suite}]'"
         print(
             f"  {suite + '/':12} {f'jrl list {suite}' if suites.is_installed(suite) else missing}"
         )
@@ -58,6 +59,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "plot": plot,
     "render": render,
     "export": export,
+    "play": play,
     "accept": accept,
     "list": list_names,
     "kernel": kernel,

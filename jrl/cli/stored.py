@@ -49,7 +49,7 @@ def evaluate(args: list[str]) -> None:
         "reset_seeds": Flag(None, "A count such as 50, or the seeds: 3,4,5.", tuple[str, ...]),
         "track": TRACK,
     }
-    run, options = _open_run(evaluate, args, flags)
+    run, options = open_run(evaluate, args, flags)
     played = {"key": _key(options), "episodes": options["episodes"]}
     played["env"] = tracked(options["played"], options["track"])
     played["seeds"] = options["reset_seeds"] and count_or_list(options["reset_seeds"])
@@ -67,7 +67,7 @@ def render(args: list[str]) -> None:
         "reset_seed": Flag(None, "Draw the episode of this reset seed.", int),
         "max_steps": Flag(500, "Cut the episode here.", int),
     }
-    run, options = _open_run(render, args, flags)
+    run, options = open_run(render, args, flags)
     check_output(options["output"], VIDEO)
     mp4_library(options["output"])
     episode = jrl.experiments.render(
@@ -85,7 +85,7 @@ def render(args: list[str]) -> None:
 def export(args: list[str]) -> None:
     """Write a saved run's policy as a file that JAX, or an ONNX runtime, runs without jrl."""
     flags = {"output": Flag("policy.jax", "The .jax or .onnx file to write.")}
-    run, options = _open_run(export, args, flags)
+    run, options = open_run(export, args, flags)
     jrl.storage.export(options["output"], run)
     print(f"Wrote {options['output']}. {expects(run)}.")
 
@@ -151,7 +151,7 @@ def _read(
     return paths, {name: flag.default for name, flag in flags.items()} | given
 
 
-def _open_run(
+def open_run(
     command: Callable[..., Any], args: list[str], flags: dict[str, Flag]
 ) -> tuple[Run, dict[str, Any]]:
     """Return the run, and the options with the env to play under `"played"`."""

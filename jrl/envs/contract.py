@@ -14,6 +14,7 @@ from jrl.core.inputs import as_bool
 from jrl.core.programs import is_traced
 from jrl.envs.declared import name_of_env
 from jrl.envs.foreign import Foreign
+from jrl.envs.games.game import Game
 from jrl.envs.logs import NoEnv
 from jrl.envs.mailbox import HostSource
 from jrl.envs.teams import alive_spaces, team_spec
@@ -39,11 +40,15 @@ def read_spec(source: Static[Any], params: Any) -> Spec:
     # Inside `jit`, bounds that do not depend on traced params must stay concrete. Outside, that
     # would compile each constant of an env that traces a reset for the shape of its observations.
     with jax.ensure_compile_time_eval() if is_traced() else contextlib.nullcontext():
-        action = convert(env.action_space(params), name)
-        spec = Spec(convert(env.observation_space(params), name, observed=True), action, name)
+        action, seen = env.action_space(params), env.observation_space(params)
+        if not isinstance(env, Game):
+            action, seen = convert(action, name), convert(seen, name, observed=True)
+        spec = Spec(seen, action, name)
     if (is_first := getattr(env, "channels_first", None)) is not None:
         order: Channels = "first" if as_bool(is_first, f"{name}.channels_first") else "last"
         spec = spec.replace(observation=with_channels(spec.observation, order))
+    if isinstance(env, Game | HostSource):
+        spec = spec.replace(seats=env.seats if isinstance(env, Game) else env.terms.seats)
     if hasattr(env, "groups"):
         spec = team_spec(env, spec)
     elif isinstance(action, dict) and _has_views_for(action, spec.observation):

@@ -87,6 +87,8 @@ class Env:
         default=_NO_MAKER, metadata={"static": True, **LATER_FIELD}
     )
     _logs: Logs | None = dataclasses.field(default=None, metadata=LATER_FIELD)
+    # Who plays the other seats or groups, for the wrappers of `wrappers/seating.py`.
+    _rivals: Any = dataclasses.field(default=None, metadata=LATER_FIELD)
 
     @property
     def source(self) -> Any:
@@ -103,7 +105,9 @@ class Env:
         params = with_changes(changes.pop("params", self.params), changes, self.name)
         recipe = self._recipe and Static(self._recipe.value, note=given_params(self) | set(changes))
         spec = read_spec(self._source, params)
-        bare = Env(params, spec, self._source, recipe, _maker=self._maker, _logs=self._logs)
+        bare = dataclasses.replace(
+            self, params=params, spec=spec, _recipe=recipe, _layers=(), _mail=None
+        )
         return functools.reduce(_with_layer, wrappers_of(self), bare)
 
     def reset(self, key: Array) -> tuple[Any, Any]:
@@ -169,6 +173,10 @@ def is_on_host(env: Env) -> bool:
 def traceable(env: Env, mail: Mail = "any") -> Env:
     """Return a host env as compiled code may call it, and any other as it is."""
     return dataclasses.replace(env, _mail=mail) if is_on_host(env) else env
+
+
+def with_rivals(env: Env, rivals: Any) -> Env:
+    return env if rivals is env._rivals else dataclasses.replace(env, _rivals=rivals)
 
 
 def given_params(env: Env) -> frozenset[str]:

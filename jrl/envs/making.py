@@ -21,6 +21,7 @@ from jrl.envs.env import (
     recipe_of,
     rewrapped,
     with_edition,
+    with_rivals,
     wrappers_of,
 )
 from jrl.envs.foreign import Foreign
@@ -37,8 +38,8 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
 
     Args:
         env: A name such as `"CartPole-v1"` or `"gymnasium/LunarLander-v3"`; an env of gymnax,
-            JaxMARL, MuJoCo Playground, Jumanji or Craftax; a function that returns one of those,
-            an `Env`, a Gymnasium env, a vector env or a PettingZoo parallel env; or an `Env`.
+            JaxMARL, MuJoCo Playground, Jumanji, Craftax or pgx, or a `Game`; a function that
+            returns one of those, an `Env`, or a Gymnasium, vector or PettingZoo env; or an `Env`.
         params: The gymnax params. Left out, they are the environment's defaults.
         **changes: Single params to change, which may be traced. With a name or a function, also
             arguments of the constructor. With a JaxMARL or PettingZoo env, also `cooperative`,
@@ -49,7 +50,7 @@ def make(env: Any, params: Any = None, **changes: Any) -> Env:
     if isinstance(env, Dataset):
         env = with_data(no_env(env.spec), env)
     if isinstance(env, Env):
-        return with_logs(_remake(env, params, changes), env._logs)
+        return with_rivals(with_logs(_remake(env, params, changes), env._logs), env._rivals)
     return _build(env, params, changes)
 
 
@@ -228,7 +229,7 @@ def _suite_of(env: Any) -> str | None:
     """Return the JAX suite whose interface `env` has, through any wrappers."""
     if isinstance(env, type) or is_host_env(env):
         return None
-    packages = {x: suites.SUITES[x].package for x in ("playground", "jumanji", "craftax")}
+    packages = {x: suites.SUITES[x].package for x in ("playground", "jumanji", "craftax", "pgx")}
     # What has params of its own has gymnax's interface already, whatever it wraps.
     chain = [env] if hasattr(env, "default_params") else layers(env)
     for suite, package in (packages | {"jaxmarl": "jaxmarl"}).items():

@@ -108,13 +108,16 @@ def _builtin() -> dict[str, Callable[..., Any]]:
         from jrl.envs.adapters.overcooked import LAYOUTS, Overcooked
         from jrl.envs.adapters.smax import MAPS, Smax
         from jrl.envs.builtin.bit_flip import BitFlip
-        from jrl.envs.builtin.kuhn_poker import KuhnPoker
+        from jrl.envs.builtin.kuhn_poker import KuhnPoker, KuhnTurns
+        from jrl.envs.builtin.leduc_poker import LeducPoker
         from jrl.envs.builtin.mpe import SCENARIOS
 
     return {
         **SCENARIOS,
         "bit_flip": BitFlip,
         "kuhn_poker": KuhnPoker,
+        "kuhn_poker_turns": KuhnTurns,
+        "leduc_poker": LeducPoker,
         **{f"smax/{name}": partial(Smax, name) for name in MAPS},
         **{f"overcooked/{name}": partial(Overcooked, name) for name in LAYOUTS},
     }

@@ -9,10 +9,14 @@ from jrl.core.extras import extra
 
 
 class Suite(NamedTuple):
-    """The adapter's module, which has `names` and `construct`, and the package that it needs."""
+    """The adapter's module, which has `names` and `construct`, and the package that it needs.
+
+    The `extra` that installs it is by default named as the suite is.
+    """
 
     adapter: str
     package: str
+    extra: str = ""
 
 
 SUITES = {
@@ -21,6 +25,7 @@ SUITES = {
     "playground": Suite("from_playground", "mujoco_playground"),
     "jumanji": Suite("from_jumanji", "jumanji"),
     "craftax": Suite("from_craftax", "craftax"),
+    "pgx": Suite("from_pgx", "pgx", "games"),
 }
 
 
@@ -28,7 +33,7 @@ def adapter(suite: str) -> Any:
     """Return the suite's module, or say how to install it."""
     # Inside `jit`, a suite's constants would become tracers that outlive their trace.
     with jax.ensure_compile_time_eval():
-        return extra(f"jrl.envs.adapters.{SUITES[suite].adapter}", suite)
+        return extra(f"jrl.envs.adapters.{SUITES[suite].adapter}", SUITES[suite].extra or suite)
 
 
 def is_installed(suite: str) -> bool:

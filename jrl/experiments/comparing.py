@@ -34,6 +34,7 @@ from jrl.experiments.planning.labels import short_label
 from jrl.experiments.reporting.results import Results
 from jrl.experiments.reporting.study import Study
 from jrl.regimes.parts.episodes import as_episodes
+from jrl.training.opponents import in_league
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS
 from jrl.training.watching import Callback
 
@@ -50,6 +51,7 @@ def compare(
     eval_episodes: int = EVAL_EPISODES,
     data: Any = None,
     eval_env: Any = None,
+    opponents: Any = None,
     directory: str | Path | None = None,
     callback: Callback | None = None,
     progress: bool = True,
@@ -77,11 +79,12 @@ def compare(
         references: For any of the tasks, the scores that count as 0 and as 1. For the others they
             are those of random play and of the best evaluation of any run.
         data, eval_env: As in `jrl.train`: one for all tasks, or a dict by task.
+        opponents: As in `jrl.train`, for all tasks.
     """
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder, videos)
     algorithms, seeds = tasks.labelled(algorithms, "algorithm", _name), read_seeds(seeds)
-    envs = tasks.read_tasks(envs, algorithms.values(), eval_env, data)
+    envs = tasks.read_tasks(envs, algorithms.values(), eval_env, data, opponents)
     if (runs := len(algorithms) * len(envs) * len(seeds)) > MAX_RUNS:
         raise ValueError(f"The comparison asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
     envs = {task: _task(algorithms, envs, task, folder) for task in envs}
@@ -100,6 +103,7 @@ def compare(
                 baselines[label, task] = algo
                 continue
             algo, usual = named(algo, envs[task], place) if isinstance(algo, str) else (algo, None)
+            algo = in_league(algo, opponents)
             budget = usual if steps is None else budgets.get((label, task))
             if budget is None:
                 raise ValueError("only a preset has steps of its own. Pass steps.")

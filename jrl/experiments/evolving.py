@@ -26,6 +26,7 @@ from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import Run, course, stages
 from jrl.training.checks import check_fit, check_memory
 from jrl.training.course import Compiled, Stages, finished
+from jrl.training.opponents import in_league
 from jrl.training.plan import Plan
 from jrl.training.run import EVAL_EPISODES, as_run
 from jrl.training.task import make_task
@@ -64,6 +65,7 @@ def evolve(
     eval_episodes: int = EVAL_EPISODES,
     data: Any = None,
     eval_env: Any = None,
+    opponents: Any = None,
 ) -> Population:
     """Train a population, in which the weakest keep taking over from the best.
 
@@ -84,9 +86,10 @@ def evolve(
         generations: How often they are evaluated, at even intervals.
         metric: What ranks them, with a minus before it if less is better.
         eval_episodes: Greedy episodes behind each evaluation.
-        data, eval_env: As in `jrl.train`.
+        data, eval_env, opponents: As in `jrl.train`.
     """
-    env = make_task([algo], env, eval_env, data)
+    algo = in_league(algo, opponents)
+    env = make_task([algo], env, eval_env, data, opponents)
     key, steps = as_key(key), as_int(steps, "steps", minimum=1)
     if is_on_host(env):
         raise ValueError(f"{env.name} steps on the host, so it cannot be compiled. Use jrl.tune.")

@@ -10,6 +10,7 @@ from jrl.data import Dataset
 from jrl.experiments.campaign import Audience, Part, conduct, read_keep_replay, warn_about
 from jrl.experiments.planning.design import Design, first_env
 from jrl.experiments.reporting.results import Results, play_randomly
+from jrl.training.opponents import in_league
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run, starting_from
 from jrl.training.task import make_task
 from jrl.training.watching import Callback
@@ -30,6 +31,7 @@ def sweep(
     start_from: Run | None = None,
     data: Dataset | None = None,
     eval_env: Any = None,
+    opponents: Any = None,
     keep_best: bool | str = False,
     keep_replay: bool | None = None,
     tensorboard: str | Path | None = None,
@@ -57,7 +59,7 @@ def sweep(
             third argument gets the run at that point too, as a bare policy.
         progress: Show a bar or, if standard error is a file, a line for each evaluation.
         start_from: A run or a bare policy that every run begins with, as in `jrl.train`.
-        data, eval_env: As in `jrl.train`. All runs share one copy of a data set.
+        data, eval_env, opponents: As in `jrl.train`. All runs share one copy of a data set.
         keep_best: Keep each run's policy at its highest `eval_return`, for `Results.best_run`.
             Or name the metric, with a minus before it if the lowest is best: `"-eval_length"`.
         keep_replay: Keep finished runs' replay buffers, for `jrl.resume`. Left out, they are kept
@@ -69,8 +71,8 @@ def sweep(
     """
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder, videos)
-    env = make_task([algo], first_env(env, grid), first_env(eval_env, grid), data)
-    algo = starting_from(start_from, algo)
+    algo = in_league(starting_from(start_from, algo), opponents)
+    env = make_task([algo], first_env(env, grid), first_env(eval_env, grid), data, opponents)
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
     keep_replay = read_keep_replay(keep_replay)
     part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {}, keep_replay)

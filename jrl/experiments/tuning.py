@@ -24,6 +24,7 @@ from jrl.experiments.sweeping import sweep
 from jrl.regimes.parts.episodes import as_episodes
 from jrl.storage.plain import holds_own, plain
 from jrl.training.checks import check_algorithm
+from jrl.training.opponents import in_league
 from jrl.training.run import EVAL_EPISODES
 from jrl.training.watching import Callback
 
@@ -48,6 +49,7 @@ def tune(
     eval_episodes: int = EVAL_EPISODES,
     data: Any = None,
     eval_env: Any = None,
+    opponents: Any = None,
     directory: str | Path | None = None,
     callback: Callback | None = None,
     progress: bool = True,
@@ -81,12 +83,12 @@ def tune(
     folder = None if directory is None else as_path(directory)
     audience = Audience.create(progress, callback, tensorboard, wandb, folder)
     trials, batch = as_int(trials, "trials", 1, MAX_TRIALS), as_int(batch, "batch", minimum=1)
-    envs, seeds = tasks.read_tasks(env, [algo], eval_env, data), read_seeds(seeds)
+    envs, seeds = tasks.read_tasks(env, [algo], eval_env, data, opponents), read_seeds(seeds)
     if isinstance(algo, str):
         task, *others = envs
         envs |= {} if others else {task: task_of([algo], envs[task], folder)}
         algo = named(algo, None if others else envs[task], folder).algo
-    check_algorithm(algo)
+    check_algorithm(algo := in_league(algo, opponents))
     if (runs := trials * len(seeds) * len(envs)) > MAX_RUNS:
         raise ValueError(f"The search asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
     fresh, metrics = (

@@ -62,12 +62,14 @@ def _findings(factory: Callable[[], Any], sample: Any, terms: Terms) -> Findings
     with contextlib.closing(unit_of(sample, terms)) as unit:
         spaces = unit.observation_space, bounds or unit.action_space
         like, arrays = _first_step(unit, terms)
-        terms = terms._replace(size=unit.size, scored=unit.scored)
+        terms = terms._replace(size=unit.size, scored=unit.scored, seats=unit.seats)
         found = Findings(like, spaces, unit.groups, sorted(unit.settings()), terms, arrays)
     if terms.literal or isinstance(sample, Unit):
         return found
     if not all(map(is_gymnasiums, whole)):
         terms = terms._replace(reseeded=trials.forgets_its_seed([*stacks][-1], terms))
+    if terms.seats:
+        return found._replace(terms=terms)
     for normalizer in normalizers[:1]:
         trials.check_after_the_normalizer(factory, terms, normalizer)
     for each, stack in stacks.items():
@@ -102,7 +104,7 @@ def _first_step(unit: Unit, terms: Terms) -> tuple[Outcome, dict[str, Any]]:
     for group in absent if terms.masked else ():
         raise UnforeseenMaskError(group)
     seen, flag, zero = blank(unit.observation_space), np.zeros((), bool), np.zeros((), np.float32)
-    reward: Any = zero
+    reward: Any = stacked([zero] * unit.seats) if unit.seats else zero
     if sizes := unit.groups:
         seen["agents"] = {g: stacked([seen["agents"][g]] * n) for g, n in sizes.items()}
         seen["alive"] = {g: stacked([flag] * n) for g, n in sizes.items()}

@@ -11,6 +11,7 @@ from jrl.hosted.parallel import Parallel
 from jrl.hosted.reporting import Gaps
 from jrl.hosted.single import Single
 from jrl.hosted.terms import SCORE, Order, Outcome, Terms
+from jrl.hosted.turns import Turns
 from jrl.hosted.units import Unit
 from jrl.hosted.values import as_array, each_leaf, row_of
 from jrl.hosted.vector import Vector
@@ -28,8 +29,7 @@ def unit_of(env: Any, terms: Terms, alone: bool = False, ranges: Any = None) -> 
     if isinstance(env, gymnasium.Env):
         return Single(env, terms, ranges or {})
     if hasattr(env, "agent_iter"):
-        env.close()
-        raise ValueError("The PettingZoo env takes turns. Use its parallel_env() instead.")
+        return Turns(env, terms)
     return Parallel(env, terms)
 
 

@@ -22,6 +22,7 @@ class Terms(NamedTuple):
         reseeded: The env forgets its seed at a reset that has none, so each reset gets one.
         literal: Nothing is taken over and no later mask is looked for, for a run trained so.
         marked: The place of the normalised observations shows marks, to see where they go.
+        seats: The players of a game that take turns, or 0.
     """
 
     size: int = 1
@@ -33,6 +34,7 @@ class Terms(NamedTuple):
     reseeded: bool = False
     literal: bool = False
     marked: bool = False
+    seats: int = 0
 
 
 class Outcome(NamedTuple):

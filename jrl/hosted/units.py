@@ -16,12 +16,14 @@ class Unit:
     Attributes:
         observation_space, action_space: Gymnasium's, for one env. A team's are by group.
         groups: A team's groups and their sizes.
+        seats: The players of a game that take turns.
         scored: It reports a `SCORE` with no wrapper to ask for one.
         views: What each group sees. One agent's group is `""`.
         cores: The objects beneath all wrappers, which no other unit may have.
     """
 
     size = 1
+    seats = 0
     scored = False
     groups: dict[str, int] | None = None
     observation_space: Any

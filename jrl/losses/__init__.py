@@ -5,6 +5,7 @@ from jrl.losses.offline import advantage_weights, anchored_loss, conservative_ga
 from jrl.losses.policy import clipped_surrogate_loss
 from jrl.losses.returns import gae, n_step_transition, q_lambda_targets
 from jrl.losses.td import greedy_value, pick, regression_loss, td_target
+from jrl.losses.turns import gae_by_seat
 
 __all__ = [
     "advantage_weights",
@@ -15,6 +16,7 @@ __all__ = [
     "conservative_gap",
     "expectile_loss",
     "gae",
+    "gae_by_seat",
     "greedy_value",
     "n_step_transition",
     "pick",

@@ -1,5 +1,6 @@
 """Network configs under RLlib's names, and the Flax modules that they build."""
 
+from jrl.networks.board import BoardEncoderConfig
 from jrl.networks.calls import Ensemble, FlaxNetwork, Group, Mode, Network, Pass
 from jrl.networks.cnn import CNNEncoderConfig
 from jrl.networks.cnn_transpose import CNNTransposeHeadConfig
@@ -17,6 +18,7 @@ from jrl.networks.residual import ResidualEncoderConfig
 
 __all__ = [
     "ActorCriticEncoderConfig",
+    "BoardEncoderConfig",
     "CNNEncoderConfig",
     "CNNTransposeHeadConfig",
     "Encoder",

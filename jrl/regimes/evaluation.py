@@ -8,6 +8,7 @@ from jax import Array
 from jrl.envs import Env
 from jrl.regimes.parts.collector import Policy, policy_of
 from jrl.regimes.parts.episodes import by_group, totals
+from jrl.wrappers.seating import RIVAL
 
 
 class Evaluation:
@@ -29,4 +30,10 @@ class Evaluation:
         team's return is `{group: [episodes, agents]}`.
         """
         means = {name: x.mean(dtype=jnp.float32) for name, x in totals(episodes).items()}
-        return means | {f"return_{k}": x.mean() for k, x in by_group(episodes["return"]).items()}
+        means |= {f"return_{k}": x.mean() for k, x in by_group(episodes["return"]).items()}
+        # Against several opponents, there is also the return against each.
+        if len(lineups := list((env._rivals or {}).values())) == 1 < len(lineups[0].names):
+            for number, label in enumerate(lineups[0].labels):
+                met = episodes[RIVAL] == number
+                means[f"return_{label}"] = totals(episodes)["return"].mean(where=met)
+        return means

@@ -26,9 +26,11 @@ class Regime:
         evaluation: What each point of the history measures.
         data_use: Whether it learns from a data set: `"never"`, `"beside"` an env if one is
             given, or from that `"alone"`.
+        takes_opponents: Whether it trains against others, where there are any.
     """
 
     data_use: ClassVar[DataUse] = "never"
+    takes_opponents: ClassVar[bool] = True
 
     algo: Any
     evaluation: Evaluation = dataclasses.field(default_factory=Evaluation, kw_only=True)

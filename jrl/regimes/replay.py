@@ -48,8 +48,8 @@ class FromReplay(Stepwise):
         return held | {"train_freq": algo.train_freq, "gradient_steps": algo.gradient_steps}
 
     def start(self, env: Env, key: Array, loop: Loop) -> Loop:
-        policy = self.behaviour(env, loop.state)
-        _, step, episodes = jax.eval_shape(lambda: loop.collector.step(key, env, policy))
+        policy, played = self.behaviour(env, loop.state), self.played(env, loop.state)
+        _, step, episodes = jax.eval_shape(lambda: loop.collector.step(key, played, policy))
         loop = loop.replace(replay=self.source.create(self.algo, env, step))
         _, metrics = jax.eval_shape(lambda loop: self._update(env, key, key, loop), loop)
         return loop.replace(tally=Tally.of(episodes, metrics))

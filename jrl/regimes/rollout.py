@@ -28,7 +28,7 @@ class FromRollouts(Stepwise):
 
     def start(self, env: Env, key: Array, loop: Loop) -> Loop:
         rollout = jax.eval_shape(_by_env, self._rollout_shapes(env, key, loop))
-        episodes = loop.collector.no_metrics(key, env, self.behaviour(env, loop.state))
+        episodes = self._of_episodes(env, key, loop)
         _, metrics = jax.eval_shape(self.algo.update, key, loop.state, rollout)
         _, rows = jax.eval_shape(self.algo.prepare, loop.state, rollout)
         explained = {EXPLAINED: 0.0} if _has_advantages(rows) else {}
@@ -76,6 +76,10 @@ class FromRollouts(Stepwise):
 
         rollout = jax.tree.map(jnp.zeros_like, self._rollout_shapes(env, key, loop))
         return jax.lax.fori_loop(rounds.first, rounds.last, one_round, (loop, rollout))[0]
+
+    def _of_episodes(self, env: Env, key: Array, loop: Loop) -> list[str]:
+        """Return what the history has of the episodes of training."""
+        return list(loop.collector.no_metrics(key, env, self.behaviour(env, loop.state)))
 
     def _rollout_shapes(self, env: Env, key: Array, loop: Loop) -> Transition:
         policy, time = self.behaviour(env, loop.state), self.algo.n_steps

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.envs import Env
+from jrl.envs.env import with_rivals
 from jrl.regimes.parts.blocks import each_round, one_by_one
 from jrl.regimes.parts.collector import Collector, Policy, policy_of
 from jrl.regimes.parts.loop import Loop, Rounds, scan
@@ -22,7 +23,17 @@ class Stepwise(Regime):
     """
 
     def reset(self, env: Env, key: Array, state: Any) -> Collector:
-        return Collector.create(key, env, self.behaviour(env, state), self.algo.num_envs)
+        policy = self.behaviour(env, state)
+        return Collector.create(key, self.played(env, state), policy, self.algo.num_envs)
+
+    def played(self, env: Env, state: Any) -> Env:
+        """Return `env` with the opponents of training, which evaluations need not have."""
+        if not env._rivals:
+            return env
+        rivals = {group: lineup.in_training() for group, lineup in env._rivals.items()}
+        for addon in self.algo.addons:
+            rivals |= addon._rivals(self.algo, state, env)
+        return with_rivals(env, rivals)
 
     def round_keys(self, key: Array, learns: bool) -> tuple[Array, Array]:
         """Split a round's key into one for each step of the envs, and those for `end_round`."""
@@ -34,7 +45,9 @@ class Stepwise(Regime):
 
     def collect(self, env: Env, key: Array, loop: Loop, policy: Policy) -> tuple[Loop, Any]:
         """Call `loop.collect` once, and return the loop and what `end_round` needs of the step."""
-        return loop.collect(key, env, policy, self.algo.shaping(loop.state))
+        return loop.collect(
+            key, self.played(env, loop.state), policy, self.algo.shaping(loop.state)
+        )
 
     def end_round(self, env: Env, keys: Array, loop: Loop, collected: Any) -> Loop:
         """Learn from what was `collected` `[time, ...]`, tally metrics, and move the clock on."""

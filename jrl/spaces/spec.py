@@ -27,6 +27,7 @@ class Spec(struct.PyTreeNode):
         cooperative: Whether a team's agents all want the sum of their rewards to rise.
         standardized: Whether the env asks for `normalize_observations`, as by a wrapper of its own.
         literal: Whether jrl took over nothing from the env where it would, for weights trained so.
+        seats: The players of a game that take turns, each with its own reward. Otherwise 0.
     """
 
     observation: Any
@@ -36,6 +37,7 @@ class Spec(struct.PyTreeNode):
     cooperative: bool = struct.field(pytree_node=False, default=False)
     standardized: bool = struct.field(pytree_node=False, default=False, metadata={**LATER_FIELD})
     literal: bool = struct.field(pytree_node=False, default=False, metadata={**LATER_FIELD})
+    seats: int = struct.field(pytree_node=False, default=0, metadata={**LATER_FIELD})
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation", as_spaces(self.observation, observed=True))
@@ -48,9 +50,9 @@ class Spec(struct.PyTreeNode):
 
     @property
     def reward(self) -> Any:
-        """The space of one step's reward, a scalar or `[agents]` for each group."""
+        """The space of one step's reward, a scalar, `[seats]`, or `[agents]` for each group."""
         by_group = {group: Box(-np.inf, np.inf, (size,)) for group, size in self.team}
-        return by_group or Box(-np.inf, np.inf, ())
+        return by_group or Box(-np.inf, np.inf, (self.seats,) if self.seats else ())
 
     def random_action(self, key: Array, obs: Any) -> Any:
         """Draw a uniformly random allowed action for each of the `[batch]` observations.

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.algorithms.base.state import bare_policy
 from jrl.core.inputs import as_path, as_switch, strong_types
 from jrl.envs import Env
 from jrl.spaces import Spec
@@ -25,7 +26,7 @@ from jrl.training import Run, stages
 from jrl.training.checks import check_parts, check_same_inputs
 from jrl.training.plan import Ledger, round_size
 from jrl.training.probing import ROWS, first_unlike, outputs_of
-from jrl.training.run import as_trained, bare_policy, ledger_of
+from jrl.training.run import as_trained, ledger_of
 
 
 def save(path: str | Path, run: Run, *, policy_only: bool = False) -> None:

@@ -22,6 +22,7 @@ from jrl.storage.plain import (
     plain_params,
     without_digests,
 )
+from jrl.training.opponents import described
 
 Description = dict[str, Any]
 
@@ -47,6 +48,7 @@ def describe(algo: Algorithm[Any], env: Env, like: Description | None = None) ->
         "literal": env.spec.literal,
         "cooperative": None if like and like["cooperative"] is None else cooperative_of(env),
         "data": _data(env),
+        "opponents": described(env._rivals),
         "edition": FORMAT,
         **({"made_with": given} if given else {}),
     }
@@ -90,7 +92,11 @@ def by_flag(description: Description) -> dict[str, Any]:
     named = {f"env_{name}": value for name, value in of_env.items()}
     data = description["data"]
     named["data"] = data and f"{data['rows']:,} transitions with the digest {data['digest']}"
-    return {key: description[key] for key in ("env", "wrappers")} | named | description["settings"]
+    return (
+        {key: description[key] for key in ("env", "opponents", "wrappers")}
+        | named
+        | description["settings"]
+    )
 
 
 def versions() -> dict[str, str]:

@@ -10,7 +10,7 @@ from jrl.core.frozen import given_fields, restore
 from jrl.core.inputs import match_name, unknown_name
 from jrl.data.dataset import Origin
 from jrl.envs import Env, make
-from jrl.envs.env import cooperative_of, rewrapped, wrappers_of
+from jrl.envs.env import cooperative_of, rewrapped, with_rivals, wrappers_of
 from jrl.envs.logs import Logs, Parked
 from jrl.envs.makers import arguments_of, parameters, takes_any
 from jrl.envs.making import is_function
@@ -30,6 +30,8 @@ from jrl.storage.plain import (
     without_digests,
 )
 from jrl.training.checks import check_same_inputs
+from jrl.training.opponents import described, revived, with_opponents
+from jrl.wrappers.seating import as_game
 
 IF_MEANT = "If the change is meant, say so once with jrl.experiments.accept_code on its folder."
 
@@ -55,6 +57,7 @@ def rebuild(
     """
     needed = _needed(stored, own)
     algo, env = _algorithm(stored, own, needed), _env(stored, own, varied)
+    env = as_game(env) if "" in (stored["opponents"] or ()) else env
     given, env = env, _with_wrappers(_with_team(env, stored["cooperative"]), stored["wrappers"])
     env = with_stored_spaces(as_stored(stored, env, only_code=True), stored)
     check_same_inputs(stored["spaces"], stored["observes"], env.spec)
@@ -64,7 +67,16 @@ def rebuild(
         warnings.warn(f"The run was saved with another {note}.", stacklevel=3)
     if stored["env"] is not None:
         env = env.replace(params=revive_params(env.params, stored["env_params"]))
+    env = _with_opponents(env, stored["opponents"], own.get("opponents"))
     return algo, with_logs(env, _logs(stored["data"], own.get("data"), env))
+
+
+def _with_opponents(env: Env, stored: dict[str, Any] | None, given: Any) -> Env:
+    """Others than those stored are taken as they are given, so that a run can meet new ones."""
+    if given is None and stored == described(env._rivals):
+        return env
+    env = with_rivals(env, revived(stored))
+    return env if given is None else with_opponents(env, given)
 
 
 def _logs(stored: dict[str, Any] | None, given: Any, env: Env) -> Logs | None:
@@ -81,7 +93,7 @@ def _logs(stored: dict[str, Any] | None, given: Any, env: Env) -> Logs | None:
 def _needed(stored: Description, own: dict[str, Any]) -> list[str]:
     """Return the names that hold a user's code, once `own` is known to change no setting."""
     settings = stored["settings"]
-    others = ["algo", "env", *["data"] * bool(stored["data"])]
+    others = ["algo", "env", *(name for name in ("data", "opponents") if stored[name])]
     for name in own.keys() - {*others, *settings}:
         raise unknown_name(name, [*others, *settings], "argument")
     parts = settings | {

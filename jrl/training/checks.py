@@ -33,6 +33,7 @@ def check_fit(algo: Algorithm[Any], env: Env) -> None:
     check_algorithm(algo)
     algo.check_spec(env.spec)
     check_data(algo, env)
+    check_opponents(env)
     (regime := algo.regime()).check(env)
     if is_on_host(env) and not (isinstance(regime, Stepwise) or regime.data_use == "alone"):
         raise ValueError(
@@ -68,6 +69,15 @@ def check_data(algo: Algorithm[Any], env: Env) -> None:
     if env._logs and algo.needs_rewards and not env._logs.rewarded:
         raise ValueError(
             f"{name} learns from rewards, but the data have no rewards. BC needs none."
+        )
+
+
+def check_opponents(env: Env) -> None:
+    """Refuse to play an env that was loaded without its opponents."""
+    for lineup in (each for each in (env._rivals or {}).values() if not each.rivals):
+        raise ValueError(
+            f"The run played {', '.join(lineup.labels)}, and a checkpoint stores no opponents. "
+            "Pass opponents= to load, or give another env."
         )
 
 

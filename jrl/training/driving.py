@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jrl.algorithms import Algorithm
+from jrl.algorithms.base.state import bare_policy
 from jrl.core import signals
 from jrl.core.inputs import as_int, as_key, as_switch, strong_types
 from jrl.core.programs import is_traced, shelved
@@ -24,10 +25,12 @@ from jrl.training.checks import (
     check_data,
     check_fit,
     check_memory,
+    check_opponents,
     check_parts,
     check_same_spaces,
 )
 from jrl.training.course import STAGES, Compiled, Course, finished
+from jrl.training.opponents import in_league
 from jrl.training.plan import Plan, Position
 from jrl.training.relay.exchange import check_not_traced, open_here
 from jrl.training.relay.session import Session
@@ -37,7 +40,6 @@ from jrl.training.run import (
     Run,
     as_run,
     as_trained,
-    bare_policy,
     check_single,
     ledger_of,
     position_of,
@@ -61,6 +63,7 @@ def train(
     start_from: Run | None = None,
     data: Dataset | None = None,
     eval_env: Any = None,
+    opponents: Any = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
@@ -86,12 +89,15 @@ def train(
             the policy itself plays `learning_starts`.
         data: For an algorithm with replay, a `Dataset` that gives half of each batch.
         eval_env: For an offline algorithm, the env that scores it.
+        opponents: For a game, who has the other seats: a run, a function, `"random"`,
+            `"lookahead"`, a `League`, or a list of them. For a team env, a dict of such by group.
         callback: Called for each evaluation as in `sweep`, with no labels. Not under `jit` or
             `vmap`.
         progress: Once the run has taken some seconds, show a bar or, if standard error is a file,
             a line for each evaluation. Nothing is shown under `jit` or `vmap`.
     """
-    algo, env = starting_from(start_from, algo), make_task([algo], env, eval_env, data)
+    algo = in_league(starting_from(start_from, algo), opponents)
+    env = make_task([algo], env, eval_env, data, opponents)
     key, steps = as_key(key), as_int(steps, "steps", minimum=1)
     total = steps if total_steps is None else as_int(total_steps, "total_steps", minimum=steps)
     check_fit(algo, env)
@@ -135,6 +141,7 @@ def resume(
     check_same_spaces(run.state.spec, env.spec)
     env = found(env) if data is None else with_data(env, data)
     check_data(algo, env)
+    check_opponents(env)
     plan = Plan.create(algo, steps, evaluations, position_of(run))
     episodes = as_episodes(eval_episodes, "eval_episodes")
     check_memory(algo, env, episodes)

@@ -9,19 +9,22 @@ from flax import struct
 from jax import Array
 
 from jrl.algorithms import Decision
+from jrl.algorithms.base.state import bare_policy
 from jrl.core.arity import takes
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_switch, match_name, strong_types
 from jrl.core.own_code import Reach
 from jrl.envs import Env, make
-from jrl.envs.env import is_on_host, wrappers_of
+from jrl.envs.env import is_on_host, with_rivals, wrappers_of
 from jrl.envs.with_data import is_playable, with_logs
 from jrl.regimes.parts.collector import Policy, policy_of
 from jrl.spaces import Spec
 from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import one_agent
-from jrl.training.checks import check_same_spaces
+from jrl.training.checks import check_opponents, check_same_spaces
 from jrl.training.run import Run, as_played, check_single
+from jrl.wrappers.seating import as_game, seated
+from jrl.wrappers.sides import side_of
 
 Player = Run | Callable[[Array, Any], Any] | Literal["random"]
 """A function is `player(key, obs) -> action`, for one observation of one agent."""
@@ -35,11 +38,22 @@ _NOT_TRACEABLE = (
 
 
 class Trained(struct.PyTreeNode):
-    """A run's policy, which is greedy unless it is to `sample` as in training."""
+    """A run's policy, which is greedy unless it is to `sample` as in training.
+
+    Attributes:
+        side: The part of a team env that it was trained on, where it plays in the whole.
+    """
 
     algo: Any
     state: Any
     sample: bool = struct.field(pytree_node=False)
+    side: Any = struct.field(pytree_node=False, default=None)
+
+    @classmethod
+    def of(cls, run: Run, sample: bool, side: Any = None) -> "Trained":
+        return cls(
+            strong_types(run.algo), bare_policy(run.state).replace(addons=None), sample, side
+        )
 
 
 @jax.tree_util.register_static
@@ -65,12 +79,16 @@ def seat(players: Player | Mapping[str, Player], env: Any, sample: bool) -> tupl
         raise ValueError(f"{env.name} is a data set, which cannot be played. Pass an env as env=.")
     env = as_played(env, runs[0].state) if runs else env
     if not isinstance(players, Mapping):
-        return _seat(players, env, sample), strong_types(env)
+        env = seated(as_game(env) if runs and not runs[0].state.spec.team else env)
+        check_opponents(env)
+        return seat_of(players, env, sample), strong_types(env)
+    while side_of(env):
+        env = with_rivals(env._inner(), None)
     if not env.spec.team or set(players) != set(env.spec.groups):
         raise ValueError(
             f"players has {list(players)}, but {env.name} has the groups {env.spec.groups}."
         )
-    seats = {group: _seat(each, env, sample) for group, each in players.items()}
+    seats = {group: seat_of(each, env, sample, group) for group, each in players.items()}
     return seats, strong_types(env)
 
 
@@ -85,11 +103,7 @@ def policy_of_seats(seats: Any, spec: Spec) -> Policy:
 
     def decide(group: str, key: Array, obs: Any, carry: Any) -> Decision:
         player = seats[group] if isinstance(seats, dict) else seats
-        if not isinstance(player, Script):
-            decision = policy_of_seats(player, spec)(key, obs, carry and carry[group])
-            return decision._replace(action=decision.action[group])
-        key = jax.random.fold_in(key, list(spec.groups).index(group))
-        return Decision(_ask(player, one_agent(spec.action[group]), key, obs["agents"][group], 2))
+        return policy_of_group(player, spec, group)(key, obs, carry and carry[group])
 
     def policy(key: Array, obs: Any, carry: Any) -> Decision:
         decisions = {group: decide(group, key, obs, carry) for group in spec.groups}
@@ -99,12 +113,40 @@ def policy_of_seats(seats: Any, spec: Spec) -> Policy:
     return policy
 
 
-def _seat(player: Any, env: Env, sample: bool) -> Any:
+def policy_of_group(player: Any, spec: Spec, group: str) -> Policy:
+    """Return the policy of one seat, from a team's observations to that group's actions."""
+
+    def policy(key: Array, obs: Any, carry: Any) -> Decision:
+        if isinstance(player, Script):
+            key = jax.random.fold_in(key, list(spec.groups).index(group))
+            return Decision(
+                _ask(player, one_agent(spec.action[group]), key, obs["agents"][group], 2)
+            )
+        if not (side := player and player.side):
+            decision = policy_of_seats(player, spec)(key, obs, carry)
+            return decision._replace(action=decision.action[group])
+        decision = policy_of_seats(player, spec)(
+            key, jax.vmap(lambda x: side.seen(x, group))(obs), carry
+        )
+        return decision._replace(
+            action=jax.vmap(lambda x: side.as_group(x, group))(decision.action)
+        )
+
+    return policy
+
+
+def seat_of(player: Any, env: Env, sample: bool, group: str = "") -> Any:
+    """Return one player for `policy_of_seats`, once it is known to fit `env` or that group."""
+    if isinstance(player, Run) and group and (side := side_of(player.env)):
+        own = side if group in side.groups else side.replace(groups=(group,))
+        if side.alone or own is side:
+            check_same_spaces(player.state.spec, own.spec(env))
+        return Trained.of(player, sample, side)
     if isinstance(player, Run):
         # Other params leave the units alone: a weaker motor gives what it can of an action.
         own, played = ((x.name, Static(wrappers_of(x))) for x in (player.env, env))
         check_same_spaces(player.state.spec, env.spec, bounds=own != played or is_on_host(env))
-        return Trained(strong_types(player.algo), player.state, sample)
+        return Trained.of(player, sample)
     if isinstance(player, str):
         match_name(player, ["random"], "player")
         return None

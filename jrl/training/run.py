@@ -19,7 +19,6 @@ from jrl.spaces.readings import Marks, marks_of, with_marks
 from jrl.training.checks import check_same_spaces
 from jrl.training.plan import Ledger, Position, round_size
 from jrl.training.transfer import Weights, check_same_policy, check_weights, inheriting, weights_of
-from jrl.updates import Learner
 
 EVALUATIONS = 20
 EVAL_EPISODES = 32
@@ -104,16 +103,6 @@ def as_trained(env: Env, state: Any) -> Env:
 def marked(env: Env, marks: list[Marks]) -> Env:
     """Return `env` with those marks on the parts of its observations."""
     return dataclasses.replace(env, spec=with_marks(env.spec, marks))
-
-
-def bare_policy(state: Any) -> Any:
-    """Return `state` without the targets and optimizer states that only learning needs."""
-
-    def strip(node: Any) -> Any:
-        is_learner = isinstance(node, Learner)
-        return node.replace(target_params=None, opt_state=None) if is_learner else node
-
-    return jax.tree.map(strip, state, is_leaf=lambda node: isinstance(node, Learner))
 
 
 def as_run(

@@ -55,6 +55,10 @@ class Wrapper(Settings):
         """Take a step. Where it is `done`, its `obs` and `state` must begin the next episode."""
         return env.step_with_info(key, state, action)
 
+    def _calls(self, env: Env) -> int:
+        """Return the most steps of the env inside that one of its own takes."""
+        return 1
+
     def _missing_info(self, env: Env) -> Iterable[str]:
         """Return the keys of `info` that it needs, and that `env` does not give."""
         return ()

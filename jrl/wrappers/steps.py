@@ -42,7 +42,7 @@ def map_reward(env: Any, function: Callable[[Array], Any]) -> Env:
 
 def repeats_of(env: Env) -> int:
     """Return the most steps that the env inside takes in one of `env`."""
-    return math.prod(x.times for x in wrappers_of(env) if isinstance(x, RepeatAction))
+    return math.prod(wrapper._calls(env) for wrapper in wrappers_of(env))
 
 
 class RepeatAction(Wrapper):
@@ -54,6 +54,9 @@ class RepeatAction(Wrapper):
         limit = MOST_HOST_REPEATS if is_on_host(env) else MOST_REPEATS
         as_int(self.times * repeats_of(env), f"The number of repeats on {env.name}", limit=limit)
         return env.spec
+
+    def _calls(self, env: Env) -> int:
+        return self.times
 
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
         def again(before: tuple[Step, Info], key: Array) -> tuple[Any, None]:

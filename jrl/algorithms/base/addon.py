@@ -139,6 +139,10 @@ class Addon(TracedSettings):
         """
         return jnp.zeros(len(action), jnp.float32)
 
+    def _rivals(self, algo: Any, state: Any, env: Any) -> dict[str, Any]:
+        """Return the lineups that it changes for training, by group."""
+        return {}
+
 
 def is_built_in(addon: Any) -> bool:
     """Whether the add-on's class is one of jrl's."""

@@ -128,3 +128,13 @@ def read(state: State, obs: Any) -> Any:
 def alive_in(state: State, obs: Any) -> dict[str, Array]:
     """Return which agents of each group are alive, if the env tells."""
     return obs.get("alive", {}) if state.spec.team else {}
+
+
+def bare_policy(state: Any) -> Any:
+    """Return `state` without the targets and optimizer states that only learning needs."""
+
+    def strip(node: Any) -> Any:
+        is_learner = isinstance(node, Learner)
+        return node.replace(target_params=None, opt_state=None) if is_learner else node
+
+    return jax.tree.map(strip, state, is_leaf=lambda node: isinstance(node, Learner))

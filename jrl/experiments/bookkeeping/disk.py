@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from jrl.algorithms.base.state import bare_policy
 from jrl.core.memory import tree_bytes
 from jrl.experiments.bookkeeping.store import Kept, Progress, Readings, Store, length
 from jrl.experiments.planning.design import Job
@@ -24,7 +25,6 @@ from jrl.regimes.parts.tally import Tally
 from jrl.storage import archive, records
 from jrl.storage.arrays import Arrays, from_arrays, to_arrays
 from jrl.storage.migrations.arrays import upgraded_arrays
-from jrl.training.run import bare_policy
 
 # An unfinished run keeps its newest checkpoint, and the one before to fall back on.
 KEPT = 2

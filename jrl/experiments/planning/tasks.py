@@ -38,7 +38,11 @@ def labelled(given: Any, kind: str, name: Callable[[Any], str]) -> dict[str, Any
 
 
 def read_tasks(
-    envs: Any, algorithms: Collection[Any], eval_env: Any = None, data: Any = None
+    envs: Any,
+    algorithms: Collection[Any],
+    eval_env: Any = None,
+    data: Any = None,
+    opponents: Any = None,
 ) -> dict[str, Env]:
     """Return the envs by label. `eval_env` and `data` are one for all tasks, or a dict by task."""
     count = len(envs) if isinstance(envs, Mapping) or _is_list(envs) else 1
@@ -57,7 +61,11 @@ def read_tasks(
         {task: None if x is ... else x for task, x in for_each(given, envs, name, ...).items()}
         for name, given in {"eval_env": eval_env, "data": data}.items()
     )
-    return {task: make_task(algorithms, x, scorers[task], logs[task]) for task, x in envs.items()}
+    # An algorithm may be a dict with one for each task.
+    listed = [
+        x for each in algorithms for x in (each.values() if isinstance(each, Mapping) else [each])
+    ]
+    return {k: make_task(listed, x, scorers[k], logs[k], opponents) for k, x in envs.items()}
 
 
 def for_each(value: Any, tasks: Any, name: str, default: Any = None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jrl.algorithms.base.state import bare_policy
 from jrl.core.inputs import strong_types
 from jrl.envs.with_data import attached, with_logs
 from jrl.experiments.bookkeeping.store import Kept, Progress, Store, append, length
@@ -19,7 +20,7 @@ from jrl.experiments.running.placement import Lane
 from jrl.experiments.running.stacking import place, split
 from jrl.regimes.parts.loop import Loop
 from jrl.training.course import MOMENT_SECONDS, Compiled, Course
-from jrl.training.run import Run, bare_policy
+from jrl.training.run import Run
 
 
 def inputs_of(jobs: list[Job], lane: Lane, store: Store) -> Any:

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jrl.core.inputs import as_int
 from jrl.envs import Env
 from jrl.regimes.parts.collector import Collector, Policy
+from jrl.wrappers.seating import RIVAL
 
 MAX_EPISODES = 10_000_000
 # Ends the episodes of an env that has no time limit of its own.
@@ -114,4 +115,5 @@ def by_group(returns: Any) -> dict[str, Array]:
 def totals(metrics: dict[str, Any]) -> dict[str, Array]:
     """Return `[episodes]` of each metric, with a team's return summed over its agents."""
     groups = list(by_group(metrics["return"]).values())
+    metrics = {name: x for name, x in metrics.items() if name != RIVAL}
     return metrics | ({"return": jnp.stack(groups).sum(axis=0)} if groups else {})

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jrl.regimes.parts import blame
 from jrl.regimes.parts.blame import NAN_SOURCE
+from jrl.wrappers.seating import RIVAL
 
 _TAKEN = "diverged", NAN_SOURCE, "seed", "step", "transitions"
 
@@ -27,6 +28,7 @@ class Tally(struct.PyTreeNode):
     @classmethod
     def of(cls, episodes: Collection[str], metrics: dict[str, Any]) -> Self:
         """Return an empty tally of the metrics of `episodes`, and the scalars among `metrics`."""
+        episodes = [name for name in episodes if name != RIVAL]
         taken = [*_TAKEN, *(f"{stage}_{name}" for name in episodes for stage in ("train", "eval"))]
         scalars = [name for name in metrics if jnp.ndim(metrics[name]) == 0]
         for name in scalars:

@@ -145,7 +145,8 @@ def _fresh(constants: Any, mode: Mode, loop: Loop, number: Array, collected: Any
 def _asking(constants: Any, mode: Mode, loop: Loop, now: Round, *known: Any) -> Round:
     algo, env, _ = constants
     key, policy = _step_key(constants, now), algo.regime().behaviour(env, loop.state, mode.random)
-    return now._replace(asked=request(key, env, loop.collector, policy, *known))
+    played = algo.regime().played(env, loop.state)
+    return now._replace(asked=request(key, played, loop.collector, policy, *known))
 
 
 def _collect(constants: Any, loop: Loop, now: Round, outcomes: Any) -> tuple[Loop, Any]:

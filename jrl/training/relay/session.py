@@ -133,5 +133,7 @@ def _evaluated(seats: Any, spec: Any) -> Policy:
 def _afresh(constants: Any, loop: Loop, key: Array, first: Any) -> Loop:
     algo, env, _ = constants
     policy = algo.regime().behaviour(env, loop.state)
-    collector = Collector.create(key, env, policy, algo.num_envs, first)
+    collector = Collector.create(
+        key, algo.regime().played(env, loop.state), policy, algo.num_envs, first
+    )
     return loop.replace(collector=collector, replay=loop.replay and loop.replay.cut())

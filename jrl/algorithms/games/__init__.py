@@ -1,0 +1,1 @@
+"""Algorithms that learn a game by playing every seat."""

@@ -1,0 +1,1 @@
+"""Games in which the players take turns."""
