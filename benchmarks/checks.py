@@ -1,6 +1,7 @@
 """What docs/results.md measures beside a preset's score. Each check takes the trained runs."""
 
 import jax
+import numpy as np
 
 import jrl
 from jrl.envs.kuhn_poker import exploitability
@@ -59,9 +60,55 @@ def sampled(runs):
     return {"Return of the sampled policy": [float(jrl.evaluate(x, **played).mean()) for x in runs]}
 
 
+def lost_lines(run):
+    """Return in how many games of tic-tac-toe any opponent beats the network alone."""
+    game, key, lost = run.env.source, jax.random.key(0), 0
+    moves = jax.jit(jax.vmap(lambda position, action: game.played(key, position, action)))
+    for seat in 0, 1:
+        positions = jax.vmap(game.begin)(key[None])
+        for time in range(9):
+            views = jax.vmap(game.view)(positions)
+            rows, actions = np.nonzero(views["action_mask"])
+            if time % 2 == seat:
+                actions = run.algo.act(key, run.state, views).action
+                rows = np.arange(len(actions))
+            positions, rewards, is_over = moves(take(positions, rows), actions)
+            lost += int((rewards[:, seat] < 0).sum())
+            if is_over.all():
+                break
+            positions = take(positions, ~np.asarray(is_over))
+    return lost
+
+
+def take(tree, rows):
+    return jax.tree.map(lambda x: np.asarray(x)[rows], tree)
+
+
+def against_all_lines(runs):
+    lost = list(map(lost_lines, runs))
+    return {"Lines of play lost, by all seeds together": [sum(lost)]}
+
+
+def against_a_plain_rival(runs):
+    """The rival has the same settings and steps, and trains against random play."""
+    run, game, seeds = runs[0], runs[0].env.name, range(20, 20 + len(runs))
+    options = {"steps": run.steps, "seeds": seeds, "evaluations": 1, "opponents": "random"}
+    rivals = jrl.sweep(run.algo, game, **options)
+
+    def share(run, seed):
+        players = {"league": run, "plain": rivals.run(seed)}
+        table = jrl.games.tournament(players, key=jax.random.key(0), games=1_000).table
+        return float(table["wins"]["league", "plain"] + table["losses"]["plain", "league"]) / 1_000
+
+    return {"Games won against PPO trained on random play": list(map(share, runs, seeds))}
+
+
 CHECKS = {
-    "overcooked/cramped_room": sampled,
-    "mpe/simple_tag": against_random,
-    "kuhn_poker": exploitabilities,
-    "MemoryChain-bsuite": without_memory,
+    "ippo on overcooked/cramped_room": sampled,
+    "maddpg on mpe/simple_tag": against_random,
+    "maddpg on kuhn_poker": exploitabilities,
+    "dqn on MemoryChain-bsuite": without_memory,
+    "ppo on MemoryChain-bsuite": without_memory,
+    "alphazero on pgx/tic_tac_toe": against_all_lines,
+    "ppo on pgx/connect_four": against_a_plain_rival,
 }

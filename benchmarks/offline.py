@@ -25,7 +25,7 @@ HOPPER = {
     "critic_learning_rate": 1e-3,
     "linear_lr_decay": True,
 }
-MIXED = {"num_envs": 1, "learning_starts": 100, "gradient_steps": 16, "tau": 0.02}
+MIXED = {"num_envs": 1, "learning_starts": 100, "gradient_steps": 32, "tau": 0.03}
 
 
 @functools.cache
@@ -114,7 +114,7 @@ def scores(name):
 def mixed(data=None):
     """Return the env steps after which the IQM stays at -170 or more, without and with the data."""
     algo = jrl.SAC(**MIXED)
-    options = {"steps": 3_000, "seeds": SEEDS, "evaluations": 30, "eval_episodes": 100}
+    options = {"steps": 2_500, "seeds": SEEDS, "evaluations": 25, "eval_episodes": 100}
     needed = []
     for each in None, data or pendulum()[0]:
         curves = jrl.sweep(algo, "Pendulum-v1", data=each, **options).scores()

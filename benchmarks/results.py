@@ -71,6 +71,11 @@ SEEDS = {
     "mappo on mpe/simple_spread": range(8),
     "pqn on atari/Pong": range(1),
     "tqc on gymnasium/Hopper-v5": range(8),
+    "alphazero on pgx/tic_tac_toe": range(10, 18),
+    "alphazero on pgx/connect_four": range(10, 12),
+    "ppo on pgx/connect_four": range(10, 14),
+    "mmd on kuhn_poker": range(10, 18),
+    "mmd on leduc_poker": range(10, 14),
     # The lower seeds had a say in these presets, so they cannot score them.
     **{f"pqn on {game}": range(4, 8) for game in MINATAR},
     **{f"{name.lower()} on {SPEAKER}": range(40, 56) for name in GROUPS["speaker"]},
@@ -127,6 +132,8 @@ def measure(preset):
         metric += f"_{next(iter(env.spec.groups))}"
     if env.name.startswith("smax/"):
         metric = "eval_win_rate"
+    if algo.plays_mixed:
+        metric = "eval_exploitability"
     if env.name == "bit_flip":
         metric = "eval_success"
     (folder / "measured").touch()
@@ -138,12 +145,13 @@ def measure(preset):
         "curve": np.round([(iqm(x), *iqm_interval(x)) for x in scores.values.T], 3).tolist(),
         "seconds": round(float(clock.read_text())),
         "hardware": hardware(),
-        "checks": CHECKS[preset.env](list(runs)) if preset.env in CHECKS else {},
+        "checks": check(list(runs)) if (check := CHECKS.get(str(preset))) else {},
     }
 
 
 def rounded(value, scores):
-    return f"{value:.{1 if np.abs(scores).max() >= 5 else 2}f}"
+    size = np.abs(scores).max()
+    return f"{value:.{1 if size >= 5 else 3 if 0 < size < 0.15 else 2}f}"
 
 
 def with_interval(scores):
@@ -161,9 +169,10 @@ def publish(measured):
             + row["metric"]
             .replace("eval_win_rate", " won")
             .replace("eval_success", " solved")
+            .replace("eval_exploitability", " exploitable")
             .removeprefix("eval_return")
             .replace("_", " for "),
-            rounded(min(row["final"]), row["final"]),
+            rounded((max if "exploit" in row["metric"] else min)(row["final"]), row["final"]),
             len(row["final"]),
             f"{row['step'][-1]:,}",
             PUBLISHED.get(name, ""),

@@ -19,8 +19,9 @@ LAYERS = {
         {"updates", "wrappers"},
         {"regimes"},
         {"algorithms"},
-        {"addons", "presets", "training"},
-        {"storage"},
+        {"addons"},
+        {"presets", "training"},
+        {"games", "storage"},
         {"experiments"},
         {"diagnosis"},
         {"cli", "testing"},
@@ -29,7 +30,7 @@ LAYERS = {
         {"parts"},
         {"base"},
         {"dqn", "ppo", "pqn", "sac", "td3"},
-        {"a2c", "crossq", "offline", "teams", "tqc"},
+        {"a2c", "crossq", "games", "offline", "teams", "tqc"},
     ],
     "jrl.regimes": [
         {"parts"},
@@ -37,6 +38,7 @@ LAYERS = {
         {"hindsight", "protocol"},
         {"stepwise"},
         {"data", "replay", "rollout"},
+        {"self_play"},
     ],
     "jrl.experiments": [
         {"planning", "statistics"},

@@ -21,7 +21,7 @@ from jrl.wrappers.base import select
 from jrl.wrappers.lineup import Rival
 
 # Positions that are searched side by side. More would wait for the deepest, and leave the cache.
-_AT_ONCE = 32
+_AT_ONCE = 16
 _ILLEGAL, _OVER = 1, 2
 
 

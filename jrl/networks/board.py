@@ -19,9 +19,9 @@ class BoardEncoderConfig(ModelConfig):
     Each block begins as the identity, so it learns with no normalisation (Zhang et al., 2019).
     """
 
-    channels: Size = setting(32, "The width of the convolutions.")
+    channels: Size = setting(16, "The width of the convolutions.")
     num_blocks: Count = setting(2, "The number of residual blocks, with two convolutions each.")
-    output_dim: Size = setting(128, "Width of the dense layer.")
+    output_dim: Size = setting(64, "Width of the dense layer.")
 
     def validate(self) -> None:
         self._check_rank(3)

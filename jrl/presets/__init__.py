@@ -9,13 +9,13 @@ from jrl.algorithms import ALGORITHMS
 from jrl.core.inputs import match_name
 from jrl.envs import Env, make
 from jrl.envs.env import given_params, recipe_of
-from jrl.presets import one_agent, teams
+from jrl.presets import games, one_agent, teams
 from jrl.presets.entry import Preset, Tuned
 from jrl.presets.zoo import from_zoo as from_zoo
 from jrl.spaces import Discrete
 from jrl.spaces.definitions import is_space
 
-PRESETS = [*one_agent.PRESETS, *teams.PRESETS]
+PRESETS = [*one_agent.PRESETS, *teams.PRESETS, *games.PRESETS]
 
 
 def preset(algorithm: str, env: Any, **changes: Any) -> Tuned:
@@ -57,5 +57,6 @@ def find_preset(algorithm: str, env: Any) -> Preset | None:
     """Return the preset for an algorithm's name and an `Env`, if there is one."""
     actions = jax.tree.leaves(env.spec.action, is_leaf=is_space)
     discrete = env.name.startswith("mpe/") and isinstance(actions[0], Discrete)
-    wanted = match_name(algorithm, ALGORITHMS, "algorithm"), env.name, discrete
+    name = env.name.removesuffix("_turns")  # Kuhn poker is one task, as a team env or as a game.
+    wanted = match_name(algorithm, ALGORITHMS, "algorithm"), name, discrete
     return next((p for p in PRESETS if (p.algorithm, p.env, p.discrete) == wanted), None)

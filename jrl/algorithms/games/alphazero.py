@@ -51,14 +51,16 @@ class AlphaZero(Optimizing[AlphaZeroState]):
     )
     learning_rate: LearningRate | None = setting(2e-3, "The optimizer's step size.")
     simulations: Size = setting(16, "Positions that the search adds for each move.")
-    search: Literal["gumbel", "puct"] = setting("gumbel", "puct needs far more simulations.")
+    search: Literal["auto", "gumbel", "puct"] = setting(
+        "auto", "The search. auto is Gumbel's, or with 128 simulations or more PUCT."
+    )
     random_moves: Fraction = setting(
         0.1, "The share of moves made at random, to reach odd positions."
     )
     td_lambda: Fraction = setting(0.8, "From the search's value at 0 to the game's outcome at 1.")
     vf_coef: NonNegative = setting(1.0, "The weight of the value's squared error.")
     n_steps: Size = setting(16, "Moves of each game in a round.")
-    gradient_steps: Size = setting(16, "Gradient steps after each round.")
+    gradient_steps: Size = setting(8, "Gradient steps after each round.")
     batch_size: Size = setting(256, "Positions in one gradient step.")
     buffer_size: Size = setting(100_000, "Positions that replay holds.")
     normalize_observations, shaping_steps, addons = fixed(False, None, ())

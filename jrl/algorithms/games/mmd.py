@@ -1,13 +1,16 @@
 """Magnetic mirror descent."""
 
 import contextlib
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from jrl.algorithms.base.state import Decision
+from jrl.algorithms.parts.optimizers import Optimizer
 from jrl.algorithms.ppo import PPO, PPOState
 from jrl.envs import Env
 from jrl.envs.games.tree import NoTreeError, tree_of
@@ -41,17 +44,18 @@ class MMD(PPO):
     default_mlp: ClassVar[MLPEncoderConfig] = MLPEncoderConfig(hidden_layer_dims=(64, 64))
 
     gamma: Fraction = 1.0
-    num_envs: Size = 128
-    n_steps: Size = 64
+    # Momentum would feed the circling of two players around an equilibrium.
+    optimizer: Optimizer = partial(optax.adam, b1=0.0)
+    num_envs: Size = 256
+    n_steps: Size = 32
     n_epochs: Size = 1
-    batch_size: Size = 1_024
+    batch_size: Size = 2_048
     learning_rate: LearningRate | None = 2e-3
     linear_lr_decay: bool = True
     max_grad_norm: Limit | None = 10.0
-    gae_lambda: Fraction = 0.8
+    gae_lambda: Fraction = 0.9
     ent_coef: NonNegative = setting(0.1, "The pull toward uniform play, in units of reward.")
-    linear_ent_decay: bool = True
-    magnet_coef: NonNegative = setting(0.2, "The pull toward the magnet, in units of reward.")
+    magnet_coef: NonNegative = setting(1.0, "The pull toward the magnet, in units of reward.")
     magnet_rate: Fraction = setting(0.002, "How far each update moves the magnet to the policy.")
     use_sde, sde_sample_freq, free_log_std, log_std_init = fixed(False, None, True, None)
     normalize_advantage, normalize_rewards, shaping_steps = fixed(False, False, None)

@@ -15,6 +15,13 @@ from jrl.masks import mask_logits, masked_argmax
 Evaluate = Callable[[Any], tuple[Array, Array]]
 """From views `[batch]` to logits, and values for the player to move."""
 
+# From so many simulations on, Gumbel's halving spends too many on poor moves.
+_MANY = 128
+# With at most so many actions, trying each for a win costs far less than the network.
+_FEW_ACTIONS = 32
+# The weights of values in stakes against logits, and of the prior against such values.
+_GUMBEL_SCALE, _PUCT_SCALE = 0.15, 1.5
+
 
 class Searched(NamedTuple):
     """For each position: the move, the improved policy, and the mover's value under that."""
@@ -58,6 +65,11 @@ def search(
     def judged(positions: Any) -> tuple[Array, Array, Array]:
         views = jax.vmap(game.view)(positions)
         logits, value = evaluate(views)
+        if game.seats == 2 and logits.shape[1] <= _FEW_ACTIONS:
+            wins = jax.vmap(partial(_wins, key, game))(positions) & views["action_mask"]
+            is_won = wins.any(axis=1)
+            logits = jnp.where(is_won[:, None], mask_logits(jnp.zeros_like(logits), wins), logits)
+            value = jnp.where(is_won, game.stake, value)
         return mask_logits(logits, views["action_mask"]), value, views["action_mask"]
 
     def moved(key: Array, position: Any, was_over: Array, action: Array) -> Any:
@@ -78,7 +90,8 @@ def search(
         keys = jax.random.split(key, len(action))
         positions, is_over, reward, discount = jax.vmap(moved)(keys, *node, action)
         logits, value, _ = judged(positions)
-        value = jnp.where(is_over, 0, value)
+        # Equal logits keep the tree below an end shallow, however often that is visited.
+        logits, value = jnp.where(is_over[:, None], 0, logits), jnp.where(is_over, 0, value)
         step = mctx.RecurrentFnOutput(
             reward=reward, discount=discount, prior_logits=logits, value=value
         )
@@ -88,14 +101,35 @@ def search(
     root = mctx.RootFnOutput(
         prior_logits=logits, value=value, embedding=(positions, jnp.zeros(len(value), bool))
     )
-    if kind == "gumbel":
-        policy = partial(mctx.gumbel_muzero_policy, gumbel_scale=1.0 * explore)
-    else:
-        policy = partial(mctx.muzero_policy, dirichlet_fraction=0.25 * explore, temperature=1.0)
+    is_gumbel = kind == "gumbel" or (kind == "auto" and simulations < _MANY)
+    policy = (_gumbel if is_gumbel else _puct)(mctx, game, explore)
     found = policy(None, key, root, expand, simulations, invalid_actions=~legal)
     summary = found.search_tree.summary()
     weights = jnp.where(summary.visit_counts > 0, found.action_weights + 1e-30, 0)
     value = (weights * summary.qvalues).sum(axis=1) / weights.sum(axis=1)
-    is_drawn = explore or kind == "gumbel"
-    action = found.action if is_drawn else masked_argmax(found.action_weights, legal)
+    action = found.action if explore or is_gumbel else masked_argmax(found.action_weights, legal)
     return Searched(action, found.action_weights, value)
+
+
+def _gumbel(mctx: Any, game: Game, explore: bool) -> Any:
+    """With a rival, values have the scale of the stake. Rescaling would magnify their noise."""
+    scale = {"rescale_values": False, "value_scale": _GUMBEL_SCALE / game.stake}
+    values = partial(mctx.qtransform_completed_by_mix_value, **scale if game.seats > 1 else {})
+    return partial(mctx.gumbel_muzero_policy, gumbel_scale=1.0 * explore, qtransform=values)
+
+
+def _puct(mctx: Any, game: Game, explore: bool) -> Any:
+    def values(tree: Any, node: Array) -> Array:
+        """A move that has not been tried is worth as much as its position."""
+        is_tried = tree.children_visits[node] > 0
+        return jnp.where(is_tried, tree.qvalues(node), tree.node_values[node]) / game.stake
+
+    scale = {"qtransform": values, "pb_c_init": _PUCT_SCALE} if game.seats > 1 else {}
+    return partial(mctx.muzero_policy, dirichlet_fraction=0.25 * explore, **scale)
+
+
+def _wins(key: Array, game: Game, position: Any) -> Array:
+    """Return `[actions]`, which of them end the game with the whole stake."""
+    actions = jnp.arange(len(game.legal(position)))
+    _, rewards, is_over = jax.vmap(partial(game.played, key, position))(actions)
+    return is_over & (rewards[:, game.turn(position)] >= game.stake)

@@ -30,7 +30,7 @@ class KuhnTurns(Game):
 
     name = "kuhn_poker_turns"
     action_names = "pass", "bet"
-    forfeit = 2.0
+    stake = 2.0
 
     def begin(self, key: Array) -> Any:
         return jax.random.choice(key, DEALS), jnp.int32(0)

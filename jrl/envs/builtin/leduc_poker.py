@@ -33,7 +33,7 @@ class LeducPoker(Game):
 
     name = "leduc_poker"
     action_names = "fold", "call", "raise"
-    forfeit = 13.0
+    stake = 13.0
 
     def begin(self, key: Array) -> Hand:
         return _dealt(jax.random.choice(key, DEALS))

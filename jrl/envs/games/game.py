@@ -38,14 +38,15 @@ class Game:
         seats: The number of players. Seat 0 is the first of them.
         perfect_information: Every player may know the whole position, which a search needs.
         max_moves: A game is cut after so many.
-        forfeit: An illegal move ends the game, and costs its player this much for each other.
+        stake: The most that one player can win from another. An illegal move ends the game, and
+            costs that much.
         action_names: What `jrl play` shows and takes, beside the actions' numbers.
     """
 
     seats = 2
     perfect_information = False
     max_moves = 10_000
-    forfeit = 1.0
+    stake = 1.0
     action_names: tuple[str, ...] = ()
     channels_first = False
 
@@ -110,7 +111,7 @@ class Game:
         legal = self.legal(position)
         is_legal = jnp.any(jnp.logical_and(legal, jnp.arange(len(legal)) == action))
         lost = jnp.where(jnp.arange(self.seats) == self.turn(position), 1 - self.seats, 1)
-        rewards = jnp.where(is_legal, rewards, jnp.float32(self.forfeit) * lost)
+        rewards = jnp.where(is_legal, rewards, jnp.float32(self.stake) * lost)
         return after, rewards, jnp.logical_or(is_over, ~is_legal)
 
     # The rest is gymnax's interface, by which `jrl.make` takes a game.
@@ -138,7 +139,9 @@ class Game:
     def observation_space(self, params: Any) -> Any:
         def box(x: Any) -> Box:
             low, high = (0, 1) if x.dtype == bool else (-np.inf, np.inf)
-            return Box(*(np.full(x.shape, end, np.float32) for end in (low, high)), x.shape, x.dtype)
+            return Box(
+                *(np.full(x.shape, end, np.float32) for end in (low, high)), x.shape, x.dtype
+            )
 
         shapes = jax.eval_shape(
             lambda: self.view(self.reset(jax.random.key(0), params)[1].position)
