@@ -19,7 +19,8 @@ from jrl.training.relay.exchange import Exchange, open_here
 ROOT = Path(__file__).parent.parent
 TINY = MLPEncoderConfig(hidden_layer_dims=[16])
 RESIDUAL = ResidualEncoderConfig(hidden_dim=8, expansion=2)
-ONLINE = {name: cls for name, cls in ALGORITHMS.items() if not issubclass(cls, Offline)}
+SELF_TAUGHT = jrl.AlphaZero, jrl.MMD
+ONLINE = {k: x for k, x in ALGORITHMS.items() if not issubclass(x, (Offline, *SELF_TAUGHT))}
 MEMORY = RecurrentEncoderConfig(recurrent_layer_type="gru", hidden_dim=12)
 
 

@@ -9,6 +9,7 @@ import jrl.experiments
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.cli.flags import Flag, parse
 from jrl.cli.logs import DATA_FLAGS
+from jrl.cli.opponents import OPPONENTS, read_opponents
 from jrl.cli.outputs import check_image_path, save_figure
 from jrl.cli.settings_file import flattened
 from jrl.cli.setup import (
@@ -41,12 +42,13 @@ _COMPARE_FLAGS = SHARED_FLAGS | {
     "steps": Flag(
         None, "Transitions of each run, or TASK=STEPS. By default, each preset's.", WORDS
     ),
-    "metric": Flag("eval_return", "What is compared, or TASK=METRIC for some tasks.", WORDS),
+    "metric": Flag(None, "What is compared in place of eval_return, or TASK=METRIC.", WORDS),
     "references": Flag(None, "What counts as 0 and as 1: TASK=LOW:HIGH", WORDS),
     "evaluations": Flag(EVALUATIONS, "Points in each learning curve.", int),
     "keep_best": KEEP_BEST,
     "keep_replay": KEEP_REPLAY,
     "videos": VIDEOS,
+    "opponents": OPPONENTS,
     "track": TRACK,
     "preset": Flag(True, "Give each pair its preset, if it has one."),
 }
@@ -103,7 +105,7 @@ def compare(args: list[str]) -> None:
     ]
     if "improvement" in images and len(algorithms) < 2:
         raise ValueError("--improvement needs two algorithms.")
-    study = jrl.experiments.compare(algorithms, envs, **given)
+    study = jrl.experiments.compare(algorithms, envs, **read_opponents(given))
     if jax.process_index() == 0:
         print(study)
         for flag, path in images.items():

@@ -147,7 +147,8 @@ def read_pair(name: str, source: str, line: Line, preset: bool, directory: Path 
     # A field inside an encoder that a flag gives overrides the file's, as any flag does.
     stored = {name: x for name, x in stored.items() if name not in set(named_in(encoders))}
     algo = algo.replace(**{field: _encoder(field, value) for field, value in encoders.items()})
-    addons, args = _gather(args, stored, {"addons": flags_of(algo)["addons"]._replace(hint=WORDS)})
+    as_words = {k: x._replace(hint=WORDS) for k, x in flags_of(algo).items() if k == "addons"}
+    addons, args = _gather(args, stored, as_words)
     algo = algo.replace(**{field: _addons(value) for field, value in addons.items()})
     flags, env = flags_of(algo), line.logged.task([algo], env, source)
     for outer, config in configs_of(algo, env).items():

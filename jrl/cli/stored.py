@@ -122,7 +122,7 @@ def plot(args: list[str]) -> None:
         return _plot_study(load_study(paths[0]), options)
     results = {path: load_results(path) for path in paths}
     print(*results.values(), sep="\n")
-    first, metric = results[paths[0]], options["metric"] or "eval_return"
+    first, metric = results[paths[0]], options["metric"]
     if options["csv"]:
         first.to_csv(options["csv"])
     if options["sensitivity"]:
@@ -178,7 +178,7 @@ def _own(options: dict[str, Any]) -> dict[str, Any]:
 def _chosen(path: str, options: dict[str, Any]) -> Run:
     own, labels = _own(options), assignments(options["at"] or ())
     try:
-        return _open(path, own, options["seed"], labels, options.get("best", False))
+        return open_path(path, own, options["seed"], labels, options.get("best", False))
     except MissingCodeError as error:
         wanted = (f"--{'algorithm' if x == 'algo' else x} module:Name" for x in error.names)
         raise ValueError(f"The run holds code of your own. Add {' '.join(wanted)}.") from None
@@ -187,13 +187,15 @@ def _chosen(path: str, options: dict[str, Any]) -> Run:
 def open_for(path: str, algo: Algorithm[Any], env: Env) -> Run:
     """Open a run to start from, with any code that it needs taken from `algo` and `env`."""
     try:
-        return _open(path, {}, None, {})
+        return open_path(path, {}, None, {})
     except MissingCodeError as error:
         known = vars(algo) | {"algo": type(algo), "env": env}
-        return _open(path, {name: known[name] for name in error.names if name in known}, None, {})
+        return open_path(
+            path, {name: known[name] for name in error.names if name in known}, None, {}
+        )
 
 
-def _open(
+def open_path(
     path: str, own: dict[str, Any], seed: Any, labels: dict[str, str], best: bool = False
 ) -> Run:
     if holds_sweep(as_path(path)):

@@ -9,6 +9,7 @@ from jrl.cli.flags import Flag, parse, parse_known, takes_list
 from jrl.cli.in_force import show
 from jrl.cli.lists import assignments, axis_values
 from jrl.cli.logs import DATA_FLAGS
+from jrl.cli.opponents import OPPONENTS, read_opponents
 from jrl.cli.outputs import check_image_path, save_figure
 from jrl.cli.settings_file import overridden
 from jrl.cli.setup import (
@@ -37,6 +38,7 @@ _SWEEP_FLAGS = SHARED_FLAGS | {
     "keep_best": KEEP_BEST,
     "keep_replay": KEEP_REPLAY,
     "videos": VIDEOS,
+    "opponents": OPPONENTS,
 }
 _FILE_FLAGS = {
     "plot": Flag(None, "Write the learning curve to this image file."),
@@ -83,7 +85,7 @@ def train(args: list[str]) -> None:
         algo = algo.replace(**{field: getattr(run.algo, field) for field in taken})
     varied = {"grid": options.get("grid") or ()}
     show(base, algo, env, options["steps"], {"--start-from": taken} | line.sources | varied)
-    results = sweep(algo, env, **options)
+    results = sweep(algo, env, **read_opponents(options))
     if jax.process_index() == 0:
         print(results)
         if plot is not None:

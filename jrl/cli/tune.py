@@ -10,6 +10,7 @@ from jrl.cli.flags import Flag, parse, takes_list
 from jrl.cli.in_force import show
 from jrl.cli.lists import assignments, axis_values
 from jrl.cli.logs import DATA_FLAGS
+from jrl.cli.opponents import OPPONENTS, read_opponents
 from jrl.cli.outputs import check_image_path, check_output, save_figure
 from jrl.cli.setup import BASE_FLAGS, FIRST_FLAGS, SHARED_FLAGS, WORDS, merged, read_line, set_up
 from jrl.cli.train import check_not_varied
@@ -21,9 +22,12 @@ _TUNE_FLAGS = SHARED_FLAGS | {
     "trials": Flag(64, "The number of trials.", int),
     "seeds": Flag(3, "The seeds of each trial: a count such as 3, or 3,4,5.", WORDS),
     "fresh_seeds": Flag(8, "Those that the winner trains on again.", WORDS),
-    "metric": Flag("eval_return", "What to raise, or as --metric=-loss to lower.", WORDS),
+    "metric": Flag(
+        None, "What to raise in place of eval_return, or as --metric=-loss to lower.", WORDS
+    ),
     "references": Flag(None, "For several tasks, what counts as 0 and 1: TASK=LOW:HIGH", WORDS),
     "sampler": Flag("tpe", "tpe or random."),
+    "opponents": OPPONENTS,
     "sampler_seed": Flag(0, "The sampler's seed.", int),
     "batch": Flag(8, "Trials that are chosen at once and train together.", int),
     "stop_early": Flag(True, "Stop weak trials at a quarter and at half of their steps."),
@@ -75,7 +79,7 @@ def tune(args: list[str]) -> None:
     envs = [setup.env for setup in setups]
     algo = changed_algorithm(algo, env, given)
     show(base, algo, env, options["steps"], line.sources | {"space": options["space"]})
-    tuned = jrl.experiments.tune(algo, envs, **options)
+    tuned = jrl.experiments.tune(algo, envs, **read_opponents(options))
     if jax.process_index() == 0:
         print(tuned)
         for path, draw in (plot, tuned.plot), (effects, tuned.plot_effects):

@@ -28,7 +28,7 @@ from jrl.experiments.campaign import (
 from jrl.experiments.planning import players, tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
 from jrl.experiments.planning.changes import configs_of, own_settings
-from jrl.experiments.planning.criterion import Criterion
+from jrl.experiments.planning.criterion import SCORES, Criterion
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.labels import short_label
 from jrl.experiments.reporting.results import Results
@@ -45,7 +45,7 @@ def compare(
     *,
     steps: int | Mapping[Any, int] | None = None,
     seeds: int | Iterable[int] = 8,
-    metric: str | Mapping[str, str] = "eval_return",
+    metric: str | Mapping[str, str] | None = None,
     references: Mapping[str, tuple[float, float]] | None = None,
     evaluations: int = EVALUATIONS,
     eval_episodes: int = EVAL_EPISODES,
@@ -89,7 +89,7 @@ def compare(
         raise ValueError(f"The comparison asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
     envs = {task: _task(algorithms, envs, task, folder) for task in envs}
     budgets = _by_pair(steps, algorithms, envs)
-    metrics = tasks.for_each(metric, envs, "metric", "eval_return")
+    shared, asked_for = dict[str, list[str]](), tasks.optional(metric, envs, "metric")
     scales = tasks.read_references(references, envs)
     keep_replay = read_keep_replay(keep_replay)
     episodes = as_episodes(eval_episodes, "eval_episodes")
@@ -109,8 +109,13 @@ def compare(
                 raise ValueError("only a preset has steps of its own. Pass steps.")
             options = seeds, budget, evaluations, episodes, None, keep_best
             design = Design.create(algo, envs[task], None, *options)
-            metrics[task] = str(Criterion.read(metrics[task], algo, envs[task]))
+            named_metric = Criterion.read(asked_for[task], algo, envs[task])
+            shared.setdefault(task, []).append(str(named_metric))
         parts[label, task] = Part(design, place, {"algorithm": label, "task": task}, keep_replay)
+    # Left out, a task's metric is one that all who play it have.
+    metrics = asked_for | {task: max(own, key=_commonness) for task, own in shared.items()}
+    for task in {task for _, task in baselines if asked_for[task] is None}:
+        metrics[task] = "eval_return"
     for part in parts.values():
         asked, taken = part.design.outline.steps, part.design.plans[0].steps[-1]
         if taken > 1.1 * asked:
@@ -148,6 +153,10 @@ def compare(
     results = conduct(list(parts.values()), audience, work)
     warn_about(list(parts.values()), results, "Those runs count as the worst.")
     return Study(record, dict(zip(parts, results, strict=True)))
+
+
+def _commonness(metric: str) -> int:
+    return SCORES.index(metric) if metric in SCORES else 0
 
 
 @contextlib.contextmanager

@@ -61,7 +61,7 @@ def evolve(
     steps: int,
     size: int = 16,
     generations: int = 10,
-    metric: str = "eval_return",
+    metric: str | None = None,
     eval_episodes: int = EVAL_EPISODES,
     data: Any = None,
     eval_env: Any = None,

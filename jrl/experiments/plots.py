@@ -18,7 +18,7 @@ __all__ = ["learning_curves", "performance_profiles", "sensitivity"]
 
 
 def learning_curves(
-    results: Mapping[str, Results], metric: str = "eval_return", ax: "Axes | None" = None
+    results: Mapping[str, Results], metric: str | None = None, ax: "Axes | None" = None
 ) -> "Axes":
     """Draw the IQM over seeds and its 95% interval, for each labelled sweep and grid point."""
     if not isinstance(results, Mapping) or not results:
@@ -31,7 +31,7 @@ def learning_curves(
 
 
 def sensitivity(
-    results: Results, axis: str, metric: str = "eval_return", ax: "Axes | None" = None
+    results: Results, axis: str, metric: str | None = None, ax: "Axes | None" = None
 ) -> "Axes":
     """Draw the final IQM and its 95% interval against one grid axis, with a line for the others."""
     from jrl.experiments.reporting.figures import Curve, chart, slices

@@ -40,7 +40,7 @@ def tune(
     trials: int = 64,
     seeds: int | Iterable[int] = 3,
     fresh_seeds: int | Iterable[int] = 8,
-    metric: str | Mapping[str, str] = "eval_return",
+    metric: str | Mapping[str, str] | None = None,
     references: Mapping[str, tuple[float, float]] | None = None,
     sampler: Any = "tpe",
     sampler_seed: int = 0,
@@ -93,7 +93,7 @@ def tune(
         raise ValueError(f"The search asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
     fresh, metrics = (
         _fresh(fresh_seeds, seeds),
-        tasks.for_each(metric, envs, "metric", "eval_return"),
+        tasks.optional(metric, envs, "metric"),
     )
     for each in envs.values():
         algo.check_spec(each.spec)

@@ -19,7 +19,7 @@ class Tournament:
         returns: For each `(first, second)` player, both seats' returns `[games, 2]`.
     """
 
-    def __init__(self, game: str, returns: dict[tuple[str, ...], np.ndarray]) -> None:
+    def __init__(self, game: str, returns: dict[tuple[str, str], np.ndarray]) -> None:
         self.game, self.returns = game, returns
         self._players = list(dict.fromkeys(name for pair in returns for name in pair))
 

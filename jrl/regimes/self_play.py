@@ -113,7 +113,7 @@ class FromSearch(Regime):
         extras = {"policy": found.policy, "value": found.value, "was_random": was_random}
         extras |= {"keeps_turn": seen[SEAT] == seat, "length": games.time + 1}
         reward = rewards[jnp.arange(count), seat]
-        return after, Transition(obs, action, reward, without_seat(seen), *ends, extras)
+        return after, Transition(obs, action, reward, without_seat(seen), ends[0], ends[1], extras)
 
     def _update(self, env: Env, key: Array, loop: Loop) -> tuple[Any, dict[str, Array]]:
         def turned(key: Array, obs: Any, policy: Array) -> tuple[Any, Array]:
@@ -134,5 +134,5 @@ class FromSearch(Regime):
             zeros((env.spec.action, env.spec.reward), count),
             {"policy": policy, "target": rows["target"]},
         )
-        batch = Transition(obs, *blank, obs, jnp.ones(count, bool), extras=extras)
+        batch = Transition(obs, blank[0], blank[1], obs, jnp.ones(count, bool), extras=extras)
         return self.algo.update(learning, loop.state, batch)

@@ -138,9 +138,9 @@ def policy_of_group(player: Any, spec: Spec, group: str) -> Policy:
 def seat_of(player: Any, env: Env, sample: bool, group: str = "") -> Any:
     """Return one player for `policy_of_seats`, once it is known to fit `env` or that group."""
     if isinstance(player, Run) and group and (side := side_of(player.env)):
-        own = side if group in side.groups else side.replace(groups=(group,))
-        if side.alone or own is side:
-            check_same_spaces(player.state.spec, own.spec(env))
+        there = side if group in side.groups else side.replace(groups=(group,))
+        if side.alone or there is side:
+            check_same_spaces(player.state.spec, there.spec(env))
         return Trained.of(player, sample, side)
     if isinstance(player, Run):
         # Other params leave the units alone: a weaker motor gives what it can of an action.
@@ -153,7 +153,7 @@ def seat_of(player: Any, env: Env, sample: bool, group: str = "") -> Any:
     if not takes(player, 2):
         raise ValueError(f"A scripted player must be a function of (key, obs), not {player!r}.")
     if is_on_host(env):
-        return Script(player)
+        return Script(player, id(player))
     reach = Reach({"player": player})
     return Script(player, (id(player), *reach.code.items(), *reach.values.items()))
 

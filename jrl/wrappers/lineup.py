@@ -142,6 +142,6 @@ def remembering(policy: Any, key: Array, obs: Any, memory: Array) -> tuple[Any, 
     carry = [
         x.reshape(like.shape).astype(like.dtype) for x, like in zip(parts, shapes, strict=False)
     ]
-    decision = policy(key, obs, structure.unflatten(carry))
+    decision = policy(key, obs, jax.tree.unflatten(structure, carry))
     flat = [x.ravel().astype(memory.dtype) for x in jax.tree.leaves(decision.carry)]
     return unbatched(decision.action), jnp.concatenate([*flat, memory[size:]])

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.envs import Env, Step, make
-from jrl.envs.env import KEPT, TRACKED, Info, is_on_host, with_rivals, wrappers_of
+from jrl.envs.env import KEPT, TRACKED, Info, is_on_host, traceable, with_rivals, wrappers_of
 from jrl.envs.games.game import SEAT, Game
 from jrl.settings import Count
 from jrl.spaces import Spec
@@ -42,7 +42,7 @@ class _Moves(NamedTuple):
     terminated: Array
     truncated: Array
     info: Info
-    count: Array
+    number: Array
 
 
 class Seated(Wrapper):
@@ -109,7 +109,7 @@ class Seated(Wrapper):
         return Table(obs, seat, _lineup(env).drawn(drawing), *blank)
 
     def _no_moves(self, env: Env, state: Any, table: Table) -> _Moves:
-        info, never = jax.tree.map(jnp.zeros_like, info_shapes(env)), jnp.array(False)
+        info, never = jax.tree.map(jnp.zeros_like, info_shapes(traceable(env))), jnp.array(False)
         return _Moves(state, table, table, never, never, info, jnp.int32(0))
 
     def _moved(self, env: Env, key: Array, moves: _Moves, action: Any) -> _Moves:
@@ -119,13 +119,13 @@ class Seated(Wrapper):
         table = select(step.done, self._fresh(env, sitting, step.obs), last)
         news = last, step.terminated, step.truncated, info
         kept = select(moves.terminated | moves.truncated, moves[2:6], news)
-        return _Moves._make([step.state, table, *kept, moves.count + 1])
+        return _Moves._make([step.state, table, *kept, moves.number + 1])
 
     def _until_its_turn(self, env: Env, key: Array, moves: _Moves) -> _Moves:
         spec, game = self.spec(env), None if is_on_host(env) else env.source
 
         def reply(moves: _Moves) -> _Moves:
-            acting, moving = jax.random.split(jax.random.fold_in(key, moves.count))
+            acting, moving = jax.random.split(jax.random.fold_in(key, moves.number))
             table, mover = moves.table, moves.table.obs[SEAT]
             turn = Turn(spec, without_seat(table.obs), "", game, game and _position(moves.state))
             action, memory = _lineup(env).act(acting, turn, table.memories[mover], table.rival)
@@ -138,7 +138,7 @@ class Seated(Wrapper):
                 0, turns, lambda _, x: select(_is_due(x.table), x, reply(x)), moves
             )
         return jax.lax.while_loop(
-            lambda x: ~_is_due(x.table) & (x.count < _MOST_MOVES), reply, moves
+            lambda x: ~_is_due(x.table) & (x.number < _MOST_MOVES), reply, moves
         )
 
 

@@ -29,8 +29,8 @@ class Side(Wrapper):
     def spec(self, env: Env) -> Spec:
         spec = env.spec
         if self.alone:
-            spaces = spec.observation["agents"], spec.action
-            return Spec(*(one_agent(x[self.groups[0]]) for x in spaces), spec.name)
+            seen, action = spec.observation["agents"][self.groups[0]], spec.action[self.groups[0]]
+            return Spec(one_agent(seen), one_agent(action), spec.name)
         team = tuple((group, spec.groups[group]) for group in self.groups)
         action = {group: spec.action[group] for group in self.groups}
         return spec.replace(observation=self._of_groups(spec.observation), action=action, team=team)

@@ -55,8 +55,8 @@ def test_a_continuous_policy_has_no_probs_and_leaves_a_jitted_function(key):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_exploring_actions_follow_the_distribution(name, continuous, key):
     algo, draws = ALGORITHMS[name](normalize_observations=True), 4_000
-    if continuous and hasattr(algo, "epsilon"):
-        pytest.skip("Q-learners need discrete actions")
+    if continuous and (hasattr(algo, "epsilon") or name in ("alphazero", "mmd")):
+        pytest.skip("Q-learners and games need discrete actions")
     if algo.for_teams:
         spec = jrl.make("mpe/simple_speaker_listener", continuous_actions=continuous).spec
     else:

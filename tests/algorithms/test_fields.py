@@ -14,6 +14,7 @@ from jrl.algorithms import ALGORITHMS, Offline
 from jrl.core.identity import program_digest
 from jrl.networks import MLPEncoderConfig, RecurrentEncoderConfig
 from jrl.testing import Choice
+from tests.helpers import SELF_TAUGHT
 
 NARROW, MEMORY = MLPEncoderConfig(hidden_layer_dims=[4]), RecurrentEncoderConfig(hidden_dim=2)
 # Small settings, under which each option that a float belongs to is switched on.
@@ -34,7 +35,7 @@ OTHER = {
     "head_dims": (3,), "target_update_interval": 6, "encoder": NARROW.replace(output_layer_dim=3),
 }  # fmt: skip
 OTHER |= dict.fromkeys(("actor_encoder", "critic_encoder"), OTHER["encoder"])
-OTHER |= {"hindsight": "final"}
+OTHER |= {"hindsight": "final", "search": "puct"}
 OTHER |= {"target_kl": 0.01, "clip_range_vf": 0.1, "sde_sample_freq": 2, "log_std_init": -1.0}
 SWAPPED = {"shared": "per_agent", "per_agent": "shared", "buffer": "policy", "policy": "buffer"}
 # What a field needs beside `ON` in order to count.
@@ -89,11 +90,14 @@ def names_of(cls):
 
 def made(cls, **changes):
     settings = ON | ({} if "encoder" in names_of(cls) else {"actor_encoder": NARROW}) | changes
+    settings |= {"n_steps": 8, "random_moves": 0.5} if cls in SELF_TAUGHT else {}
     return cls(**{name: x for name, x in settings.items() if name in names_of(cls)})
 
 
 @functools.cache
 def env_for(cls):
+    if cls in SELF_TAUGHT:
+        return jrl.make("pgx/tic_tac_toe")
     if issubclass(cls, Offline):
         with jax.core.eval_context():
             env = Drifters() if cls is jrl.BC else Drift(True)

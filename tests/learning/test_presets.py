@@ -63,6 +63,20 @@ def test_every_seed_finds_a_language(measure, name):
     assert min(final) > -16
 
 
+@pytest.mark.parametrize(("game", "most"), [("kuhn_poker", 0.01), ("leduc_poker", 0.1)])
+def test_poker_is_hardly_exploitable(measure, game, most):
+    assert iqm(measure(f"mmd on {game}")["final"]) <= most
+
+
+def test_no_line_of_play_beats_any_seed_at_tic_tac_toe(measure):
+    assert list(measure("alphazero on pgx/tic_tac_toe")["checks"].values()) == [[0]]
+
+
+def test_a_league_beats_training_against_random_play(measure):
+    (shares,) = measure("ppo on pgx/connect_four")["checks"].values()
+    assert iqm(shares) >= 0.75
+
+
 def test_each_side_of_tag_beats_random_play_in_its_place(measure):
     chasing, wandering, fleeing, drifting = measure("maddpg on mpe/simple_tag")["checks"].values()
     assert min(chasing) > max(wandering)

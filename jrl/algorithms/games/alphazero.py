@@ -117,7 +117,7 @@ class AlphaZero(Optimizing[AlphaZeroState]):
         how = {"kind": self.search, "gamma": jnp.float32(self.gamma), "explore": explore}
         return search(
             key, game, positions, evaluate, simulations=simulations or self.simulations, **how
-        )  # type: ignore[arg-type]
+        )
 
     def policy(self, key: Array, state: Any, obs: Any, carry: Any, explore: bool) -> Decision:
         policy = self.policy_distribution(state, obs, carry)

@@ -86,9 +86,9 @@ def search(
             jnp.where(is_over, 0, discount),
         )
 
-    def expand(_: None, key: Array, action: Array, node: Any) -> tuple[Any, Any]:
+    def expand(params: None, key: Array, action: Array, node: Any) -> tuple[Any, Any]:
         keys = jax.random.split(key, len(action))
-        positions, is_over, reward, discount = jax.vmap(moved)(keys, *node, action)
+        positions, is_over, reward, discount = jax.vmap(moved)(keys, node[0], node[1], action)
         logits, value, _ = judged(positions)
         # Equal logits keep the tree below an end shallow, however often that is visited.
         logits, value = jnp.where(is_over[:, None], 0, logits), jnp.where(is_over, 0, value)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pgx
@@ -39,11 +40,13 @@ class FromPgx(Game):
         return f"pgx/{self._id}" if self._id else type(self.env).__name__
 
     def begin(self, key: Array) -> Position:
-        state = self.env.init(key)
+        with jax.numpy_rank_promotion("allow"):
+            state = self.env.init(key)
         return Position(state, state.current_player)
 
     def move(self, key: Array, position: Position, action: Array) -> tuple[Any, Array, Array]:
-        state = self.env.step(position.state, action, key)
+        with jax.numpy_rank_promotion("allow"):
+            state = self.env.step(position.state, action, key)
         rewards = state.rewards[(position.first + jnp.arange(self.seats)) % self.seats]
         return Position(state, position.first), rewards, state.terminated | state.truncated
 

@@ -77,7 +77,7 @@ class LeducPoker(Game):
         )
 
 
-def _dealt(cards: Array) -> Hand:
+def _dealt(cards: Any) -> Hand:
     return Hand(cards, jnp.full((2, 4), FOLD, jnp.int32), jnp.int32(0), jnp.ones(2, jnp.int32))
 
 

@@ -138,10 +138,9 @@ class Game:
 
     def observation_space(self, params: Any) -> Any:
         def box(x: Any) -> Box:
-            low, high = (0, 1) if x.dtype == bool else (-np.inf, np.inf)
-            return Box(
-                *(np.full(x.shape, end, np.float32) for end in (low, high)), x.shape, x.dtype
-            )
+            ends = (0, 1) if x.dtype == bool else (-np.inf, np.inf)
+            low, high = (np.full(x.shape, end, np.float32) for end in ends)
+            return Box(low, high, x.shape, x.dtype)
 
         shapes = jax.eval_shape(
             lambda: self.view(self.reset(jax.random.key(0), params)[1].position)

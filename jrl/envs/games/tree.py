@@ -79,6 +79,9 @@ def _tree_or_reason(source: Static[Any], limit: int) -> Tree | str:
 def _grown(game: Game, limit: int) -> Tree:
     look = _by_chunks(lambda position: (game.view(position), game.turn(position)))
     play = _by_chunks(lambda seed, *x: game.played(jax.random.key(seed), *x))
+    too_large = NoTreeError(f"{game.name} has more than {limit:,} positions to go through")
+    if _is_surely_larger(game, look, play, limit):
+        raise too_large
     positions, chance = jax.device_get(game.deals()) or _drawn_deals(game)
     chance = np.broadcast_to(chance, len(jax.tree.leaves(positions)[0]))
     sequences, depths = np.tile([0, 1], (len(chance), 1)), np.zeros((len(chance), 2), int)
@@ -94,7 +97,7 @@ def _grown(game: Game, limit: int) -> Tree:
 
         rows, action = np.nonzero(seen["action_mask"])
         if (count := count + len(rows)) > limit:
-            raise NoTreeError(f"{game.name} has more than {limit:,} positions to go through")
+            raise too_large
         positions, sequences, depths, chance = _take((positions, sequences, depths, chance), rows)
         movers = np.arange(len(rows)), turn[rows]
         sequences[movers] = 2 + seen["action_mask"].shape[1] * own[rows] + action
@@ -112,6 +115,20 @@ def _grown(game: Game, limit: int) -> Tree:
     ends, rewards = _joined(paid)
     view, parent, depth = np.array(list(sets)).T
     return Tree(_joined(new_views), view, parent, depth, ends, rewards.astype(np.float32))
+
+
+def _is_surely_larger(game: Game, look: Any, play: Any, limit: int) -> bool:
+    """By Knuth's estimate from random play, which takes a moment where the tree would take long."""
+    positions = _by_chunks(lambda seed: game.begin(jax.random.key(seed)))(np.arange(_CHUNK))
+    width, random = np.ones(_CHUNK), np.random.default_rng(0)
+    for _ in range(game.max_moves):
+        if not len(width) or width.sum() > 10 * limit * _CHUNK:
+            return bool(len(width))
+        legal = look(positions)[0]["action_mask"]
+        action = (legal * (1 + random.random(legal.shape))).argmax(axis=1)
+        positions, _, is_over = play(action, positions, action)
+        positions, width = _take((positions, width * legal.sum(axis=1)), ~is_over)
+    return False
 
 
 def _drawn_deals(game: Game) -> tuple[Any, np.ndarray]:

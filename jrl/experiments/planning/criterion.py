@@ -16,8 +16,8 @@ from jrl.training.scoring import _metrics
 
 # Enough for a sum that can vary to do so.
 _EPISODES = 32
-SCORES = "eval_return", "estimated_return", "-holdout_loss"
-"""What runs are ranked by. Those with no env have only the later ones, which then stand in."""
+SCORES = "-eval_exploitability", "eval_return", "estimated_return", "-holdout_loss"
+"""Where no metric is named, runs are ranked by the first of these that they have."""
 
 
 class Criterion(NamedTuple):
@@ -36,10 +36,11 @@ class Criterion(NamedTuple):
 
     @classmethod
     def among(cls, text: Any, names: Iterable[Any], kind: str = "metric") -> Self:
-        """Like `of`, for one of these metrics."""
-        (name, sign), names = cls.of(text), list(map(str, names))
-        if (name, sign) == (SCORES[0], 1):
-            name, sign = next((x for x in map(cls.of, SCORES) if x.metric in names), (name, sign))
+        """Like `of`, for one of these metrics. None is the first of `SCORES` among them."""
+        names = list(map(str, names))
+        if text is None:
+            text = next((x for x in SCORES if x.removeprefix("-") in names), "eval_return")
+        name, sign = cls.of(text)
         return cls(match_name(name, names, kind), sign)
 
     @classmethod

@@ -86,7 +86,7 @@ class Design:
             if start_from is not None:
                 trained, weights = transferred(start_from, *variant)
                 marks = marks_of(trained.spec)
-            if metric := _metric_to_keep(keep_best):
+            for metric in _metrics_to_keep(keep_best):
                 best = Criterion.read(metric, *variant)
         if start_from is not None:
             variants = [x._replace(env=as_played(x.env, start_from.state)) for x in variants]
@@ -178,7 +178,8 @@ def _of_trials(algo: Any, env: Env, grid: Any, seeds: int, track: Track) -> tupl
     return variants, {"grid": axis, "floats": {}, "trials": trials.labels_of(listed, variants)}
 
 
-def _metric_to_keep(keep_best: Any) -> str | None:
+def _metrics_to_keep(keep_best: Any) -> list[str | None]:
+    """Return none, or one, which is None for the usual."""
     if isinstance(keep_best, str) and keep_best.strip().lower() not in ("true", "false"):
-        return keep_best
-    return "eval_return" if as_switch(keep_best, "keep_best") else None
+        return [keep_best]
+    return [None] * as_switch(keep_best, "keep_best")

@@ -56,7 +56,10 @@ def scored(
 
 def criterion_of(text: Any, entry: dict[str, Any], env: Env) -> Criterion:
     """Like `Criterion.read`, for a baseline's entry."""
-    (name, sign), names = Criterion.of(text), list(next(iter(entry["scores"].values())))
+    (name, sign), names = (
+        Criterion.of(text or "eval_return"),
+        list(next(iter(entry["scores"].values()))),
+    )
     names += [each.replace("eval_", "train_", 1) for each in names]
     name = match_name(name, names, "metric of a baseline")
     check_ranks(name, env)

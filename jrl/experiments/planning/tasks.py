@@ -57,10 +57,7 @@ def read_tasks(
     else:
         envs = [*map(made, envs if _is_list(envs) else [envs])]
     envs = labelled(envs, "task", lambda x: x.spec.name)
-    scorers, logs = (
-        {task: None if x is ... else x for task, x in for_each(given, envs, name, ...).items()}
-        for name, given in {"eval_env": eval_env, "data": data}.items()
-    )
+    scorers, logs = optional(eval_env, envs, "eval_env"), optional(data, envs, "data")
     # An algorithm may be a dict with one for each task.
     listed = [
         x for each in algorithms for x in (each.values() if isinstance(each, Mapping) else [each])
@@ -76,6 +73,11 @@ def for_each(value: Any, tasks: Any, name: str, default: Any = None) -> dict[str
     for task in (task for task in tasks if task not in given and default is None):
         raise ValueError(f"{name} has nothing for the task {task!r}.")
     return {task: given.get(task, default) for task in tasks}
+
+
+def optional(value: Any, tasks: Any, name: str) -> dict[str, Any]:
+    """Like `for_each`, with None for the tasks that a dict leaves out."""
+    return {k: None if x is ... else x for k, x in for_each(value, tasks, name, ...).items()}
 
 
 def find(label: Any, labels: Any, kind: str) -> str:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from jrl.core.meters import in_notebook
-from jrl.experiments.planning.criterion import SCORES, Criterion
+from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.labels import caption
 from jrl.experiments.reporting import words
 
@@ -30,7 +30,7 @@ class LiveCurves:
 
     def __init__(self, *metrics: str) -> None:
         listed = [x for each in metrics for x in ([each] if isinstance(each, str) else each)]
-        self._metrics = listed or ["eval_return"]
+        self._metrics: list[Any] = listed or [None]
         # By task and metric, then by label, then by seed and step.
         self._panels: dict[tuple[str, str], Any] = defaultdict(lambda: defaultdict(dict))
         self._names: dict[str, None] = {}
@@ -43,7 +43,7 @@ class LiveCurves:
         self._names |= dict.fromkeys(point)
         for metric in self._metrics:
             # Among several sweeps, the others may have a metric that this one lacks.
-            if not own or metric == SCORES[0] or metric.lower() in map(str.lower, point):
+            if not own or metric is None or metric.lower() in map(str.lower, point):
                 name = Criterion.among(metric, point).metric
                 runs = self._panels[labels.get("task", ""), name][label]
                 runs.setdefault(labels.get("seed"), {})[point["step"]] = point[name]

@@ -15,7 +15,7 @@ from jrl.experiments.bookkeeping import directory as directories
 from jrl.experiments.bookkeeping.record import Record, outline_of
 from jrl.experiments.bookkeeping.store import Progress, Store
 from jrl.experiments.planning import tasks
-from jrl.experiments.planning.criterion import SCORES, Criterion
+from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Job
 from jrl.experiments.planning.grid import Point
 from jrl.experiments.planning.labels import find_label
@@ -60,16 +60,17 @@ class Results:
         """The names of the runs that met NaN or infinity, such as `"seed=3"`."""
         return [self._outline.name(run) for run in self._diverged_runs()]
 
-    def scores(self, metric: str = "eval_return") -> "xr.DataArray":
+    def scores(self, metric: str | None = None) -> "xr.DataArray":
         """Return `(*grid, seed, step)` of one metric, with NaN where a run has not got to.
 
         A run that diverged, or whose metric ends as NaN, has failed. From then on it scores as
         random play does, or as the worst evaluation on its env if that is lower. A minus before
         the metric says that less is better, as it is for a loss. `history` has what was measured.
+        Left out, it is `eval_return`, or in its place an exploitability or an offline estimate.
         """
         return self._counted(metric, from_start=False)
 
-    def summary(self, metric: str = "eval_return") -> "pd.DataFrame":
+    def summary(self, metric: str | None = None) -> "pd.DataFrame":
         """Return the final interquartile mean over seeds and its 95% interval, per grid point.
 
         Runs that failed count as in `scores`. The last column names those that diverged.
@@ -90,7 +91,7 @@ class Results:
             rows.append(labels | row | {"diverged": ", ".join(diverged[point])})
         return Frame(rows).set_index(list(grid)) if grid else Frame(rows, [self._outline.algorithm])
 
-    def plot(self, metric: str = "eval_return", ax: "Axes | None" = None) -> "Axes":
+    def plot(self, metric: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw each grid point's learning curve: the IQM over seeds, with its 95% interval."""
         from jrl.experiments.reporting.figures import over_steps
 
@@ -120,9 +121,9 @@ class Results:
         """Write the history, for `xarray.open_dataset`."""
         tables.write_netcdf(self.history, path)
 
-    def _counted(self, text: str, from_start: bool) -> "xr.DataArray":
+    def _counted(self, text: str | None, from_start: bool) -> "xr.DataArray":
         name, sign = Criterion.among(text, self.history)
-        criterion = Criterion(name, -1 if name.endswith("loss") else sign)
+        criterion = Criterion(name, -1 if name.endswith(("loss", "exploitability")) else sign)
         values = with_start(self, self.history[name])
         failed = failures.failed(self.history, values)
         if failed.any():
@@ -164,12 +165,14 @@ class Results:
         steps, table = int(self.history.step[-1]), self.summary()
         for name, texts in self._outline.texts.items():
             table = table.rename(texts, level=name)
-        metric = Criterion.among(SCORES[0], self.history).metric
-        title = f"{self._outline.env} after {steps:,} steps" + f", {metric}" * (metric != SCORES[0])
+        metric = Criterion.among(None, self.history).metric
+        title = f"{self._outline.env} after {steps:,} steps" + f", {metric}" * (
+            metric != "eval_return"
+        )
         return f"{title}\n{table.to_string(float_format=rounded)}"
 
 
-def curves_of(results: Results, metric: str) -> "xr.DataArray":
+def curves_of(results: Results, metric: str | None) -> "xr.DataArray":
     """Return `results.scores(metric)`, from step 0 if the untrained policies were scored."""
     return results._counted(metric, from_start=True).drop_vars("transitions", errors="ignore")
 
