@@ -9,7 +9,7 @@ if __name__ == "__main__":
         hindsight="future", gamma=0.95, tau=0.05, num_envs=1, normalize_observations=True
     )
     env = jrl.wrappers.track("gymnasium/FetchReach-v4", is_success="last")
-    options = {"steps": 20_000, "seeds": range(10, 18), "evaluations": 4, "eval_episodes": 50}
+    options = {"steps": 20_000, "seeds": range(10, 14), "evaluations": 4, "eval_episodes": 50}
     scores = jrl.sweep(algo, env, **options).scores("eval_is_success")
     rows = [
         [f"{step:,}", f"{iqm(each):.0%}", f"{each.min():.0%}"]

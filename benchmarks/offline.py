@@ -114,10 +114,11 @@ def scores(name):
 def mixed(data=None):
     """Return the env steps after which the IQM stays at -170 or more, without and with the data."""
     algo = jrl.SAC(**MIXED)
-    options = {"steps": 2_500, "seeds": SEEDS, "evaluations": 25, "eval_episodes": 100}
+    options = {"seeds": SEEDS, "eval_episodes": 100}
     needed = []
-    for each in None, data or pendulum()[0]:
-        curves = jrl.sweep(algo, "Pendulum-v1", data=each, **options).scores()
+    for each, points in (None, 25), (data or pendulum()[0], 12):
+        budget = {"steps": 100 * points, "evaluations": points}
+        curves = jrl.sweep(algo, "Pendulum-v1", data=each, **budget, **options).scores()
         is_short = np.array([iqm(x) for x in curves.values.T]) < -170
         needed.append(int(curves.step[np.flatnonzero(is_short).max(initial=-1) + 1]))
     return needed

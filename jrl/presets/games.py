@@ -23,12 +23,12 @@ _LEAGUE = {
 }
 _KUHN = {"ent_coef": 0.005, "magnet_coef": 0.3, "magnet_rate": 0.005, "learning_rate": 1e-3}
 # A weaker or a faster magnet lets the players circle the equilibrium.
-_LEDUC = {"ent_coef": 0.12, "magnet_coef": 1.2, "magnet_rate": 6e-4}
+_LEDUC = {"ent_coef": 0.14, "magnet_rate": 3e-4}
 
 PRESETS = [
     Preset("alphazero", "pgx/tic_tac_toe", 409_600, _TIC_TAC_TOE),
     Preset("alphazero", "pgx/connect_four", 1_536_000, _CONNECT_FOUR),
     Preset("ppo", "pgx/connect_four", 3_072_000, _LEAGUE),
     Preset("mmd", "kuhn_poker", 20_480_000, _KUHN),
-    Preset("mmd", "leduc_poker", 327_680_000, _LEDUC),
+    Preset("mmd", "leduc_poker", 294_912_000, _LEDUC),
 ]

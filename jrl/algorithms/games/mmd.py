@@ -20,6 +20,7 @@ from jrl.networks import MLPEncoderConfig
 from jrl.networks.memory import over_time
 from jrl.regimes import Evaluation, Regime
 from jrl.regimes.self_play import SelfPlay
+from jrl.schedules import linear
 from jrl.settings import Fraction, LearningRate, Limit, NonNegative, Size, fixed, setting
 from jrl.spaces import Discrete, Spec
 from jrl.transition import Transition
@@ -44,8 +45,6 @@ class MMD(PPO):
     default_mlp: ClassVar[MLPEncoderConfig] = MLPEncoderConfig(hidden_layer_dims=(64, 64))
 
     gamma: Fraction = 1.0
-    # Momentum would feed the circling of two players around an equilibrium.
-    optimizer: Optimizer = partial(optax.adam, b1=0.0)
     num_envs: Size = 256
     n_steps: Size = 32
     n_epochs: Size = 1
@@ -53,7 +52,9 @@ class MMD(PPO):
     learning_rate: LearningRate | None = 2e-3
     linear_lr_decay: bool = True
     max_grad_norm: Limit | None = 10.0
-    gae_lambda: Fraction = 0.9
+    # Momentum, or trust in a critic that lags, would let the players circle an equilibrium.
+    optimizer: Optimizer = partial(optax.adam, b1=0.0)
+    gae_lambda: Fraction = 1.0
     ent_coef: NonNegative = setting(0.1, "The pull toward uniform play, in units of reward.")
     magnet_coef: NonNegative = setting(1.0, "The pull toward the magnet, in units of reward.")
     magnet_rate: Fraction = setting(0.002, "How far each update moves the magnet to the policy.")
@@ -93,7 +94,10 @@ class MMD(PPO):
             return total, metrics | ratio_metrics(log_ratio, clip_range)
 
         learner, metrics = self.fit(lesson, state.learner, loss, self.learning_rate)
-        return state.replace(learner=learner.move_target(self.magnet_rate)), metrics
+        # The magnet sets the pace of the whole game, so its rate falls with the learning rate.
+        last = 0.0 if self.linear_lr_decay else self.magnet_rate
+        rate = linear(self.magnet_rate, last, state.clock.length, state.clock.now)
+        return state.replace(learner=learner.move_target(rate)), metrics
 
     def policy(self, key: Array, state: PPOState, obs: Any, carry: Any, explore: bool) -> Decision:
         return super().policy(key, state, obs, carry, explore=True)

@@ -21,6 +21,8 @@ _MANY = 128
 _FEW_ACTIONS = 32
 # The weights of values in stakes against logits, and of the prior against such values.
 _GUMBEL_SCALE, _PUCT_SCALE = 0.15, 1.5
+# With no noise to widen it, PUCT needs a flatter prior to find the moves that surprise the network.
+_PLAY_TEMPERATURE = 2.0
 
 
 class Searched(NamedTuple):
@@ -61,10 +63,12 @@ def search(
     """Search from `positions` `[batch]`, none of which is over. One's gain is the other's loss."""
     with jax.ensure_compile_time_eval():
         mctx = extra("mctx", "games")
+    is_gumbel = kind == "gumbel" or (kind == "auto" and simulations < _MANY)
 
     def judged(positions: Any) -> tuple[Array, Array, Array]:
         views = jax.vmap(game.view)(positions)
         logits, value = evaluate(views)
+        logits = logits if explore or is_gumbel else logits / _PLAY_TEMPERATURE
         if game.seats == 2 and logits.shape[1] <= _FEW_ACTIONS:
             wins = jax.vmap(partial(_wins, key, game))(positions) & views["action_mask"]
             is_won = wins.any(axis=1)
@@ -101,7 +105,6 @@ def search(
     root = mctx.RootFnOutput(
         prior_logits=logits, value=value, embedding=(positions, jnp.zeros(len(value), bool))
     )
-    is_gumbel = kind == "gumbel" or (kind == "auto" and simulations < _MANY)
     policy = (_gumbel if is_gumbel else _puct)(mctx, game, explore)
     found = policy(None, key, root, expand, simulations, invalid_actions=~legal)
     summary = found.search_tree.summary()
