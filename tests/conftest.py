@@ -38,6 +38,9 @@ settings.load_profile("quick")
 
 # Two workers of this size, each with a test's own needs on top, stay within 4 GB.
 WORKER_BYTES = 1.35e9
+# What a release leaves is mostly imports. Without room above that, each test would release again.
+LEAST_ROOM = 1.5e8
+left_by_release = 0
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -67,7 +70,8 @@ def keep_the_shared_cache():
 @pytest.fixture(autouse=True)
 def release_compiled_programs():
     """Each keeps about 35 MB, and hundreds of the 65,530 memory maps that Linux allows."""
-    if psutil.Process().memory_info().rss > WORKER_BYTES and jax.default_backend() == "cpu":
+    limit = max(WORKER_BYTES, left_by_release + LEAST_ROOM)
+    if psutil.Process().memory_info().rss > limit and jax.default_backend() == "cpu":
         release()
 
 
@@ -78,11 +82,13 @@ def room_for_a_process():
 
 
 def release():
+    global left_by_release
     jax.clear_caches()
     program._recent.cache_clear()
     gc.collect()
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)
+    left_by_release = psutil.Process().memory_info().rss
 
 
 @pytest.fixture

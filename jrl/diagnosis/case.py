@@ -73,10 +73,13 @@ class Case:
 
     @property
     def is_judged(self) -> bool:
-        """Whether its return says how well it has learned. That of rivals, summed, does not."""
+        """Whether its return says how well it has learned. That of rivals, summed, does not.
+
+        Nor does an equilibrium's, which leaves a weak opponent unpunished.
+        """
         spec = self.chance.spec
         is_shared = spec.cooperative or not spec.team
-        return is_shared and not (self.diverged or self.hardly_trained)
+        return is_shared and not (self.diverged or self.hardly_trained or self.algo.plays_mixed)
 
     @property
     def stalled(self) -> bool:

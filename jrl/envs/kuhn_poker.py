@@ -26,5 +26,6 @@ def exploitability(policy: Callable[[Any], dict[str, Any]]) -> float:
     answers = policy(jax.vmap(KuhnPoker().get_obs)(states))
     chosen = np.stack([np.asarray(answers[player])[:, 0] for player in PLAYERS])
     chance = chosen[..., BET] if chosen.ndim == 3 else chosen == BET
-    bets = chance[TURN[nodes], np.arange(len(nodes))].astype(np.float32)
-    return float(tree.exploitability(jnp.stack([1 - bets, bets], axis=1)))
+    bets = chance[TURN[nodes], np.arange(len(nodes))].astype(np.float64)
+    with jax.enable_x64(True):
+        return float(tree.exploitability(jnp.stack([1 - bets, bets], axis=1)))

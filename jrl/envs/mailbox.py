@@ -106,7 +106,10 @@ class HostSource(Foreign):
 
     def drawing_factory(self) -> Callable[[], Any]:
         """Return what makes an env that can draw itself. Some step far more slowly if they can."""
-        if "render_mode" in inspect.signature(self.factory).parameters:
+        parameters = inspect.signature(self.factory).parameters
+        # PettingZoo's own games take all their arguments as keywords.
+        is_open = self.terms.seats and any(x.kind is x.VAR_KEYWORD for x in parameters.values())
+        if is_open or "render_mode" in parameters:
             return functools.partial(self.factory, render_mode="rgb_array")
         return self.factory
 

@@ -48,6 +48,11 @@ def against(algorithms: Iterable[Any], env: Env, opponents: Any) -> Env:
     """Return `env` as these algorithms play it: a seat of a game, or a side of a team env."""
     algorithms = [each for each in algorithms if isinstance(each, Algorithm)]
     alone = bool(algorithms) and not any(x.for_teams or x._takes_any_team for x in algorithms)
+    for each in (each for each in algorithms if each.for_teams and env.spec.seats):
+        raise ValueError(
+            f"{type(each).__name__} trains a team, but in {env.name} the players take turns. Use "
+            "AlphaZero, MMD, or an algorithm for one agent with opponents=."
+        )
     has_league = any(isinstance(x, League) for each in algorithms for x in each.addons)
     env = as_game(env) if alone and not isinstance(opponents, Mapping) else env
     if opponents is None and (env._rivals or not has_league):

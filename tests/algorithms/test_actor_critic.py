@@ -117,7 +117,7 @@ def test_the_program_does_not_grow_with_the_group(key):
         (jrl.MADDPG(critic="shared"), "mpe/simple_tag", 'competitive.*critic="per_agent"'),
         (jrl.HASAC(), "kuhn_poker", "competitive"),
         (jrl.TD3(), "mpe/simple_spread", "trains one agent.*Use MADDPG"),
-        (jrl.DQN(), "kuhn_poker", "trains one agent"),
+        (jrl.DQN(), "mpe/simple_push", "trains one agent"),
         (jrl.MADDPG(), "Pendulum-v1", "trains a team.*Use DDPG"),
         (jrl.SAC(), Wide(np.inf), "unbounded.*finite bounds"),
         (jrl.SAC(), Wide(np.finfo(np.float32).max), "unbounded"),

@@ -158,7 +158,7 @@ def test_a_fields_role_comes_from_its_type():
     assert (built.learning_rate, built.step_size, built.head_learning_rate) == (None, None, 0.1)
 
 
-def test_only_q_learning_sde_and_teamwork_join_a_line_of_inheritance():
+def test_only_four_classes_join_a_line_of_inheritance():
     classes = {each for cls in ALGORITHMS.values() for each in cls.__mro__}
     bases = {
         x.__name__: [base for base in x.__bases__ if base is not typing.Generic] for x in classes
@@ -173,4 +173,5 @@ def test_only_q_learning_sde_and_teamwork_join_a_line_of_inheritance():
         "SoftActorCritic": ["SDE"],
         "MADDPG": ["Teamwork"],
         "HASAC": ["Teamwork"],
+        **{name: ["Offline"] for name in ("BC", "TD3BC", "ImplicitQ", "CQL")},
     }

@@ -130,12 +130,12 @@ def test_it_trains_is_tracked_and_comes_back_from_a_checkpoint(key, tmp_path):
     assert_same(jrl.load(tmp_path, env=Walk()).collector, run.collector)
 
 
-@pytest.mark.parametrize("suite", ["atari", "playground", "jumanji", "craftax"])
+@pytest.mark.parametrize("suite", ["atari", "playground", "jumanji", "craftax", "pgx"])
 def test_a_missing_suite_is_named_with_its_install_command(suite, monkeypatch):
-    adapter, package = jrl.envs.suites.SUITES[suite]
+    adapter, package, extra = jrl.envs.suites.SUITES[suite]
     for name in [name for name in sys.modules if name.partition(".")[0] == package]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.delitem(sys.modules, f"jrl.envs.adapters.{adapter}", raising=False)
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(ValueError, match=rf"pip install 'jrl-jax\[{suite}\]'"):
+    with pytest.raises(ValueError, match=rf"pip install 'jrl-jax\[{extra or suite}\]'"):
         jrl.make(f"{suite}/Any")

@@ -142,3 +142,12 @@ def test_games_draw(name):
     frames = jrl.render("random", env=name, seed=3, max_steps=3).frames
     assert frames.dtype == np.uint8
     assert len(np.unique(frames[0].reshape(-1, 3), axis=0)) > 1
+
+
+@long
+def test_a_game_of_pettingzoos_own_is_played_and_draws(key):
+    game = pytest.importorskip("pettingzoo.classic.tictactoe_v3").env
+    found = jrl.games.tournament({"a": "random", "b": "random"}, game, key=key, games=200)
+    # Random play wins 58.5% of games from the first seat.
+    assert found.table["wins"].iloc[0] == pytest.approx(58.5, abs=15)
+    assert jrl.render("random", env=game, key=key).frames.ndim == 4

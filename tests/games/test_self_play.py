@@ -90,6 +90,7 @@ def test_a_root_with_one_move_and_a_game_cut_short_give_finite_and_unbiased_targ
         (jrl.AlphaZero(), "kuhn_poker", {}, "hidden information"),
         (jrl.AlphaZero(), "CartPole-v1", {}, "needs a game in JAX"),
         (jrl.AlphaZero(), PythonNim, {}, "needs a game in JAX"),
+        (jrl.MAPPO(), "leduc_poker", {}, "take turns"),
         (jrl.MMD(), "CartPole-v1", {}, "no game"),
         (jrl.MMD(), "leduc_poker", {"opponents": "random"}, "takes no opponents"),
     ],
@@ -117,6 +118,7 @@ def test_experiments_rank_an_equilibrium_learner_by_exploitability():
     options = {"steps": 5_120, "seeds": 2, "evaluations": 3}
     results = jrl.sweep(small_mmd(), "kuhn_poker", keep_best=True, **options)
     assert "eval_exploitability" in repr(results)
+    assert jrl.diagnose(results).findings == []
     least = results.history["eval_exploitability"][0].min()
     assert results.best_run(0).history["eval_exploitability"][-1] == least
     assert "exploitability" in repr(jrl.compare(small_mmd(), Hands(), **options))

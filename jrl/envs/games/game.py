@@ -118,13 +118,16 @@ class Game:
 
     @property
     def default_params(self) -> GameParams:
+        """The move limit."""
         return GameParams(self.max_moves)
 
     def reset(self, key: Array, params: Any) -> tuple[Any, GameState]:
+        """Begin a game."""
         position = jax.tree.map(jnp.asarray, self.begin(key))
         return self._shown(position), GameState(jnp.int32(0), position)
 
     def step(self, key: Array, state: GameState, action: Array, params: GameParams) -> Any:
+        """Make one move, and begin another game if that ends this one."""
         moving, beginning = jax.random.split(key)
         position, rewards, terminated = self.played(moving, state.position, action)
         truncated = ~terminated & (state.time + 1 >= params.max_steps_in_episode)
@@ -134,9 +137,12 @@ class Game:
         return self._shown(state.position), state, rewards, terminated, truncated, info
 
     def action_space(self, params: Any) -> Any:
+        """Return the actions, which `legal` counts."""
         return Discrete(self.observation_space(params)["action_mask"].shape[0])
 
     def observation_space(self, params: Any) -> Any:
+        """Return the spaces of a view, and of the seat."""
+
         def box(x: Any) -> Box:
             ends = (0, 1) if x.dtype == bool else (-np.inf, np.inf)
             low, high = (np.full(x.shape, end, np.float32) for end in ends)
@@ -148,6 +154,7 @@ class Game:
         return jax.tree.map(box, shapes) | {SEAT: Discrete(self.seats)}
 
     def draw(self, state: GameState, params: Any) -> np.ndarray:
+        """Return the position's `picture`."""
         return self.picture(jax.tree.map(jnp.asarray, state.position))
 
     def _shown(self, position: Any) -> dict[str, Any]:

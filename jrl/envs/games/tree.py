@@ -47,10 +47,11 @@ class Tree(NamedTuple):
         legal, actions = self.views["action_mask"], probs.shape[1]
         levels = [np.flatnonzero(self.depth == x) for x in range(self.depth.max() + 1)]
         slots = [2 + actions * sets[:, None] + np.arange(actions)[None] for sets in levels]
-        reach = jnp.ones(2 + actions * len(self.view), jnp.float32)
+        reach = jnp.ones(2 + actions * len(self.view), probs.dtype)
         for sets, own in zip(levels, slots, strict=True):
             reach = reach.at[own].set(reach[self.parent[sets], None] * probs[self.view[sets]])
-        worth = jnp.zeros_like(reach).at[self.ends].add(self.rewards * reach[self.ends[:, ::-1]])
+        paid = self.rewards.astype(probs.dtype) * reach[self.ends[:, ::-1]]
+        worth = jnp.zeros_like(reach).at[self.ends].add(paid)
         usual = worth @ reach
         for sets, own in zip(levels[::-1], slots[::-1], strict=True):
             best = jnp.where(legal[self.view[sets]], worth[own], -jnp.inf).max(axis=1)
@@ -114,7 +115,7 @@ def _grown(game: Game, limit: int) -> Tree:
         )
     ends, rewards = _joined(paid)
     view, parent, depth = np.array(list(sets)).T
-    return Tree(_joined(new_views), view, parent, depth, ends, rewards.astype(np.float32))
+    return Tree(_joined(new_views), view, parent, depth, ends, rewards)
 
 
 def _is_surely_larger(game: Game, look: Any, play: Any, limit: int) -> bool:

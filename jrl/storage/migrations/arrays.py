@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jrl.algorithms import DQN, QMIX, Algorithm
+from jrl.algorithms import DQN, Algorithm
 from jrl.storage.migrations.formats import edition_in
+from jrl.tree import by_path
 
 Arrays = dict[str, np.ndarray]
 
@@ -21,11 +22,11 @@ def upgraded_arrays(arrays: Arrays, manifest: dict[str, Any], algo: Algorithm[An
 
 
 def _with_todays_fields(arrays: Arrays, manifest: dict[str, Any], algo: Algorithm[Any]) -> Arrays:
-    """Stacked runs hold their algorithm's floats, and a categorical DQN now holds its stretch."""
+    """Stacked runs hold today's floats of their algorithm, and a categorical DQN its stretch."""
     unused = {f"algo/{name}" for name in manifest.get("unused", ())}
     ones, added = np.ones_like(arrays["state/clock/length"]), {}
-    if isinstance(algo, QMIX) and "algo/gamma" in arrays:
-        added["algo/least_weight"] = 0 * ones
+    if "algo/gamma" in arrays:
+        added |= {path: np.float32(x) * ones for path, x in by_path({"algo": algo}).items()}
     if isinstance(algo, DQN) and algo.distribution == "categorical":
         added |= {f"{x}/stretch": ones for x in ("state", "best") if f"{x}/clock/length" in arrays}
     return added | {path: x for path, x in arrays.items() if path not in unused}
