@@ -73,7 +73,7 @@ SEEDS = {
     "tqc on gymnasium/Hopper-v5": range(8),
     "alphazero on pgx/tic_tac_toe": range(10, 18),
     "alphazero on pgx/connect_four": range(10, 12),
-    "ppo on pgx/connect_four": range(10, 14),
+    "ppo on pgx/connect_four": range(14, 18),
     "mmd on kuhn_poker": range(10, 18),
     "mmd on leduc_poker": range(10, 14),
     # The lower seeds had a say in these presets, so they cannot score them.

@@ -1,7 +1,7 @@
 """Tuned settings for games."""
 
 from jrl.addons import League
-from jrl.networks import MLPEncoderConfig, ResidualEncoderConfig
+from jrl.networks import ActorCriticEncoderConfig, BoardEncoderConfig, ResidualEncoderConfig
 from jrl.presets.entry import Preset
 
 _TIC_TAC_TOE = {
@@ -14,12 +14,13 @@ _TIC_TAC_TOE = {
 _CONNECT_FOUR = {"random_moves": 0.15, "learning_rate": 3e-3}
 _LEAGUE = {
     "addons": League(),
-    "encoder": MLPEncoderConfig(hidden_layer_dims=(128, 128)),
+    # With an MLP, the selves keep to a few quick attacks and learn to block only those.
+    "encoder": ActorCriticEncoderConfig(base_encoder_config=BoardEncoderConfig(num_blocks=1)),
     "num_envs": 64,
-    "n_steps": 64,
-    "batch_size": 512,
-    "ent_coef": 0.05,
-    "learning_rate": 2e-3,
+    "n_steps": 32,
+    "n_epochs": 2,
+    "ent_coef": 0.03,
+    "learning_rate": 3e-3,
 }
 _KUHN = {"ent_coef": 0.005, "magnet_coef": 0.3, "magnet_rate": 0.005, "learning_rate": 1e-3}
 # A weaker or a faster magnet lets the players circle the equilibrium.
@@ -28,7 +29,7 @@ _LEDUC = {"ent_coef": 0.14, "magnet_rate": 3e-4}
 PRESETS = [
     Preset("alphazero", "pgx/tic_tac_toe", 409_600, _TIC_TAC_TOE),
     Preset("alphazero", "pgx/connect_four", 1_536_000, _CONNECT_FOUR),
-    Preset("ppo", "pgx/connect_four", 3_072_000, _LEAGUE),
+    Preset("ppo", "pgx/connect_four", 1_024_000, _LEAGUE),
     Preset("mmd", "kuhn_poker", 20_480_000, _KUHN),
     Preset("mmd", "leduc_poker", 294_912_000, _LEDUC),
 ]
