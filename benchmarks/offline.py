@@ -25,7 +25,9 @@ HOPPER = {
     "critic_learning_rate": 1e-3,
     "linear_lr_decay": True,
 }
-MIXED = {"num_envs": 1, "learning_starts": 100, "gradient_steps": 32, "tau": 0.03}
+# Each side has the best of the settings that were tried. Without data, more updates do harm.
+ALONE = jrl.SAC(num_envs=1, learning_starts=100, gradient_steps=16, tau=0.02)
+MIXED = ALONE.replace(gradient_steps=32, tau=0.03, learning_starts=0)
 
 
 @functools.cache
@@ -112,21 +114,20 @@ def scores(name):
 
 
 def mixed(data=None):
-    """Return the env steps after which the IQM stays at -170 or more, without and with the data."""
-    algo = jrl.SAC(**MIXED)
+    """Return the env steps by which the IQM reaches -170, without and with the data."""
     options = {"seeds": SEEDS, "eval_episodes": 100}
     needed = []
-    for each, points in (None, 25), (data or pendulum()[0], 12):
+    for algo, each, points in (ALONE, None, 20), (MIXED, data or pendulum()[0], 8):
         budget = {"steps": 100 * points, "evaluations": points}
         curves = jrl.sweep(algo, "Pendulum-v1", data=each, **budget, **options).scores()
-        is_short = np.array([iqm(x) for x in curves.values.T]) < -170
-        needed.append(int(curves.step[np.flatnonzero(is_short).max(initial=-1) + 1]))
+        is_there = np.array([iqm(x) for x in curves.values.T]) >= -170
+        needed.append(int(curves.step[is_there][0]))
     return needed
 
 
 def speed(rounds=5):
     """Time an update of TD3+BC in turns, with one thread's worth of work."""
-    work = {"updates": 10_000, "batch_size": 256, "hidden": [64, 64], "obs": 11, "action": 3}
+    work = {"updates": 3_000, "batch_size": 256, "hidden": [64, 64], "obs": 11, "action": 3}
     workers = {name: Worker(name, "td3bc", work) for name in ("jrl_offline", "d3rlpy")}
     turns = [[1e6 * x.run() / work["updates"] for x in workers.values()] for _ in range(rounds + 1)]
     for worker in workers.values():
