@@ -23,7 +23,8 @@ def mistakes(run, sets, simulations=SIMULATIONS):
     def share(rows):
         lines = [[int(column) - 1 for column in moves] for moves, *_ in rows]
         actions = jrl.games.best_move(run, lines, simulations=simulations)
-        return 100 * np.mean([str(x + 1) not in row[2] for x, row in zip(actions, rows, strict=True)])
+        wrong = [str(x + 1) not in row[2] for x, row in zip(actions, rows, strict=True)]
+        return 100 * np.mean(wrong)
 
     return {name: share(rows) for name, rows in sets.items()}
 
