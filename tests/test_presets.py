@@ -5,6 +5,7 @@ import pytest
 
 import jrl
 from jrl.presets import PRESETS
+from jrl.training.task import make_task
 from tests.helpers import ROOT
 
 SCORED = json.loads((ROOT / "docs" / "data" / "results.json").read_text())
@@ -22,7 +23,7 @@ def test_a_scored_preset_is_found_fits_its_env_and_has_the_steps_of_its_score(na
     algorithm, _, env, *discrete = name.split()
     changes = {"continuous_actions": False} if discrete else {}
     algo, steps = jrl.preset(algorithm.upper(), env.lower(), **changes)
-    algo.check_spec(jrl.make(env, **changes).spec)
+    algo.check_spec(make_task([algo], jrl.make(env, **changes)).spec)
     assert (type(algo).__name__.lower(), steps) == (algorithm, SCORED[name]["step"][-1])
 
 

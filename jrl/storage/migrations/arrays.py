@@ -24,7 +24,7 @@ def upgraded_arrays(arrays: Arrays, manifest: dict[str, Any], algo: Algorithm[An
 def _with_todays_fields(arrays: Arrays, manifest: dict[str, Any], algo: Algorithm[Any]) -> Arrays:
     """Stacked runs hold today's floats of their algorithm, and a categorical DQN its stretch."""
     unused = {f"algo/{name}" for name in manifest.get("unused", ())}
-    ones, added = np.ones_like(arrays["state/clock/length"]), {}
+    ones, added = np.ones_like(arrays["state/clock/length"]), Arrays()
     if "algo/gamma" in arrays:
         added |= {path: np.float32(x) * ones for path, x in by_path({"algo": algo}).items()}
     if isinstance(algo, DQN) and algo.distribution == "categorical":
