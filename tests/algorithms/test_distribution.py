@@ -50,11 +50,14 @@ def test_a_continuous_policy_has_no_probs_and_leaves_a_jitted_function(key):
         _ = policy.probs
 
 
+NORMALIZED = {"normalize_observations": True}
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_exploring_actions_follow_the_distribution(name, continuous, key):
-    algo, draws = ALGORITHMS[name](normalize_observations=True), 4_000
+    algo, draws = ALGORITHMS[name](**{} if name == "alphazero" else NORMALIZED), 4_000
     if continuous and (hasattr(algo, "epsilon") or name in ("alphazero", "mmd")):
         pytest.skip("Q-learners and games need discrete actions")
     if algo.for_teams:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from gymnasium import spaces as gym
 
@@ -204,9 +205,20 @@ def test_the_model_acts_as_the_policy_does(name, tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ALGORITHMS)
+def test_an_equilibrium_policy_is_exported_with_its_chances(tmp_path):
+    run = untrained(jrl.MMD(), jrl.make(Showing(VECTOR, gym.Discrete(5))), noise=0.15)
+    jrl.export(tmp_path / "mixed.onnx", run)
+    obs = np.ones((20_000, *VECTOR.shape), np.float32)
+    (action,) = onnxruntime.InferenceSession(tmp_path / "mixed.onnx").run(None, {"obs": obs})
+    wanted = run.algo.distribution(run.state, obs[:1]).probs[0]
+    assert np.sort(wanted)[-2] > 0.03
+    np.testing.assert_allclose(np.bincount(action, minlength=5) / len(obs), wanted, atol=0.02)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", [name for name, cls in ALGORITHMS.items() if not cls.plays_mixed])
 def test_every_algorithm_is_exported(name, tmp_path):
-    algo, tried = ALGORITHMS[name](**NORMALIZED), 0
+    algo, tried = ALGORITHMS[name](**{} if name == "alphazero" else NORMALIZED), 0
     singles = Showing(VECTOR), Showing(VECTOR, gym.Discrete(5))
     for env in map(jrl.make, (Roles(), Mimic()) if algo.for_teams else singles):
         try:
