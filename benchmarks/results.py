@@ -73,9 +73,9 @@ SEEDS = {
     "tqc on gymnasium/Hopper-v5": range(8),
     "alphazero on pgx/tic_tac_toe": range(10, 18),
     "alphazero on pgx/connect_four": range(10, 12),
-    "ppo on pgx/connect_four": range(14, 18),
+    "ppo on pgx/connect_four": range(30, 34),
     "mmd on kuhn_poker": range(10, 18),
-    "mmd on leduc_poker": range(10, 14),
+    "mmd on leduc_poker": range(20, 24),
     # The lower seeds had a say in these presets, so they cannot score them.
     **{f"pqn on {game}": range(4, 8) for game in MINATAR},
     **{f"{name.lower()} on {SPEAKER}": range(40, 56) for name in GROUPS["speaker"]},

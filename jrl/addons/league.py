@@ -13,6 +13,7 @@ from jrl.envs import Env
 from jrl.regimes.parts.collector import policy_of
 from jrl.settings import Fraction, NonNegative, Positive, Size, setting
 from jrl.transition import Transition
+from jrl.wrappers.base import select
 from jrl.wrappers.lineup import LEAGUE, Lineup, Rival, Turn, remembering
 from jrl.wrappers.sides import side_of
 
@@ -43,6 +44,7 @@ class Selves(Rival):
     algo: Any
     present: Any
     selves: Any
+    random_moves: Any
     side: Any = struct.field(pytree_node=False)
 
     @property
@@ -54,7 +56,10 @@ class Selves(Rival):
         state = jax.tree.map(lambda x: x[member], self.selves).replace(**shared)
         obs = self.side.seen(turn.obs, turn.group) if self.side else turn.obs
         action, memory = remembering(policy_of(self.algo, state, True), key, obs, memory)
-        return self.side.as_group(action, turn.group) if self.side else action, memory
+        action = self.side.as_group(action, turn.group) if self.side else action
+        tossing, drawing = jax.random.split(jax.random.fold_in(key, 1))
+        is_random = jax.random.bernoulli(tossing, self.random_moves)
+        return select(is_random, Rival().act(drawing, turn, memory, member)[0], action), memory
 
 
 class League(Addon):
@@ -68,6 +73,8 @@ class League(Addon):
     every: Positive | None = setting(None, "Steps between two. None spreads `size` over the run.")
     focus: NonNegative = setting(2.0, "One is met in proportion to (1 - score) ** focus.")
     present_share: Fraction = setting(0.3, "The share of its games against the present self.")
+    # Without them, the selves keep to a few lines of play, and the learner knows no others.
+    random_moves: Fraction = setting(0.25, "The share of a self's moves that are random.")
 
     def initial_state(self, key: Array, context: Context) -> LeagueState:
         selves = jax.tree.map(lambda x: jnp.stack([x] * (self.size + 1)), _own(context.state))
@@ -107,7 +114,7 @@ class League(Addon):
     def _rivals(self, algo: Any, state: Any, env: Env) -> dict[str, Lineup]:
         """Each fixed opponent is met as often as the whole league."""
         own = state.addons[type(self).__name__.lower()]
-        selves = Selves(algo, state, own.selves, side_of(env))
+        selves = Selves(algo, state, own.selves, self.random_moves, side_of(env))
 
         def joined(fixed: Lineup) -> Lineup:
             count = len(fixed.rivals) * fixed.trains

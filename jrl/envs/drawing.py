@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jrl.envs.env import Env
+from jrl.envs.env import Env, source_state
 from jrl.masks import without_mask
 from jrl.spaces.readings import channels_first
 
@@ -45,8 +45,7 @@ def draw(env: Env, state: Any, obs: Any) -> np.ndarray:
 
     An env may draw itself with a method `draw(state, params)` that returns such a picture.
     """
-    while hasattr(state, "env_state"):  # The state of a gymnax wrapper.
-        state = state.env_state
+    state = source_state(state)
     if hasattr(env.source, "draw"):
         return np.asarray(env.source.draw(state, env.params), np.uint8)
     if env.name in _CLASSIC:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, Self
 
 import jax
@@ -189,6 +189,18 @@ def wrappers_of(env: Env) -> tuple[Any, ...]:
     return tuple(layer.wrapper.value for layer in env._layers)
 
 
+def peeled(env: Env, is_reached: Callable[[Env], Any]) -> Env:
+    """Return `env` less its outer wrappers, down to the first that `is_reached`, or to none."""
+    while env._layers and not is_reached(env):
+        env = env._inner()
+    return env
+
+
+def source_state(state: Any) -> Any:
+    """Return the state of an env's source, from inside those of jrl's and gymnax's wrappers."""
+    return source_state(state.env_state) if hasattr(state, "env_state") else state
+
+
 def wrapped(env: Env, wrapper: Any) -> Env:
     """Return `env` inside one more wrapper."""
     if is_on_host(env) and (missing := sorted(wrapper._missing_info(traceable(env)))):
@@ -199,9 +211,7 @@ def wrapped(env: Env, wrapper: Any) -> Env:
 
 def rewrapped(env: Env, wrappers: Iterable[Any]) -> Env:
     """Return `env` with `wrappers` in place of its own."""
-    while env._layers:
-        env = env._inner()
-    return functools.reduce(wrapped, wrappers, env)
+    return functools.reduce(wrapped, wrappers, peeled(env, lambda _: False))
 
 
 def _with_layer(env: Env, wrapper: Any) -> Env:

@@ -14,7 +14,7 @@ from jrl.core.inputs import as_int, as_key, as_switch, strong_types
 from jrl.core.programs import shelved
 from jrl.envs import Env
 from jrl.envs.env import is_on_host
-from jrl.games.players import asked, game_of, player_of, turn_of
+from jrl.games.players import asked, game_of, player_of
 from jrl.games.standings import Tournament
 from jrl.games.tables import one_table
 from jrl.regimes.parts.episodes import as_episodes
@@ -99,10 +99,7 @@ def _begin(game: Env, keys: Array, *, memory: int) -> dict[str, Any]:
 
 @shelved
 def _ask(player: Rival, game: Env, keys: Array, obs: Any, state: Any, memory: Array) -> Any:
-    def one(key: Array, obs: Any, state: Any, memory: Array) -> Any:
-        return player.act(key, turn_of(game, obs, state), memory, jnp.int32(0))
-
-    return jax.vmap(one)(keys, obs, state, memory)
+    return jax.vmap(partial(asked, player, game))(keys, obs, state, memory)
 
 
 @shelved

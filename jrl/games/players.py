@@ -10,12 +10,12 @@ from jrl.algorithms import AlphaZero
 from jrl.algorithms.games.search import check_searchable
 from jrl.core.inputs import as_int
 from jrl.envs import Env, make
-from jrl.envs.env import is_on_host
+from jrl.envs.env import is_on_host, source_state
 from jrl.training import Run
 from jrl.training.opponents import rival_of
 from jrl.training.run import check_single
 from jrl.wrappers.lineup import Rival, Turn, batched
-from jrl.wrappers.seating import unseated, without_seat
+from jrl.wrappers.seating import for_one_seat, unseated, without_seat
 
 MAX_SIMULATIONS = 100_000
 
@@ -61,12 +61,10 @@ def as_simulations(value: Any) -> int:
 
 def turn_of(game: Env, obs: Any, state: Any = None) -> Turn:
     """Return what a player is asked about, from one observation of the game and its state."""
-    spec = game.spec.replace(observation=without_seat(game.spec.observation), seats=0)
+    spec = for_one_seat(game.spec)
     if is_on_host(game):
         return Turn(spec, without_seat(obs))
-    while hasattr(state, "env_state"):
-        state = state.env_state
-    return Turn(spec, without_seat(obs), "", game.source, state.position)
+    return Turn(spec, without_seat(obs), "", game.source, source_state(state).position)
 
 
 @jax.jit

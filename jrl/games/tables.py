@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jrl.envs import Env
-from jrl.envs.env import is_on_host
+from jrl.envs.env import is_on_host, source_state
 from jrl.envs.games import pictures
 from jrl.training.relay.playing import opened
 from jrl.wrappers.lineup import batched, unbatched
@@ -36,10 +36,7 @@ class Table:
 
     def text(self, obs: Any) -> str:
         """Return what the mover may see."""
-        state = self.state
-        while hasattr(state, "env_state"):
-            state = state.env_state
-        return str(self.game.source.text(state.position))
+        return str(self.game.source.text(source_state(self.state).position))
 
 
 class HostTable(Table):

@@ -14,22 +14,28 @@ _TIC_TAC_TOE = {
 _CONNECT_FOUR = {"random_moves": 0.15, "learning_rate": 3e-3}
 _LEAGUE = {
     "addons": League(),
-    # With an MLP, the selves keep to a few quick attacks and learn to block only those.
     "encoder": ActorCriticEncoderConfig(base_encoder_config=BoardEncoderConfig(num_blocks=1)),
     "num_envs": 64,
     "n_steps": 32,
     "n_epochs": 2,
+    "gamma": 0.9,
     "ent_coef": 0.03,
     "learning_rate": 3e-3,
 }
-_KUHN = {"ent_coef": 0.005, "magnet_coef": 0.3, "magnet_rate": 0.005, "learning_rate": 1e-3}
+_KUHN = {
+    "ent_coef": 0.005,
+    "barrier_coef": 0.0,
+    "magnet_coef": 0.3,
+    "magnet_rate": 0.005,
+    "learning_rate": 1e-3,
+}
 # A weaker or a faster magnet lets the players circle the equilibrium.
-_LEDUC = {"ent_coef": 0.14, "magnet_rate": 3e-4}
+_LEDUC = {"magnet_rate": 6e-4}
 
 PRESETS = [
     Preset("alphazero", "pgx/tic_tac_toe", 409_600, _TIC_TAC_TOE),
     Preset("alphazero", "pgx/connect_four", 1_536_000, _CONNECT_FOUR),
     Preset("ppo", "pgx/connect_four", 1_024_000, _LEAGUE),
     Preset("mmd", "kuhn_poker", 20_480_000, _KUHN),
-    Preset("mmd", "leduc_poker", 294_912_000, _LEDUC),
+    Preset("mmd", "leduc_poker", 147_456_000, _LEDUC),
 ]

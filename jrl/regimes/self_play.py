@@ -18,7 +18,7 @@ from jrl.regimes.rollout import FromRollouts
 from jrl.replay import Replay
 from jrl.spaces import zeros
 from jrl.transition import Transition
-from jrl.wrappers.seating import SELF_PLAY, Seated, unseated, without_seat
+from jrl.wrappers.seating import SELF_PLAY, Seated, unseated
 
 
 class SelfPlay(FromRollouts):
@@ -113,7 +113,7 @@ class FromSearch(Regime):
         extras = {"policy": found.policy, "value": found.value, "was_random": was_random}
         extras |= {"keeps_turn": seen[SEAT] == seat, "length": games.time + 1}
         reward = rewards[jnp.arange(count), seat]
-        return after, Transition(obs, action, reward, without_seat(seen), ends[0], ends[1], extras)
+        return after, Transition(obs, action, reward, None, ends[0], ends[1], extras)
 
     def _update(self, env: Env, key: Array, loop: Loop) -> tuple[Any, dict[str, Array]]:
         def turned(key: Array, obs: Any, policy: Array) -> tuple[Any, Array]:

@@ -1,5 +1,6 @@
 """An environment's `Spec`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -61,11 +62,16 @@ class Spec(struct.PyTreeNode):
         """
         if not self.team:
             return _random_action(key, self.action, obs, axes=1)
-        keys = dict(zip(self.groups, jax.random.split(key, len(self.team)), strict=True))
+        keys = keys_of(key, self.groups)
         return {
             g: _random_action(keys[g], one_agent(self.action[g]), obs["agents"][g], axes=2)
             for g in self.groups
         }
+
+
+def keys_of(key: Array, groups: Mapping[str, Any]) -> dict[str, Array]:
+    """Return a key for each group."""
+    return dict(zip(groups, jax.random.split(key, len(groups)), strict=True))
 
 
 def keys_by_part(key: Array, count: int) -> Any:

@@ -14,7 +14,7 @@ from jrl.algorithms import Algorithm
 from jrl.core.identity import digest, name_of
 from jrl.core.inputs import match_name, strong_types
 from jrl.envs import Env
-from jrl.envs.env import is_on_host, with_rivals
+from jrl.envs.env import is_on_host, peeled, with_rivals
 from jrl.regimes.parts.collector import policy_of
 from jrl.spaces import Spec, zeros
 from jrl.spaces.conforming import conform
@@ -44,10 +44,15 @@ class Player(Rival):
         )
 
 
-def against(algorithms: Iterable[Any], env: Env, opponents: Any) -> Env:
-    """Return `env` as these algorithms play it: a seat of a game, or a side of a team env."""
+def against(algorithms: Iterable[Any], env: Env, opponents: Any, logged: Spec | None = None) -> Env:
+    """Return `env` as these algorithms play it: a seat of a game, or a side of a team env.
+
+    One that takes both a team and one agent follows the spec of its `logged` data.
+    """
     algorithms = [each for each in algorithms if isinstance(each, Algorithm)]
-    alone = bool(algorithms) and not any(x.for_teams or x._takes_any_team for x in algorithms)
+    may_be_team = logged is None or bool(logged.team)
+    teams = [x.for_teams or (x._takes_any_team and may_be_team) for x in algorithms]
+    alone = bool(algorithms) and not any(teams)
     for each in (each for each in algorithms if each.for_teams and env.spec.seats):
         raise ValueError(
             f"{type(each).__name__} trains a team, but in {env.name} the players take turns. Use "
@@ -151,9 +156,7 @@ def with_opponents(env: Env, opponents: Any) -> Env:
     """Return the env of a run with other `opponents` in the places of its own."""
     if not env._rivals:
         raise ValueError(f"The run on {env.name} has no opponents to replace.")
-    whole = env
-    while not (whole.spec.seats or env._rivals.keys() <= whole.spec.groups.keys()):
-        whole = whole._inner()
+    whole = peeled(env, lambda x: x.spec.seats or env._rivals.keys() <= x.spec.groups.keys())
     given = _by_group(opponents, whole := with_rivals(whole, None))
     if given.keys() != env._rivals.keys():
         raise ValueError(f"The run's opponents play {list(env._rivals)}, and not {list(given)}.")

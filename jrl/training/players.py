@@ -15,7 +15,7 @@ from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_switch, match_name, strong_types
 from jrl.core.own_code import Reach
 from jrl.envs import Env, make
-from jrl.envs.env import is_on_host, with_rivals, wrappers_of
+from jrl.envs.env import is_on_host, peeled, with_rivals, wrappers_of
 from jrl.envs.with_data import is_playable, with_logs
 from jrl.regimes.parts.collector import Policy, policy_of
 from jrl.spaces import Spec
@@ -82,8 +82,8 @@ def seat(players: Player | Mapping[str, Player], env: Any, sample: bool) -> tupl
         env = seated(as_game(env) if runs and not runs[0].state.spec.team else env)
         check_opponents(env)
         return seat_of(players, env, sample), strong_types(env)
-    while side_of(env):
-        env = with_rivals(env._inner(), None)
+    if side_of(env):
+        env = with_rivals(peeled(env, lambda each: not side_of(each)), None)
     if not env.spec.team or set(players) != set(env.spec.groups):
         raise ValueError(
             f"players has {list(players)}, but {env.name} has the groups {env.spec.groups}."

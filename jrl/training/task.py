@@ -23,8 +23,10 @@ def make_task(
         for x in algorithms
     ]
 
+    logged = env.spec if isinstance(env, Dataset) else None
+
     def made(env: Any) -> Env:
-        return against(algorithms, make(env), opponents)
+        return against(algorithms, make(env), opponents, logged)
 
     if eval_env is None:
         if data is not None and isinstance(env, Dataset):

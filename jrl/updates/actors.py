@@ -15,11 +15,11 @@ from jax import Array
 
 from jrl.core.inputs import as_shape
 from jrl.networks.calls import Function, Group
+from jrl.spaces.spec import keys_of
 from jrl.updates.groups import (
     Sample,
     first_agents,
     in_turns,
-    keys_of,
     put,
     take,
     weights_of,

@@ -56,11 +56,6 @@ def first_agents(by_group: Mapping[str, Array]) -> dict[str, int]:
     return dict(zip(by_group, itertools.accumulate(sizes, initial=0), strict=False))
 
 
-def keys_of(key: Array, groups: Mapping[str, Any]) -> dict[str, Array]:
-    """Return a key for each group."""
-    return dict(zip(groups, jax.random.split(key, len(groups)), strict=True))
-
-
 def in_turns(
     turn: Callable[[str, Array, Any], tuple[Any, Any]],
     start: Any,

@@ -14,10 +14,11 @@ from jax.typing import ArrayLike
 from jrl.core.inputs import as_shape, match_name
 from jrl.networks.calls import Ensemble, Function, Group, Mode, Network, Pass
 from jrl.spaces.definitions import is_per_agent
+from jrl.spaces.spec import keys_of
 from jrl.transition import Transition, as_batch
 from jrl.updates.actors import Actor, Joint, plain_steps, sample_of
 from jrl.updates.critic import critic_update
-from jrl.updates.groups import keys_of, living
+from jrl.updates.groups import living
 from jrl.updates.learner import Learner, Metrics, stacked
 
 

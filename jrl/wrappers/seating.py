@@ -7,7 +7,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jrl.envs import Env, Step, make
-from jrl.envs.env import KEPT, TRACKED, Info, is_on_host, traceable, with_rivals, wrappers_of
+from jrl.envs.env import (
+    KEPT,
+    TRACKED,
+    Info,
+    is_on_host,
+    peeled,
+    source_state,
+    traceable,
+    with_rivals,
+    wrappers_of,
+)
 from jrl.envs.games.game import SEAT, Game
 from jrl.settings import Count
 from jrl.spaces import Spec
@@ -23,7 +33,7 @@ RIVAL = "_rival"
 _MOST_MOVES = 1_000
 
 
-class Table(NamedTuple):
+class Sitting(NamedTuple):
     """An episode as the wrapper knows it. `totals` are the seats' rewards so far."""
 
     obs: Any
@@ -34,11 +44,11 @@ class Table(NamedTuple):
 
 
 class _Moves(NamedTuple):
-    """The moves of one step so far. `last` is the table after the last in the agent's episode."""
+    """The moves of one step so far. `last` is the sitting after the last in the agent's episode."""
 
     state: Any
-    table: Table
-    last: Table
+    sitting: Sitting
+    last: Sitting
     terminated: Array
     truncated: Array
     info: Info
@@ -58,87 +68,90 @@ class Seated(Wrapper):
                 f"{type(each).__name__} would not reach a search or the other seats of {env.name}. "
                 "Make that change in the game itself."
             )
-        return env.spec.replace(observation=without_seat(env.spec.observation), seats=0)
+        return for_one_seat(env.spec)
 
     def reset(self, env: Env, key: Array) -> tuple[Any, Any]:
         inner, own, moving = jax.random.split(key, 3)
         obs, state = env.reset(inner)
-        table = self._fresh(env, own, obs)
+        sitting = self._fresh(env, own, obs)
         if env._rivals == SELF_PLAY:
-            return without_seat(obs), WrapperState(state, (table, jnp.float32(0)))
+            return without_seat(obs), WrapperState(state, (sitting, jnp.float32(0)))
         # A host env cannot step here. If another seat begins, the agent's first step is idle.
         if not is_on_host(env):
-            state, table = self._until_its_turn(env, moving, self._no_moves(env, state, table))[:2]
-        return _shown(table), WrapperState(state, (table, jnp.float32(0)))
+            state, sitting = self._until_its_turn(env, moving, self._no_moves(env, state, sitting))[
+                :2
+            ]
+        return _shown(sitting), WrapperState(state, (sitting, jnp.float32(0)))
 
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
-        (table, paid), (first, later) = state.memory, jax.random.split(key)
+        (sitting, paid), (first, later) = state.memory, jax.random.split(key)
         if env._rivals == SELF_PLAY:
             return self._for_the_mover(env, key, state, action)
-        moves = self._no_moves(env, state.env_state, table)
-        moves = select(_is_due(table), self._moved(env, first, moves, action), moves)
+        moves = self._no_moves(env, state.env_state, sitting)
+        moves = select(_is_due(sitting), self._moved(env, first, moves, action), moves)
         moves = self._until_its_turn(env, later, moves)
-        total, is_over = moves.last.totals[table.seat], moves.terminated | moves.truncated
-        obs, memory = _shown(moves.table), (moves.table, jnp.where(is_over, 0, total))
+        total, is_over = moves.last.totals[sitting.seat], moves.terminated | moves.truncated
+        obs, memory = _shown(moves.sitting), (moves.sitting, jnp.where(is_over, 0, total))
         # What the last mover saw may be hidden, so a cut game goes on from the agent's last view.
-        next_obs = select(is_over, _shown(table), obs)
+        next_obs = select(is_over, _shown(sitting), obs)
         ends = moves.terminated, moves.truncated
         step = Step(obs, WrapperState(moves.state, memory), total - paid, *ends, next_obs)
         lead = total - moves.last.totals.mean() if env.spec.seats > 1 else total
-        return step, noted(moves.info, _lineup(env), table.rival, jnp.where(is_over, lead, 0))
+        return step, noted(moves.info, _lineup(env), sitting.rival, jnp.where(is_over, lead, 0))
 
     def _calls(self, env: Env) -> int:
         """Enough for a round of the table, in the episode that ends and in the next."""
         return 2 * env.source.terms.seats if is_on_host(env) else 1
 
     def _for_the_mover(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
-        (table, paid), seat = state.memory, state.memory[0].obs[SEAT]
+        (sitting, paid), seat = state.memory, state.memory[0].obs[SEAT]
         step, info = env.step_with_info(key, state.env_state, action)
         notes = {KEPT: info.get(KEPT, {}) | {"seat": seat, "rewards": step.reward}}
         return step._replace(
             obs=without_seat(step.obs),
-            state=WrapperState(step.state, (table._replace(obs=step.obs), paid)),
+            state=WrapperState(step.state, (sitting._replace(obs=step.obs), paid)),
             reward=step.reward[seat],
             next_obs=without_seat(step.next_obs),
         ), info | notes
 
-    def _fresh(self, env: Env, key: Array, obs: Any) -> Table:
-        seats, (sitting, drawing) = env.spec.seats, jax.random.split(key)
-        seat = jax.random.randint(sitting, (), 0, seats, jnp.int32)
+    def _fresh(self, env: Env, key: Array, obs: Any) -> Sitting:
+        seats, (seating, drawing) = env.spec.seats, jax.random.split(key)
+        seat = jax.random.randint(seating, (), 0, seats, jnp.int32)
         blank = (jnp.zeros(shape, jnp.float32) for shape in [(seats, self.memory), seats])
-        return Table(obs, seat, _lineup(env).drawn(drawing), *blank)
+        return Sitting(obs, seat, _lineup(env).drawn(drawing), *blank)
 
-    def _no_moves(self, env: Env, state: Any, table: Table) -> _Moves:
+    def _no_moves(self, env: Env, state: Any, sitting: Sitting) -> _Moves:
         info, never = jax.tree.map(jnp.zeros_like, info_shapes(traceable(env))), jnp.array(False)
-        return _Moves(state, table, table, never, never, info, jnp.int32(0))
+        return _Moves(state, sitting, sitting, never, never, info, jnp.int32(0))
 
     def _moved(self, env: Env, key: Array, moves: _Moves, action: Any) -> _Moves:
-        stepping, sitting = jax.random.split(key)
+        stepping, seating = jax.random.split(key)
         step, info = env.step_with_info(stepping, moves.state, action)
-        last = moves.table._replace(obs=step.obs, totals=moves.table.totals + step.reward)
-        table = select(step.done, self._fresh(env, sitting, step.obs), last)
+        last = moves.sitting._replace(obs=step.obs, totals=moves.sitting.totals + step.reward)
+        sitting = select(step.done, self._fresh(env, seating, step.obs), last)
         news = last, step.terminated, step.truncated, info
         kept = select(moves.terminated | moves.truncated, moves[2:6], news)
-        return _Moves._make([step.state, table, *kept, moves.number + 1])
+        return _Moves._make([step.state, sitting, *kept, moves.number + 1])
 
     def _until_its_turn(self, env: Env, key: Array, moves: _Moves) -> _Moves:
         spec, game = self.spec(env), None if is_on_host(env) else env.source
 
         def reply(moves: _Moves) -> _Moves:
             acting, moving = jax.random.split(jax.random.fold_in(key, moves.number))
-            table, mover = moves.table, moves.table.obs[SEAT]
-            turn = Turn(spec, without_seat(table.obs), "", game, game and _position(moves.state))
-            action, memory = _lineup(env).act(acting, turn, table.memories[mover], table.rival)
-            table = table._replace(memories=table.memories.at[mover].set(memory))
-            return self._moved(env, moving, moves._replace(table=table), action)
+            sitting, mover = moves.sitting, moves.sitting.obs[SEAT]
+            position = game and source_state(moves.state).position
+            turn = Turn(spec, without_seat(sitting.obs), "", game, position)
+            action, memory = _lineup(env).act(acting, turn, sitting.memories[mover], sitting.rival)
+            sitting = sitting._replace(memories=sitting.memories.at[mover].set(memory))
+            return self._moved(env, moving, moves._replace(sitting=sitting), action)
 
         if game is None:
             turns = self._calls(env) - 1
             return jax.lax.fori_loop(
-                0, turns, lambda _, x: select(_is_due(x.table), x, reply(x)), moves
+                0, turns, lambda _, x: select(_is_due(x.sitting), x, reply(x)), moves
             )
         return jax.lax.while_loop(
-            lambda x: ~_is_due(x.table) & (x.number < _MOST_MOVES), reply, moves
+            lambda x: ~_is_due(x.sitting) & (x.number < _MOST_MOVES), reply, moves
         )
 
 
@@ -155,9 +168,8 @@ def seated(env: Env) -> Env:
 
 def unseated(env: Env) -> Env:
     """Return a game with a move at each step, from itself or from the env of a run on it."""
-    while env._layers and not env.spec.seats:
-        env = env._inner()
-    if not (env := as_game(env)).spec.seats:
+    env = as_game(peeled(env, lambda each: each.spec.seats))
+    if not env.spec.seats:
         raise ValueError(
             f"{env.name} is no game in which players take turns, as pgx/connect_four and "
             "leduc_poker are."
@@ -182,6 +194,11 @@ def noted(info: Info, lineup: Lineup, rival: Array, lead: Array) -> Info:
     return info | {KEPT: info.get(KEPT, {}) | notes} if lineup.keeps_notes else info
 
 
+def for_one_seat(spec: Spec) -> Spec:
+    """Return a game's spec as a policy gets it."""
+    return spec.replace(observation=without_seat(spec.observation), seats=0)
+
+
 def without_seat(obs: dict[str, Any]) -> Any:
     """Return a game's observation, or its spaces, as a policy gets it."""
     rest = {name: x for name, x in obs.items() if name != SEAT}
@@ -192,15 +209,11 @@ def _lineup(env: Env) -> Lineup:
     return env._rivals[""] if env._rivals else RANDOM
 
 
-def _is_due(table: Table) -> Array:
-    return table.obs[SEAT] == table.seat
+def _is_due(sitting: Sitting) -> Array:
+    return sitting.obs[SEAT] == sitting.seat
 
 
-def _shown(table: Table) -> Any:
+def _shown(sitting: Sitting) -> Any:
     """Another seat's view is never shown."""
-    blank = jax.tree.map(jnp.zeros_like, table.obs)
-    return without_seat(select(_is_due(table), table.obs, blank))
-
-
-def _position(state: Any) -> Any:
-    return _position(state.env_state) if isinstance(state, WrapperState) else state.position
+    blank = jax.tree.map(jnp.zeros_like, sitting.obs)
+    return without_seat(select(_is_due(sitting), sitting.obs, blank))

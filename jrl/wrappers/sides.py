@@ -12,6 +12,7 @@ from jrl.hosted.terms import SCORE
 from jrl.settings import Count
 from jrl.spaces import Spec
 from jrl.spaces.definitions import is_per_agent, one_agent
+from jrl.spaces.spec import keys_of
 from jrl.wrappers.base import Wrapper, WrapperState, select
 from jrl.wrappers.lineup import RANDOM, Turn, batched, unbatched
 from jrl.wrappers.seating import noted
@@ -52,12 +53,9 @@ class Side(Wrapper):
 
     def step(self, env: Env, key: Array, state: Any, action: Any) -> tuple[Step, Info]:
         (obs, drawn, memories, lead), keys = state.memory, jax.random.split(key, 3)
-        joint, kept, lineups = (
-            {g: self.as_group(action, g) for g in self.groups},
-            {},
-            self._lineups(env),
-        )
-        for g, own in _keys(keys[0], lineups).items():
+        joint = {g: self.as_group(action, g) for g in self.groups}
+        kept, lineups = {}, self._lineups(env)
+        for g, own in keys_of(keys[0], lineups).items():
             joint[g], kept[g] = lineups[g].act(own, Turn(env.spec, obs, g), memories[g], drawn[g])
         step, info = env.step_with_info(keys[1], state.env_state, joint)
         ours, theirs = (
@@ -82,7 +80,7 @@ class Side(Wrapper):
 
     def _fresh(self, env: Env, key: Array, obs: Any) -> Any:
         lineups = self._lineups(env)
-        drawn = {g: lineups[g].drawn(own) for g, own in _keys(key, lineups).items()}
+        drawn = {g: lineups[g].drawn(own) for g, own in keys_of(key, lineups).items()}
         memories = dict.fromkeys(lineups, jnp.zeros(self.memory, jnp.float32))
         return obs, drawn, memories, jnp.float32(0)
 
@@ -102,7 +100,3 @@ class Side(Wrapper):
 def side_of(env: Env) -> Side | None:
     """Return the wrapper by which `env` is one side of a team env."""
     return next((each for each in wrappers_of(env) if isinstance(each, Side)), None)
-
-
-def _keys(key: Array, groups: dict[str, Any]) -> dict[str, Array]:
-    return dict(zip(groups, jax.random.split(key, len(groups)), strict=True))

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import jrl
-from jrl.addons.league import LeagueState
+from jrl.addons.league import LeagueState, Selves
 from jrl.algorithms import Context
 from jrl.cli import main
 from jrl.games import League, Tournament, tournament
 from jrl.testing import check_contract
 from jrl.training.task import make_task
+from jrl.wrappers.lineup import Turn
 from tests.games.rules import (
     Hands,
     Nim,
@@ -60,6 +61,24 @@ def test_a_player_who_moves_again_is_asked_again_and_sees_only_its_own_turns(key
 def test_any_algorithm_learns_against_a_script(algo, game, key):
     run = jrl.train(algo, game, opponents=[takes_one], key=key, steps=4_000, **SHORT)
     assert run.history["eval_return"][-1] == 1
+
+
+def test_a_share_of_the_selves_moves_is_random(key):
+    run = untrained(small_dqn(exploration_initial_eps=0), "pgx/tic_tac_toe")
+    seen, own = run.env.reset(key)[0], jax.tree.map(lambda x: x[None], run.state)
+    rival = Selves(run.algo, run.state, own, 0.5, None)
+    act = jax.vmap(lambda key: rival.act(key, Turn(run.env.spec, seen), jnp.zeros(0), 0)[0])
+    counts = np.bincount(act(jax.random.split(key, 4_000)), minlength=9) / 4_000
+    assert counts.max() == pytest.approx(0.5 + 0.5 / int(seen["action_mask"].sum()), abs=0.03)
+    assert np.array_equal(counts > 0, seen["action_mask"])
+
+
+@long
+def test_one_seats_logs_are_cloned_and_scored_in_a_game_that_is_a_team_env_too(key):
+    data = jrl.collect(untrained(small_dqn(), "kuhn_poker"), key=key, steps=200)
+    run = jrl.train(jrl.BC(), data, eval_env="kuhn_poker", key=key, steps=4, **SHORT)
+    assert not run.state.spec.team
+    assert "eval_won" in run.history
 
 
 def test_a_league_favours_those_it_loses_to_and_keeps_a_self_each_period(key):

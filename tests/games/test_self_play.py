@@ -101,7 +101,9 @@ def test_a_pairing_that_makes_no_run_is_refused(algo, env, options, message, key
 
 
 def test_mmd_nears_kuhns_equilibrium_and_plays_it_mixed(key):
-    algo = small_mmd(ent_coef=0.01, magnet_coef=0.3, magnet_rate=0.01, learning_rate=5e-3)
+    algo = small_mmd(
+        ent_coef=0.01, barrier_coef=0, magnet_coef=0.3, magnet_rate=0.01, learning_rate=5e-3
+    )
     run = jrl.train(algo, "kuhn_poker", key=key, steps=1_000_000, **SHORT)
     assert run.history["eval_exploitability"][-1] < 0.05
     assert_close(jrl.games.exploitability(run), run.history["eval_exploitability"][-1])
@@ -111,6 +113,13 @@ def test_mmd_nears_kuhns_equilibrium_and_plays_it_mixed(key):
         "action_mask": np.ones((999, 2)),
     }
     assert 0.15 < run.algo.act(key, run.state, seen).action.mean() < 0.5
+
+    # Folding a king to a bet loses 3, so the barrier alone leaves it a chance of 0.1 / 2 / 3.
+    run = jrl.train(algo.replace(barrier_coef=0.1), "kuhn_poker", key=key, steps=1_000_000, **SHORT)
+    seen = {"observation": [[0, 0, 1, 0, 0, 1, 0]], "action_mask": [[1, 1]]}
+    assert float(run.algo.distribution(run.state, seen).probs.min()) == pytest.approx(
+        0.1 / 6, rel=0.3
+    )
 
 
 @long

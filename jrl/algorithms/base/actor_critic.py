@@ -27,10 +27,10 @@ from jrl.settings import Chance, LearningRate, NonNegative, Size, setting
 from jrl.spaces import Box, Spec
 from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import parts, width
+from jrl.spaces.spec import keys_of
 from jrl.transition import Transition
 from jrl.updates import Learner, Team
 from jrl.updates.critic import discounts
-from jrl.updates.groups import keys_of
 from jrl.updates.learner import Metrics
 from jrl.updates.team import Critics
 

@@ -22,8 +22,8 @@ from jrl.settings import Fraction, LearningRate, setting
 from jrl.spaces import Box, Discrete, Spec
 from jrl.spaces.choices import from_index, to_index
 from jrl.spaces.definitions import is_whole, map_spaces, one_agent, show
+from jrl.spaces.spec import keys_of
 from jrl.transition import Transition
-from jrl.updates.groups import keys_of
 from jrl.updates.mixed_q import greedy_actions, team_value
 
 

@@ -55,7 +55,8 @@ class MMD(PPO):
     # Momentum, or trust in a critic that lags, would let the players circle an equilibrium.
     optimizer: Optimizer = partial(optax.adam, b1=0.0)
     gae_lambda: Fraction = 1.0
-    ent_coef: NonNegative = setting(0.1, "The pull toward uniform play, in units of reward.")
+    ent_coef: NonNegative = setting(0.05, "The pull toward uniform play, in units of reward.")
+    barrier_coef: NonNegative = setting(0.02, "The same, but strongest on the rarest moves.")
     magnet_coef: NonNegative = setting(1.0, "The pull toward the magnet, in units of reward.")
     magnet_rate: Fraction = setting(0.002, "How far each update moves the magnet to the policy.")
     use_sde, sde_sample_freq, free_log_std, log_std_init = fixed(False, None, True, None)
@@ -76,6 +77,7 @@ class MMD(PPO):
         batch, old, clip_range = lesson.batch, lesson.batch.extras, self._clip_range(state.clock)
         target, mask = self.adjusted(lesson, old["target"]), action_mask(batch.obs)
         magnet = jax.nn.log_softmax(mask_logits(old["magnet"], mask))
+        uniform = jax.nn.softmax(mask_logits(jnp.zeros_like(magnet), mask))
         taken = jax.nn.one_hot(
             old["sample"] - state.spec.action.start, magnet.shape[-1], dtype=bool
         )
@@ -89,6 +91,9 @@ class MMD(PPO):
             distance = batch.mean((probs * (log_probs - magnet)).sum(axis=-1))
             value_loss = batch.mean((target - outputs[1]) ** 2)
             pull = self.magnet_coef * distance - self._ent_coef(state.clock) * entropy
+            # The entropy's pull fades with a move's chance, and what follows that move is then
+            # never learned. This one does not fade.
+            pull -= self.barrier_coef * batch.mean((uniform * log_probs).sum(axis=-1))
             metrics = {"value_loss": value_loss, "entropy": entropy, "magnet_kl": distance}
             total = batch.mean(clipped) + pull + self.vf_coef * value_loss
             return total, metrics | ratio_metrics(log_ratio, clip_range)

@@ -22,9 +22,10 @@ from jrl.networks.heads import Headed, policy_head
 from jrl.schedules import Clock
 from jrl.settings import LearningRate, fixed, setting
 from jrl.spaces import Spec
+from jrl.spaces.spec import keys_of
 from jrl.transition import Transition
 from jrl.updates import Learner, stacked
-from jrl.updates.groups import keys_of, weights_of
+from jrl.updates.groups import weights_of
 from jrl.updates.learner import Metrics
 from jrl.updates.norms import grad_norm
 

@@ -17,8 +17,8 @@ from jrl.networks.calls import FlaxNetwork, Group, Mode, Network, Pass, agents_f
 from jrl.networks.features import flatten
 from jrl.networks.memory import merge_time, over_time, split_time
 from jrl.spaces import Spec, zeros
+from jrl.spaces.spec import keys_of
 from jrl.transition import Transition
-from jrl.updates.groups import keys_of
 from jrl.updates.learner import Learner, Metrics
 
 

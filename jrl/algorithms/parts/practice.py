@@ -14,9 +14,10 @@ from jrl.algorithms.parts.agents import Agents, params_of
 from jrl.algorithms.parts.steps import Reader
 from jrl.algorithms.parts.team_view import SOLO
 from jrl.distributions.objects import Product
+from jrl.spaces.spec import keys_of
 from jrl.updates import Learner, Sample, Team, stacked
 from jrl.updates.actors import ActorSteps, Joint
-from jrl.updates.groups import keys_of, living, take, weights_of
+from jrl.updates.groups import living, take, weights_of
 from jrl.updates.learner import Metrics
 from jrl.updates.norms import grad_norm
 from jrl.updates.team import Critics

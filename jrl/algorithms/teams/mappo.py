@@ -24,9 +24,10 @@ from jrl.networks.memory import over_time
 from jrl.schedules import Clock
 from jrl.settings import fixed, setting
 from jrl.spaces import Spec
+from jrl.spaces.spec import keys_of
 from jrl.transition import Transition, weighted_mean
 from jrl.updates import Learner
-from jrl.updates.groups import keys_of, weights_of
+from jrl.updates.groups import weights_of
 from jrl.updates.learner import Metrics
 from jrl.updates.norms import grad_norm
 from jrl.updates.ppo import near, normalized, ratio_metrics, until_kl
