@@ -31,7 +31,9 @@ def overhead():
     space = {name: SPACE[name] for name in grid}
     task = ALGO, "CartPole-v1"
     both = (
-        functools.partial(jrl.tune, *task, space=space, fresh_seeds=1, stop_early=False, **QUIET),
+        functools.partial(
+            jrl.tune, *task, space=space, finalists=1, fresh_seeds=1, stop_early=False, **QUIET
+        ),
         functools.partial(jrl.sweep, *task, grid=grid, evaluations=4, **QUIET),
     )
     both[0](trials=1)
@@ -41,23 +43,24 @@ def overhead():
 
 def at_random(env, seed):
     options = {"sampler": "random", "stop_early": False, "trials": RUNS, "sampler_seed": seed}
-    tuned = jrl.tune(ALGO, env, space=SPACE, fresh_seeds=1, **options, **QUIET)
+    tuned = jrl.tune(ALGO, env, space=SPACE, **options, **QUIET)
     return on_fresh_seeds(env, [tuned.settings] * GENERATIONS)
 
 
 def tuned(env, seed):
-    """Add batches for as long as all their steps stay within the budget."""
-    quarters, found = [], []
+    """Search with as many batches of trials as stay within the budget."""
+    quarters = []
 
     def count(labels, point):
-        quarters.extend([1] * ("trial" in labels))
+        quarters.extend([1] * ("trial" in labels and labels["seed"] == 0))
 
     with tempfile.TemporaryDirectory() as folder:
-        options = {"sampler_seed": seed, "callback": count, "directory": folder, "fresh_seeds": 1}
+        options = {"sampler_seed": seed, "callback": count, "directory": folder}
+        search, trials = functools.partial(jrl.tune, ALGO, env, space=SPACE, **options, **QUIET), 0
         while len(quarters) <= 4 * RUNS:
-            trials = 8 * (len(found) + 1)
-            found.append(jrl.tune(ALGO, env, space=SPACE, trials=trials, **options, **QUIET))
-    return on_fresh_seeds(env, [found[-2].settings] * GENERATIONS)
+            search(trials=(trials := trials + 8), finalists=1, fresh_seeds=[99])
+    found = jrl.tune(ALGO, env, space=SPACE, trials=trials - 8, sampler_seed=seed, **QUIET)
+    return on_fresh_seeds(env, [found.settings] * GENERATIONS)
 
 
 def evolved(env, seed):

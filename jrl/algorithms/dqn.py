@@ -26,6 +26,12 @@ from jrl.updates.learner import Metrics
 class DQN(QLearning, Remembering[QState]):
     """Deep Q-learning (Mnih et al., 2015), for discrete actions."""
 
+    tunable: ClassVar[tuple[str, ...]] = (
+        "gamma",
+        "tau",
+        "exploration_fraction",
+        "exploration_final_eps",
+    )
     _namesakes: ClassVar[dict[str, Any]] = {"distribution": QLearning.distribution}
 
     n_step: Size = 3

@@ -42,6 +42,7 @@ class PPOState(State):
 class PPO(SDE, OnPolicy[PPOState]):
     """Proximal policy optimisation (Schulman et al., 2017), for any actions."""
 
+    tunable: ClassVar[tuple[str, ...]] = ("gamma", "gae_lambda", "clip_range", "ent_coef")
     takes_memory: ClassVar[bool] = True
     _takes_pairs: ClassVar[bool] = True
     default_mlp: ClassVar[MLPEncoderConfig] = MLPEncoderConfig(

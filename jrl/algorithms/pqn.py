@@ -19,6 +19,12 @@ from jrl.updates.learner import Metrics
 class PQN(QLearning, OnPolicy[QState]):
     """Parallelised Q-network: Q(λ), kept stable by LayerNorm (Gallici et al., 2025)."""
 
+    tunable: ClassVar[tuple[str, ...]] = (
+        "gamma",
+        "q_lambda",
+        "exploration_fraction",
+        "exploration_final_eps",
+    )
     default_mlp: ClassVar[MLPEncoderConfig] = MLPEncoderConfig(
         hidden_layer_dims=(64, 64), hidden_layer_use_layernorm=True
     )

@@ -1,6 +1,6 @@
 """Soft actor-critic."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import optax
@@ -21,6 +21,8 @@ from jrl.updates.learner import Metrics
 
 class SAC(SoftActorCritic):
     """Soft actor-critic with a tuned temperature (Haarnoja et al., 2018)."""
+
+    tunable: ClassVar[tuple[str, ...]] = ("gamma", "tau", "temperature_rate")
 
     temperature: Positive = setting(0.1, "The weight on entropy at the start.")
     temperature_rate: NonNegative = setting(1e-3, "The step size of that weight. 0 fixes it.")

@@ -1,6 +1,6 @@
 """The deterministic actor-critics for one agent."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from jax import Array
 
@@ -18,6 +18,8 @@ class TD3(ActorCritic):
 
     Noise is in units of half the action range.
     """
+
+    tunable: ClassVar[tuple[str, ...]] = ("gamma", "tau", "exploration_noise")
 
     policy_delay: Size = 2
     exploration_noise: NonNegative = setting(0.2, "Gaussian noise on the actions in training.")

@@ -15,13 +15,15 @@ from jrl.cli.outputs import check_image_path, check_output, save_figure
 from jrl.cli.setup import BASE_FLAGS, FIRST_FLAGS, SHARED_FLAGS, WORDS, merged, read_line, set_up
 from jrl.cli.train import check_not_varied
 from jrl.experiments.planning.changes import changed_algorithm
+from jrl.experiments.planning.space import usual_space
 from jrl.experiments.reporting.tables import CSV, as_csv
 
 _TUNE_FLAGS = SHARED_FLAGS | {
     "space": Flag(None, "Ranges and choices: learning_rate=1e-4:1e-2:log batch_size=64,128", WORDS),
-    "trials": Flag(64, "The number of trials.", int),
+    "trials": Flag(64, "The number of trials, with the start.", int),
     "seeds": Flag(3, "The seeds of each trial: a count such as 3, or 3,4,5.", WORDS),
-    "fresh_seeds": Flag(8, "Those that the winner trains on again.", WORDS),
+    "finalists": Flag(4, "The best trials, which get more seeds.", int),
+    "fresh_seeds": Flag(8, "Those on which the winner meets the start.", WORDS),
     "metric": Flag(
         None, "What to raise in place of eval_return, or as --metric=-loss to lower.", WORDS
     ),
@@ -42,7 +44,8 @@ _FILE_FLAGS = {
 def tune(args: list[str]) -> None:
     """Search an algorithm's settings, on one environment or several.
 
-    What is not searched is set as for train. On several environments no preset applies.
+    Without --space, its main settings are searched around their values. What is not searched
+    is set as for train. On several environments no preset applies.
     """
     line = read_line(args)
     from_file = [*filter(None, [line.stored.pop("algorithm", None)]), *tasks_in(line.stored)]
@@ -65,9 +68,7 @@ def tune(args: list[str]) -> None:
             k: _dimension(k, x, flags) for k, x in assignments(typed["space"]).items()
         }
     given = merged(rest.stored, typed, flags)
-    if "space" not in given:
-        raise ValueError("tune needs a space, such as --space learning_rate=1e-4:1e-2:log")
-    check_not_varied(given["space"], line.args, flags, "in the space")
+    check_not_varied(given.get("space", {}), line.args, flags, "in the space")
 
     plot, effects, csv = (given.pop(flag, None) for flag in _FILE_FLAGS)
     options: dict[str, Any] = {"steps": steps}
@@ -78,7 +79,13 @@ def tune(args: list[str]) -> None:
         check_output(csv, CSV)
     envs = [setup.env for setup in setups]
     algo = changed_algorithm(algo, env, given)
-    show(base, algo, env, options["steps"], line.sources | {"space": options["space"]})
+    show(
+        base,
+        algo,
+        env,
+        options["steps"],
+        line.sources | {"space": options.get("space") or usual_space(algo)},
+    )
     tuned = jrl.experiments.tune(algo, envs, **read_opponents(options))
     if jax.process_index() == 0:
         print(tuned)

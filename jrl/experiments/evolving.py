@@ -19,7 +19,7 @@ from jrl.envs.env import is_on_host
 from jrl.envs.with_data import attached, parked
 from jrl.experiments.planning.changes import changed_algorithm, is_traced_float, own_settings
 from jrl.experiments.planning.criterion import Criterion
-from jrl.experiments.planning.space import Range, read_space
+from jrl.experiments.planning.space import Range, corners, fault_at, read_space
 from jrl.experiments.reporting.population import Lineage, Population
 from jrl.regimes.parts.episodes import as_episodes
 from jrl.regimes.parts.loop import Loop, Rounds
@@ -57,8 +57,8 @@ def evolve(
     env: Any,
     *,
     key: Array,
-    space: Mapping[str, Any],
     steps: int,
+    space: Mapping[str, Any] | None = None,
     size: int = 16,
     generations: int = 10,
     metric: str | None = None,
@@ -69,18 +69,19 @@ def evolve(
 ) -> Population:
     """Train a population, in which the weakest keep taking over from the best.
 
-    After each generation but the last, the worst quarter and all who diverged are replaced, each by
-    a copy of one of the best quarter. The copy has all that its parent learned and its replay,
-    keeps its own key, and moves each setting a tenth of its range up or down. Like `train`, this is
-    pure, and goes through `jit` and `vmap`. After Ctrl-C, the exception's attribute `population`
-    holds the generations that had ended, or None.
+    The first member is `algo` as it is, and stays so. Of the others, after each generation but the
+    last, the worst quarter and all who diverged are replaced by copies of the best quarter. A copy
+    has all that its parent learned and its replay, keeps its own key, and moves each setting a
+    tenth of its range up or down. Like `train`, this is pure, and goes through `jit` and `vmap`.
+    After Ctrl-C, the exception's attribute `population` holds the generations that had ended, or
+    None.
 
     Args:
         algo: The algorithm, with the settings that are not searched.
         env: Anything that `jrl.make` accepts, and that is written in JAX.
         key: The source of all randomness.
-        space: A range for each float field to evolve, as for `tune`. The first generation is
-            drawn from it, and no later one leaves it.
+        space: A range for each float field to evolve, as for `tune`. The other members
+            begin in it, ever further from the first, and never leave it.
         steps: Each member's transitions over all generations. Schedules span them.
         size: The number of members.
         generations: How often they are evaluated, at even intervals.
@@ -106,8 +107,9 @@ def evolve(
         Criterion.read(metric, algo, env),
         tuple((k, x.log) for k, x in ranges.items()),
     )
-    ends = {name: np.array(each.ends, np.float32) for name, each in ranges.items()}
     breeding = _Breeding(logs, size, episodes, criterion)
+    own = own_settings(algo, env)
+    ends = {name: jnp.array([*x.ends, own[name]], jnp.float32) for name, x in ranges.items()}
     inputs = *strong_types((algo, attached(env))), key, ends
     outcome = functools.partial(_population, algo, env, plan, breeding)
     if not is_traced(inputs):
@@ -159,13 +161,13 @@ def _population(
 
 
 def select(key: Array, merit: Array) -> Array:
-    """Return each member's parent. A member is replaced only by one that did better."""
+    """Return each member's parent. A member is replaced only by a better, and the first never."""
     size, count = len(merit), max(1, int(SHARE * len(merit)))
     order = jnp.argsort(-merit)
     sound = jnp.clip(jnp.isfinite(merit).sum(), 1, count)
     drawn = order[jax.random.randint(key, (size,), 0, sound)]
     is_weak = (jnp.argsort(order) >= size - count) | (merit == -jnp.inf)
-    return jnp.where(is_weak & (merit[drawn] > merit), drawn, jnp.arange(size))
+    return jnp.where(is_weak.at[0].set(False) & (merit[drawn] > merit), drawn, jnp.arange(size))
 
 
 def _drive(inputs: Any, steps: Any, plan: Plan, breeding: _Breeding, outcome: Any) -> Population:
@@ -214,15 +216,17 @@ def _found(inputs: Any, steps: Array, *, breeding: _Breeding, generations: int) 
     """Return the first members, and a key for each generation."""
     (algo, env, key, ends), size = inputs, breeding.size
 
-    def start(key: Array, place: Array) -> Loop:
-        own = changed_algorithm(algo, env, _settings_at(place, ends, breeding))
-        return stages.start(own, env, key, steps)
+    def start(key: Array, settings: dict[str, Array]) -> Loop:
+        return stages.start(changed_algorithm(algo, env, settings), env, key, steps)
 
     members, draw, later = jax.random.split(key, 3)
-    keys = jax.random.split(members, size)
-    places = jax.random.uniform(draw, (size, len(ends)), jnp.float32)
+    keys, home = jax.random.split(members, size), _place_of_start(ends, breeding)[None]
+    # Most of a wide space is worse than the start, and a lucky seed there would take over.
+    distance = jnp.linspace(0, 1, size, dtype=jnp.float32)[:, None]
+    places = home + distance * (jax.random.uniform(draw, (size, len(ends)), jnp.float32) - home)
+    loops = jax.vmap(start)(keys, _settings_at(places, ends, breeding))
     # All are equal at first, so none is replaced.
-    first = _Members(keys, jax.vmap(start)(keys, places), places, jnp.zeros(size, jnp.float32))
+    first = _Members(keys, loops, places, jnp.zeros(size, jnp.float32))
     return first, jax.random.split(later, generations)
 
 
@@ -239,12 +243,22 @@ def _breed(inputs: Any, key: Array, members: _Members, *, breeding: _Breeding) -
     return members._replace(loops=loops, places=places), algos, parents, settings
 
 
-def _settings_at(place: Array, ends: dict[str, Array], breeding: _Breeding) -> dict[str, Array]:
-    def value(share: Array, log: bool, low: Array, high: Array) -> Array:
-        between = low * (high / low) ** share if log else low + (high - low) * share
-        return jnp.clip(between, low, high)
+def _settings_at(places: Array, ends: dict[str, Array], breeding: _Breeding) -> dict[str, Array]:
+    """`ends` has each range's two, and then the start's value, which may lie outside them."""
 
-    return {k: value(place[..., i], log, *ends[k]) for i, (k, log) in enumerate(breeding.logs)}
+    def values(shares: Array, log: bool, low: Array, high: Array, start: Array) -> Array:
+        between = low * (high / low) ** shares if log else low + (high - low) * shares
+        return jnp.clip(between, low, high).at[0].set(start)
+
+    return {k: values(places[:, i], log, *ends[k]) for i, (k, log) in enumerate(breeding.logs)}
+
+
+def _place_of_start(ends: dict[str, Array], breeding: _Breeding) -> Array:
+    def share(log: bool, low: Array, high: Array, start: Array) -> Array:
+        start = jnp.clip(start, low, high)
+        return jnp.log(start / low) / jnp.log(high / low) if log else (start - low) / (high - low)
+
+    return jnp.stack([share(log, *ends[name]) for name, log in breeding.logs])
 
 
 def _reflected(share: Array) -> Array:
@@ -266,5 +280,10 @@ def _ranges(space: Any, algo: Algorithm[Any], env: Env) -> dict[str, Range]:
                 f"evolve changes float fields within plain ranges, such as "
                 f'{{"low": 0.9, "high": 0.99}}. For {name} as it is given, use jrl.tune.'
             )
+        if own_settings(algo, env)[name] is None:
+            raise ValueError(f"evolve begins at the algorithm's own {name}, so give it a number.")
         ranges[name] = each
+    # Traced settings cannot be checked, so no member may meet a pairing that is invalid.
+    for fault in filter(None, (fault_at(x, algo, env) for x in corners(dict(ranges)))):
+        raise ValueError(fault)
     return ranges

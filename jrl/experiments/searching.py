@@ -1,6 +1,7 @@
 """Running a search's trials, a batch at a time, as ordinary sweeps."""
 
 import dataclasses
+import itertools
 import math
 import warnings
 from typing import Any
@@ -25,13 +26,16 @@ from jrl.experiments.planning.search import (
     Trial,
     stop_the_weak,
 )
-from jrl.experiments.planning.space import Space
+from jrl.experiments.planning.space import Space, params_of
 from jrl.experiments.planning.trials import TRIAL
 from jrl.experiments.reporting.progress import Meter
 
 # A trial is evaluated four times, and may be stopped at the first two.
 EVALUATIONS = 4
 RUNGS = 1, 2
+# The seeds of rematches begin here, far from those that people choose.
+FIRST_REMATCH_SEED = 2**20
+_LEAST_REMATCH_SEEDS = 3
 
 
 @dataclasses.dataclass
@@ -47,35 +51,73 @@ class Search:
     seeds: list[int]
     episodes: int
     stops_early: bool
+    finalists: int
     trials: list[Trial] = dataclasses.field(default_factory=list)
     _first: list[Trial] = dataclasses.field(default_factory=list)
     _random: dict[str, Any] = dataclasses.field(default_factory=dict)
 
-    def design(self, task: str, settings: list[dict[str, Any]]) -> Design:
-        counts = self.seeds, self.steps[task], EVALUATIONS, self.episodes
+    def design(self, task: str, settings: list[dict[str, Any]], seeds: Any = None) -> Design:
+        counts = seeds or self.seeds, self.steps[task], EVALUATIONS, self.episodes
         design = Design.create(self.algo, self.envs[task], settings, *counts)
         return dataclasses.replace(design, scores_start=False)
 
-    def best(self) -> int:
-        """Return the number of the complete trial with the best final score."""
+    @property
+    def start(self) -> int | None:
+        """The number of the trial that changes nothing."""
+        return next((number for number, x in enumerate(self.trials) if x.is_start), None)
+
+    @property
+    def rematch_seeds(self) -> list[list[int]]:
+        """Those of each round."""
+        free = (x for x in itertools.count(FIRST_REMATCH_SEED) if x not in self.seeds)
+        return [list(itertools.islice(free, self._rematch_size)) for _ in self.fields]
+
+    @property
+    def fields(self) -> list[int]:
+        """How many trials play each round of rematches: the finalists, and then half each time."""
+        return [self.finalists >> halved for halved in range(self.finalists.bit_length() - 1)]
+
+    def winner(self, journal: Journal, audience: Audience, meter: Meter) -> int:
+        """Give the best trials more seeds, and return the number of the best but the start."""
         complete = [number for number, x in enumerate(self.trials) if x.state == COMPLETE]
         if not complete:
             raise ValueError(f"All {len(self.trials)} trials diverged, scored NaN or were invalid.")
-        return max(complete, key=lambda number: self.merit(self.trials[number], -1))
+        field = [number for number in complete if number != self.start] or complete
+        # A stored search that never had its start has chosen its winner already.
+        rounds = (
+            [] if self.start is None else list(zip(self.fields, self.rematch_seeds, strict=True))
+        )
+        for played, (size, seeds) in enumerate([*rounds, (1, [])]):
+            ranks = {n: (-self.standing(self.trials[n], played), n) for n in field}
+            field = sorted(field, key=ranks.__getitem__)[:size]
+            if len(field) == 1:
+                break
+            self._rematch(field, played, seeds, journal, audience, meter)
+        return field[0]
+
+    def standing(self, trial: Trial, rounds: int) -> float:
+        """Return the merit over all its seeds, with those of so many rounds of rematches."""
+        more = [{task: x[i] for task, x in trial.rematches.items()} for i in range(rounds)]
+        merits = self.merit(trial, -1), *map(self.merit_of, more)
+        weights = len(self.seeds), *[self._rematch_size] * rounds
+        return float(np.average(merits, weights=weights))
 
     def algorithm(self, trial: Trial) -> dict[str, Algorithm[Any]]:
-        settings = trial.settings(self.space)
+        settings = trial.changes(self.space)
         return {
             task: changed_algorithm(self.algo, env, settings) for task, env in self.envs.items()
         }
 
     def merit(self, trial: Trial, index: int) -> float:
+        return self.merit_of({task: x[index] for task, x in trial.scores.items()})
+
+    def merit_of(self, scores: dict[str, float]) -> float:
         """Return one task's score with its sign, or the mean of several tasks' normalised ones."""
         if len(self.envs) == 1:
-            ((task, scores),) = trial.scores.items()
-            merit = self.criteria[task].sign * scores[index]
+            ((task, score),) = scores.items()
+            merit = self.criteria[task].sign * score
         else:
-            pairs = ((x[index], *self._scale(task)) for task, x in trial.scores.items())
+            pairs = ((x, *self._scale(task)) for task, x in scores.items())
             merit = float(np.mean([(x - low) / (high - low) for x, low, high in pairs]))
         return merit if math.isfinite(merit) else -math.inf
 
@@ -92,11 +134,13 @@ class Search:
         number, each = 0, len(self.seeds) * sum(self.steps.values())
         while len(self.trials) < count:
             if number < len(journal.batches):
-                sampler.ask(len(journal.batches[number]))
+                sampler.ask(sum(not x.is_start for x in journal.batches[number]))
             else:
+                own = params_of(self.algo, next(iter(self.envs.values())), self.space)
+                first = [Trial(own, is_start=True)] if self.start is None else []
+                asked = sampler.ask(min(size, count - len(self.trials)) - len(first))
                 # A sampler of the user's may differ from host to host.
-                params = cluster.gather(sampler.ask(min(size, count - len(self.trials))))[0]
-                journal.batches.append(list(map(Trial, params)))
+                journal.batches.append([*first, *map(Trial, cluster.gather(asked)[0])])
                 journal.save()
             batch, name = journal.batches[number], f"batch-{number}"
             self._first = self._first or batch
@@ -108,17 +152,15 @@ class Search:
             meter.skip(max(0, each * len(self.trials) - meter.done))
             number += 1
 
+    @property
+    def _rematch_size(self) -> int:
+        return max(len(self.seeds), _LEAST_REMATCH_SEEDS)
+
     def _train(self, batch: list[Trial], places: Any, audience: Audience, meter: Meter) -> None:
         valid = {n: x for n, x in enumerate(batch, len(self.trials)) if self._fits(n, x)}
         if not valid:
             return
-        parts, trials = [], list(valid.values())
-        for task in self.envs:
-            design = self.design(task, [trial.settings(self.space) for trial in trials])
-            outline = dataclasses.replace(design.outline, grid={TRIAL: list(valid)})
-            labels = {"algorithm": outline.algorithm, "task": task} if len(self.envs) > 1 else {}
-            design = dataclasses.replace(design, outline=outline)
-            parts.append(Part(design, places[task], labels, keep_replay=False))
+        parts, trials = self._parts(valid, self.seeds, places), list(valid.values())
         # The batch that sets the tasks' scales must show what a whole run reaches.
         sets_scale = batch is self._first and len(self.envs) > max(1, len(self.references))
         has_rungs = all(len(part.design.plans[0].stops) == EVALUATIONS for part in parts)
@@ -129,30 +171,70 @@ class Search:
                 going = [point for point, x in enumerate(trials) if x.state == RUNNING]
                 news = campaign.train(meter, until, going)
                 for point in going:
-                    self._score(trials[point], point, news, until)
+                    self._score(trials[point], self._curves(point, news, self.seeds, until), until)
                 if until < EVALUATIONS:
                     stop_the_weak(trials, self.trials, until - 1, self.merit)
 
         conduct(parts, audience, work)
 
+    def _rematch(
+        self,
+        field: list[int],
+        played: int,
+        seeds: list[int],
+        journal: Journal,
+        audience: Audience,
+        meter: Meter,
+    ) -> None:
+        """Train those of the trials in `field` that have had only `played` rounds."""
+        due = {n: x for n in field if (x := self.trials[n]).rounds == played}
+        if not due:
+            return
+        name = "-".join(map(str, ["rematch", played, *due]))
+        parts = self._parts(due, seeds, {task: journal.place(name, task) for task in self.envs})
+        news = conduct(parts, audience, lambda campaign: campaign.train(meter))
+        for point, trial in enumerate(due.values()):
+            for task, (curve, diverged) in self._curves(point, news, seeds, EVALUATIONS).items():
+                trial.rematches.setdefault(task, []).append(math.nan if diverged else curve[-1])
+        journal.save(ended=name)
+
+    def _parts(self, trials: dict[int, Trial], seeds: list[int], places: Any) -> list[Part]:
+        def part(task: str) -> Part:
+            design = self.design(task, [x.changes(self.space) for x in trials.values()], seeds)
+            outline = dataclasses.replace(design.outline, grid={TRIAL: list(trials)})
+            labels = {"algorithm": outline.algorithm, "task": task} if len(self.envs) > 1 else {}
+            design = dataclasses.replace(design, outline=outline)
+            return Part(design, places[task], labels, keep_replay=False)
+
+        return list(map(part, self.envs))
+
     def _fits(self, number: int, trial: Trial) -> bool:
-        """The corners of the space were checked, but a rule may fail between them."""
         try:
             for task in self.envs:
-                self.design(task, [trial.settings(self.space)])
+                self.design(task, [trial.changes(self.space)])
         except ValueError as error:
             cause = error.__cause__ or error
             warnings.warn(f"Trial {number} counts as bad, since {cause}", stacklevel=6)
             trial.state = INVALID
         return trial.state == RUNNING
 
-    def _score(self, trial: Trial, point: int, news: list[Any], until: int) -> None:
-        """A run from a directory may be further than `until`, which must not change a decision."""
+    def _curves(self, point: int, news: list[Any], seeds: list[int], until: int) -> dict[str, Any]:
+        """Return each task's mean curve, and whether a seed diverged.
+
+        A run from a directory may be further than `until`, which must not change a decision.
+        """
+        curves = {}
         for task, progress in zip(self.envs, news, strict=True):
-            histories = [progress[point, seed].history for seed in self.seeds]
+            histories = [progress[point, seed].history for seed in seeds]
             scores = [history[self.criteria[task].metric][:until] for history in histories]
-            trial.scores[task] = np.mean(scores, axis=0).tolist()
-            if any(any(history["diverged"][:until]) for history in histories):
+            diverged = any(any(history["diverged"][:until]) for history in histories)
+            curves[task] = np.mean(scores, axis=0).tolist(), diverged
+        return curves
+
+    def _score(self, trial: Trial, curves: dict[str, Any], until: int) -> None:
+        for task, (curve, diverged) in curves.items():
+            trial.scores[task] = curve
+            if diverged:
                 trial.state, trial.scores[task][-1] = DIVERGED, math.nan
         if until == EVALUATIONS and trial.state == RUNNING:
             is_scored = all(math.isfinite(scores[-1]) for scores in trial.scores.values())

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 __all__ = [
     "aggregates",
     "bootstrap_interval",
+    "chance_of_higher_iqm",
     "improvement_interval",
     "iqm",
     "iqm_interval",
@@ -49,6 +50,24 @@ def improvement_interval(
     """Return the interval of `probability_of_improvement`. A few wins in a row are no certainty."""
     wins = _wins(scores, baseline)
     return _share_interval([wins.mean(axis=1), wins.mean(axis=0)], confidence)
+
+
+def chance_of_higher_iqm(scores: ArrayLike, baseline: ArrayLike) -> float:
+    """Return how sure it is that `scores` `[runs]` come from a higher IQM than `baseline` do.
+
+    It is one less the one-sided p-value of Yuen's (1974) test, and NaN for fewer than two runs.
+    """
+    samples = [np.sort(_as_scores(x).ravel()) for x in (scores, baseline)]
+    if min(map(len, samples)) < 2:
+        return np.nan
+    kept = np.array([len(x) - len(x) // 4 * 2 for x in samples])
+    drawn_in = [np.clip(x, x[len(x) // 4], x[-1 - len(x) // 4]) for x in samples]
+    variances = np.array([len(x) * x.var() for x in drawn_in]) / (kept * (kept - 1))
+    lead = iqm(scores) - iqm(baseline)
+    if not variances.sum():
+        return float(1 + np.sign(lead)) / 2
+    freedom = 1 / np.sum((variances / variances.sum()) ** 2 / (kept - 1))
+    return float(scipy.special.stdtr(freedom, lead / np.sqrt(variances.sum())))
 
 
 def performance_profile(scores: ArrayLike, thresholds: ArrayLike) -> np.ndarray:

@@ -1,8 +1,12 @@
 """Searching for an algorithm's settings."""
 
+import itertools
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_int, as_path, as_switch
@@ -13,13 +17,16 @@ from jrl.experiments.campaign import Audience
 from jrl.experiments.comparing import compare
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
+from jrl.experiments.planning.changes import own_settings
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Design
-from jrl.experiments.planning.search import Sampler
-from jrl.experiments.planning.space import Choices, largest, read_space
+from jrl.experiments.planning.search import INVALID, Sampler
+from jrl.experiments.planning.space import Choices, corners, fault_at, read_space
 from jrl.experiments.reporting import progress as progresses
-from jrl.experiments.reporting.tuned import Tuned
+from jrl.experiments.reporting.results import Results
+from jrl.experiments.reporting.tuned import SURE, Outcome, Tuned
 from jrl.experiments.searching import Search
+from jrl.experiments.statistics import chance_of_higher_iqm
 from jrl.experiments.sweeping import sweep
 from jrl.regimes.parts.episodes import as_episodes
 from jrl.storage.plain import holds_own, plain
@@ -28,17 +35,18 @@ from jrl.training.opponents import in_league
 from jrl.training.run import EVAL_EPISODES
 from jrl.training.watching import Callback
 
-MAX_TRIALS = 10_000
+MAX_TRIALS, MAX_FINALISTS = 10_000, 32
 
 
 def tune(
     algo: Algorithm[Any] | str,
     env: Any,
     *,
-    space: Mapping[str, Any],
     steps: int | Mapping[str, int],
+    space: Mapping[str, Any] | None = None,
     trials: int = 64,
     seeds: int | Iterable[int] = 3,
+    finalists: int = 4,
     fresh_seeds: int | Iterable[int] = 8,
     metric: str | Mapping[str, str] | None = None,
     references: Mapping[str, tuple[float, float]] | None = None,
@@ -56,9 +64,10 @@ def tune(
     tensorboard: str | Path | None = None,
     wandb: str | Mapping[str, Any] | None = None,
 ) -> Tuned:
-    """Search `space` with Optuna, and train the winner again on seeds that had no say.
+    """Search `space` with Optuna, and return the winner if it beats `algo` on fresh seeds.
 
-    A trial's score is the mean over its seeds of the final `metric`. With a `directory`, the same
+    The first trial is `algo` as it is. A trial's score is the mean over its seeds of the final
+    `metric`, and the best get more seeds before one is chosen. With a `directory`, the same
     call carries on after a kill, and a call with more `trials` goes on from the last. After
     Ctrl-C or an error it carries on even without one. The arguments not listed here are those of
     `sweep` and `compare`.
@@ -70,10 +79,14 @@ def tune(
             play to the best of the first batch unless there are `references`, and averaged.
         space: For each field of the algorithm or its encoder, a range such as
             `{"low": 1e-4, "high": 1e-2, "log": True}`, which may have a `"step"`; a list of
-            choices, or a dict of labelled ones; or one of Optuna's distributions.
-        trials: The number of trials.
+            choices, or a dict of labelled ones; or one of Optuna's distributions. Left out, it
+            reaches from a quarter to four times each of the algorithm's main float settings.
+        trials: The number of trials, with the start.
         seeds: The seeds that every trial trains with: a count, or the seeds themselves.
-        fresh_seeds: Those of the winner. A count takes the seeds that follow the highest above.
+        finalists: The best trials that train on as many more seeds, and on at least 3. The
+            better half then does so again, until one is left.
+        fresh_seeds: Those of the winner and the start. A count takes the seeds that follow the
+            highest above. With one, nothing can be shown.
         sampler: `"tpe"`, `"random"`, or any of Optuna's samplers.
         sampler_seed: The seed of a sampler that is given by name.
         batch: Trials that are chosen at once and train together. On an accelerator, take more.
@@ -91,10 +104,7 @@ def tune(
     check_algorithm(algo := in_league(algo, opponents))
     if (runs := trials * len(seeds) * len(envs)) > MAX_RUNS:
         raise ValueError(f"The search asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
-    fresh, metrics = (
-        _fresh(fresh_seeds, seeds),
-        tasks.optional(metric, envs, "metric"),
-    )
+    fresh, metrics = _fresh(fresh_seeds, seeds), tasks.optional(metric, envs, "metric")
     for each in envs.values():
         algo.check_spec(each.spec)
         read = read_space(space, algo, each)
@@ -108,27 +118,80 @@ def tune(
         seeds,
         as_episodes(eval_episodes, "eval_episodes"),
         as_switch(stop_early, "stop_early"),
+        as_int(finalists, "finalists", 1, MAX_FINALISTS),
     )
+    for seed in sorted(set(fresh).intersection(itertools.chain(*search.rematch_seeds))):
+        raise ValueError(f"Seed {seed} serves the finalists, so it would not be fresh.")
     designs = {task: _with_all_code(search, task) for task in envs}
     chooser = Sampler(sampler, sampler_seed, read, batch)
     terms = _terms(search) | sampler_terms(sampler, as_int(sampler_seed, "sampler_seed"))
     journal = Journal(folder, algo, designs, terms | {"batch": batch} | jax_settings())
-    title, total = f"Tuning {type(algo).__name__}", trials * len(seeds) * sum(search.steps.values())
+    counts = (
+        len(seeds) * trials,
+        *(n * len(x) for n, x in zip(search.fields, search.rematch_seeds, strict=True)),
+    )
+    title, total = f"Tuning {type(algo).__name__}", sum(counts) * sum(search.steps.values())
     options: dict[str, Any] = {"seeds": fresh, "eval_episodes": eval_episodes, "progress": progress}
     options |= {"callback": callback, "tensorboard": tensorboard, "wandb": wandb}
-    with journal.kept():
-        with progresses.meter(title, runs, 0, total, audience.shown) as meter:
-            search.run(trials, batch, chooser, journal, audience, meter)
-        winner = search.algorithm(search.trials[best := search.best()])
-        options["directory"], first = journal.place(f"trial-{best}"), next(iter(envs))
-        results: Any
+
+    def afresh(number: int) -> Any:
+        algos, place = search.algorithm(search.trials[number]), journal.place(f"trial-{number}")
         if len(envs) == 1:
-            results = sweep(winner[first], envs[first], steps=search.steps[first], **options)
-        else:
-            options |= {"steps": search.steps, "metric": metrics, "references": references}
-            results = compare({type(algo).__name__: winner}, envs, **options)
-    merits = [search.merit(x, -1) if x.scores else float("nan") for x in search.trials]
-    return Tuned(winner[first], results, best, search.trials, merits, read, search.criteria)
+            ((task, one),) = algos.items()
+            return sweep(one, envs[task], steps=search.steps[task], directory=place, **options)
+        scoring = {"steps": search.steps, "metric": metrics, "references": references}
+        return compare({type(algo).__name__: algos}, envs, directory=place, **options | scoring)
+
+    with journal.kept():
+        with progresses.meter(title, sum(counts) * len(envs), 0, total, audience.shown) as meter:
+            search.run(trials, batch, chooser, journal, audience, meter)
+            winner = search.winner(journal, audience, meter)
+            meter.skip(max(0, total - meter.done))
+        start = search.start
+        rivals = (
+            [winner]
+            if start in (None, winner) or search.trials[start].state == INVALID
+            else [winner, start]
+        )
+        results = [afresh(number) for number in rivals]
+    return Tuned(_outcome(search, rivals, results))
+
+
+def _outcome(search: Search, rivals: list[int], results: list[Any]) -> Outcome:
+    """`rivals` are the numbers of the winner, and of the start if the two met on fresh seeds."""
+
+    def by_task(found: Any) -> dict[str, Results]:
+        label = type(search.algo).__name__
+        return {x: found if isinstance(found, Results) else found[label, x] for x in search.envs}
+
+    def merits(found: Any) -> list[float]:
+        last = {
+            t: x.scores(str(search.criteria[t])).values[:, -1] for t, x in by_task(found).items()
+        }
+        return [
+            search.merit_of(dict(zip(last, x, strict=True)))
+            for x in zip(*last.values(), strict=True)
+        ]
+
+    chance, kept = math.nan, rivals[0]
+    if len(rivals) == 2:
+        chance = chance_of_higher_iqm(*np.nan_to_num(list(map(merits, results)), neginf=-1e30))
+        failed = [sum(len(x.diverged) for x in by_task(each).values()) for each in results]
+        kept = rivals[0] if chance >= SURE and failed[0] <= failed[1] else rivals[1]
+    task, env = next(iter(search.envs.items()))
+    algos = {number: search.algorithm(search.trials[number])[task] for number in rivals}
+    own = own_settings(algos[kept], env)
+    return Outcome(
+        search.trials,
+        [search.standing(x, x.rounds) if x.scores else math.nan for x in search.trials],
+        search.space,
+        search.criteria,
+        algos,
+        dict(zip(rivals, results, strict=True)),
+        {name: own[name] for name in search.space},
+        kept,
+        chance,
+    )
 
 
 def _fresh(given: Any, used: list[int]) -> list[int]:
@@ -142,13 +205,18 @@ def _fresh(given: Any, used: list[int]) -> list[int]:
 
 def _with_all_code(search: Search, task: str) -> Design:
     """Return a design with a trial for each choice that is an object of the user's."""
-    usual = largest(search.space)
-    choices = (
-        (k, x) for k, each in search.space.items() if isinstance(each, Choices) for x in each.ends
-    )
-    return search.design(
-        task, [usual, *(usual | {k: x} for k, x in choices if holds_own(plain(x)))]
-    )
+    points, where = corners(search.space), (search.algo, search.envs[task])
+
+    def valid(choice: dict[str, Any]) -> list[dict[str, Any]]:
+        fitting = (x | choice for x in points if not fault_at(x | choice, *where))
+        return list(itertools.islice(fitting, 1))
+
+    if not (usual := valid({})):
+        raise ValueError(fault_at(points[0], *where))
+    for name, each in search.space.items():
+        for x in each.ends if isinstance(each, Choices) else ():
+            usual += valid({name: x}) if holds_own(plain(x)) else []
+    return search.design(task, usual)
 
 
 def _terms(search: Search) -> dict[str, Any]:

@@ -144,7 +144,10 @@ def test_every_algorithm_takes_them(name, key):
 
 @long
 def test_add_ons_are_tuned_evolved_stored_and_dropped(key, tmp_path):
-    algo, space = small_dqn(addons=BOTH[:1]), {"rnd.scale": {"low": 0.2, "high": 0.3}}
+    algo, space = (
+        small_dqn(addons=BOTH[0].replace(scale=0.25)),
+        {"rnd.scale": {"low": 0.2, "high": 0.3}},
+    )
     tuned = jrl.tune(algo, Choice(), space=space, steps=200, trials=2, seeds=1)
     best = jrl.evolve(algo, Choice(), key=key, space=space, steps=400, size=2, generations=2).best
     assert 0.2 <= best.algo.addons[0].scale <= 0.3

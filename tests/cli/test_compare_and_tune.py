@@ -47,7 +47,7 @@ def test_tune_prints_the_winner_and_writes_its_files(tmp_path, monkeypatch, caps
     monkeypatch.chdir(tmp_path)
     line = f"tune {SCRIPTED} {SHORT} --space rate=0.01,0.1 --trials 4 --csv a.csv --effects a.png"
     assert main(shlex.split(line)) == 0
-    assert "won: rate=0.1\nOn fresh seeds: 0.8" in capsys.readouterr().out
+    assert "won: rate=0.1\nThe winner on fresh seeds: 0.8" in capsys.readouterr().out
     assert len((tmp_path / "a.csv").read_text().splitlines()) == 5
 
 

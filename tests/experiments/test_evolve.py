@@ -27,7 +27,7 @@ def test_a_member_takes_its_parents_state_and_really_steps_at_the_moved_rate(key
     np.testing.assert_allclose(tree.scores[0], 2 * rates[0], 1e-5)
     for now in 1, 2, 3:
         parents, order = tree.parents[now], np.argsort(tree.scores[now - 1])
-        assert set(own[parents != own]) == set(order[:2])
+        assert set(own[parents != own]) == set(order[:2]) - {0}
         assert set(parents[parents != own]) <= set(order[-2:])
         np.testing.assert_allclose(
             tree.scores[now], tree.scores[now - 1, parents] + 2 * rates[now], 1e-5
@@ -35,6 +35,7 @@ def test_a_member_takes_its_parents_state_and_really_steps_at_the_moved_rate(key
         moved = np.abs(rates[now] - rates[now - 1, parents])
         assert ((moved > 0) == (parents != own)).all()
         assert moved.max() <= 0.0101
+    assert (rates[:, 0] == np.float32(0.01)).all()
     assert 0 <= rates.min() <= rates.max() <= np.float32(0.1)
     best, schedule = population.best, population.schedule["rate"]
     np.testing.assert_allclose(best.history["eval_return"], 2 * np.cumsum(schedule), 1e-5)
@@ -47,11 +48,17 @@ def test_a_member_takes_its_parents_state_and_really_steps_at_the_moved_rate(key
     assert len(population.plot().axes) == 2
 
 
+def test_the_start_takes_part_even_from_outside_the_space(key):
+    tree = evolve(key, Scripted(rate=0.11)).lineage
+    np.testing.assert_allclose(tree.scores[:, 0], [0.22, 0.44, 0.66, 0.88], 1e-5)
+    assert tree.settings["rate"][:, 1:].max() <= np.float32(0.1)
+
+
 @pytest.mark.long
 def test_those_who_diverged_are_all_replaced_and_other_floats_compile_nothing(key):
     evolve(key)
     with count_compilations() as compiled:
-        population = evolve(key, Scripted(limit=0.035), space={"rate": {"low": 0.01, "high": 0.1}})
+        population = evolve(key, Scripted(limit=0.02), space={"rate": {"low": 0.01, "high": 0.1}})
     assert not {"jit(advance)", "jit(_breed)"} & set(compiled)
     tree = jax.device_get(population.lineage)
     assert np.isnan(tree.scores[0]).sum() > 2
@@ -73,7 +80,7 @@ def test_a_member_is_replaced_only_by_a_better_one_among_the_best(merit):
     replaced = parents != np.arange(8)
     assert (merit[parents] > merit)[replaced].all()
     assert (merit[parents][replaced] >= np.sort(merit)[-2]).all()
-    assert np.isfinite(merit[parents]).all() or not np.isfinite(merit).any()
+    assert np.isfinite(merit[parents[1:]]).all() or not np.isfinite(merit).any()
 
 
 @pytest.mark.long

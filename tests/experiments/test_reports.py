@@ -214,7 +214,7 @@ def test_a_zero_sum_return_ranks_nothing(key):
 
 
 def test_a_tie_is_no_win():
-    options = QUIET | {"trials": 2, "seeds": 1, "fresh_seeds": 1}
+    options = QUIET | {"trials": 3, "seeds": 1, "fresh_seeds": 1}
     tuned = jrl.tune(Scripted(), Dial(), space={"limit": {"low": 1, "high": 2}}, **options)
     assert "is the first of 2 that tied" in repr(tuned)
 

@@ -1,9 +1,14 @@
 import numpy as np
 import optuna
 import pytest
+import scipy
 
 import jrl
+from jrl.algorithms import ALGORITHMS
+from jrl.experiments.planning.changes import is_traced_float
+from jrl.experiments.planning.space import usual_space
 from jrl.experiments.running.batch import Batch
+from jrl.experiments.statistics import chance_of_higher_iqm
 from jrl.testing import count_compilations
 from tests.experiments.scripted import QUIET, Dial, Scripted
 
@@ -21,11 +26,16 @@ def test_weak_trials_stop_early_under_the_whole_runs_schedule_and_nothing_compil
     jrl.sweep(Scripted(), Dial(), seeds=1, **QUIET)
     points = []
     with count_compilations() as compiled:
-        tuned = tune(trials=4, callback=lambda labels, point: points.append(labels | point))
+        tuned = tune(
+            Scripted(rate=1e-4),
+            trials=4,
+            callback=lambda labels, point: points.append(labels | point),
+        )
     assert "jit(advance)" not in compiled
+    assert tuned.trials["rate"][0] == 1e-4
     trials = tuned.trials.sort_values("rate")
-    assert trials["state"].tolist() == ["stopped"] * 3 + ["complete"]
-    np.testing.assert_allclose(trials["score"], trials["rate"] * [2, 2, 4, 8], 1e-5)
+    assert trials["state"].tolist() == ["complete", "stopped", "complete", "complete"]
+    np.testing.assert_allclose(trials["score"], trials["rate"] * [8, 2, 8, 8], 1e-5)
     assert {point["span"] for point in points} == {80}
     assert tuned.algo == Scripted(rate=trials["rate"].max())
     assert tuned.results.history.seed.values.tolist() == [1, 2]
@@ -40,13 +50,63 @@ def test_the_search_climbs_to_the_best_settings():
 
 def test_under_pure_noise_the_reported_score_is_no_better_than_average():
     space = {"rate": {"low": 1e-7, "high": 1e-6}}
-    tuned = tune(Scripted(noise=0.2), space=space, trials=64, batch=32, fresh_seeds=64)
+    tuned = tune(Scripted(noise=0.2), space=space, trials=64, batch=32, finalists=1, fresh_seeds=64)
     assert tuned.trials["score"].max() > 0.3
-    assert abs(tuned.results.summary()["iqm"].item()) < 0.08
+    assert abs(tuned.fresh["winner"].summary()["iqm"].item()) < 0.08
+
+
+def test_a_winner_that_is_no_better_than_the_start_is_not_returned():
+    tuned = tune(Scripted(rate=0.2, noise=0.01), fresh_seeds=4, stop_early=False)
+    assert (tuned.algo, tuned.settings) == (Scripted(rate=0.2, noise=0.01), {"rate": 0.2})
+    assert tuned.winner.rate <= 0.1
+    assert tuned.chance < 0.05
+    assert not tuned.improved
+    assert tuned.results is tuned.fresh["start"]
+    assert "not shown to be, and `algo` is the start" in repr(tuned)
+    assert "One fresh seed cannot show" in repr(tune(fresh_seeds=1))
+
+
+def test_more_seeds_for_the_finalists_overrule_a_lucky_first_one():
+    seen, space = [], {"rate": {"low": 0.01, "high": 0.05}}
+    options = {"space": space, "sampler": "random", "stop_early": False, "trials": 17}
+    lucky = tune(Scripted(noise=0.15), finalists=1, **options)
+    tuned = tune(
+        Scripted(noise=0.15), finalists=16, callback=lambda x, _: seen.append(x), **options
+    )
+    assert tuned.winner.rate > max(lucky.winner.rate, 0.04)
+    runs = {(x["trial"], x["seed"]) for x in seen if "trial" in x}
+    assert len(runs) == 17 + 3 * (16 + 8 + 4 + 2)
+    assert not {seed for _, seed in runs} & {1, 2}
+
+
+def test_the_chance_of_being_better_is_yuens():
+    ours, theirs = np.random.default_rng(0).normal([[0.5], [0]], [[1], [3]], (2, 9))
+    test = scipy.stats.ttest_ind(ours, theirs[:8], equal_var=False, trim=0.25, alternative="less")
+    assert chance_of_higher_iqm(ours, theirs[:8]) == pytest.approx(test.pvalue)
+    assert chance_of_higher_iqm([1, 1], [1, 1]) == 0.5
+
+
+@pytest.mark.parametrize("cls", ALGORITHMS.values(), ids=ALGORITHMS)
+def test_each_algorithm_has_a_valid_space_of_floats_around_its_settings(cls):
+    algo, space = cls(), usual_space(cls())
+    assert any("learning_rate" in name for name in space)
+    for name, ends in space.items():
+        assert is_traced_float(algo, name)
+        assert ends["low"] < getattr(algo, name) < ends["high"]
+    for end in "low", "high":
+        algo.replace(**{name: ends[end] for name, ends in space.items()})
+
+
+def test_in_its_own_space_a_rate_or_a_shares_odds_move_fourfold():
+    space = usual_space(jrl.DQN(gamma=0.8, target_update_interval=10, noisy=True))
+    assert space.keys() == {"learning_rate", "gamma", "exploration_fraction"}
+    assert space["learning_rate"] == {"low": 2.5e-4, "high": 4e-3, "log": True}
+    assert [space["gamma"]["low"], space["gamma"]["high"]] == pytest.approx([0.5, 16 / 17])
+    assert list(tune(space=None).trials)[:1] == ["gamma"]
 
 
 def test_a_diverged_trial_is_bad_and_the_search_goes_on():
-    tuned = tune(Scripted(limit=0.01))
+    tuned = tune(Scripted(rate=1e-4, limit=0.01))
     wild = tuned.trials["rate"] > 0.01
     assert wild.any()
     assert ((tuned.trials["state"] == "diverged") == wild).all()
@@ -67,6 +127,15 @@ def test_a_trial_that_is_invalid_between_the_corners_is_bad_too():
     assert ((trials["state"] == "invalid") == trials["rate"].between(0.002, 0.009)).all()
 
 
+def test_a_pairing_that_is_invalid_costs_only_its_trial():
+    space = {"batch_size": [5, 20], "n_steps": [10, 20]}
+    with pytest.warns(UserWarning, match="counts as bad, since batch_size 20 is larger"):
+        tuned = tune(space=space, sampler=optuna.samplers.GridSampler(space), trials=5, finalists=1)
+    trials = tuned.trials
+    assert trials[trials["state"] == "invalid"][list(space)].values.tolist() == [[20, 10]]
+    assert len(tuned.plot_effects().axes) == 2
+
+
 def test_several_tasks_count_alike_whatever_their_units():
     envs = {"Up": Dial(), "Down": jrl.make(Dial(), reward=-100)}
     options = {"space": {"rate": [-0.1, 0.1]}, "steps": {"Up": 80, "Down": 40}}
@@ -79,8 +148,8 @@ def test_several_tasks_count_alike_whatever_their_units():
 
 def test_a_grid_sampler_is_given_the_choices_themselves():
     space = {"rate": [0.01, 0.02, 0.03, 0.04]}
-    tuned = tune(space=space, sampler=optuna.samplers.GridSampler(space), trials=4, batch=2)
-    assert sorted(tuned.trials["rate"]) == space["rate"]
+    tuned = tune(space=space, sampler=optuna.samplers.GridSampler(space), trials=5, batch=2)
+    assert sorted(tuned.trials["rate"][1:]) == space["rate"]
 
 
 def test_the_lowest_can_be_sought():
@@ -94,7 +163,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one_and_takes_more_trials(tmp
     advance, seen = Batch.advance, []
     options = {
         "directory": tmp_path,
-        "callback": lambda labels, _: seen.append(labels.get("trial")),
+        "callback": lambda x, _: seen.append(x.get("trial") if x["seed"] == 0 else None),
     }
 
     def advance_or_stop(batch):
@@ -114,14 +183,14 @@ def test_an_interrupted_search_ends_as_an_unbroken_one_and_takes_more_trials(tmp
     assert set(seen) - {None} == {8, 9, 10, 11}
     with pytest.raises(ValueError, match="sampler_seed is 0 there and 5 here"):
         tune(**options, trials=12, sampler_seed=5)
-    assert not list(tmp_path.glob("batch*"))
+    assert not list(tmp_path.glob("[br]*"))
     with pytest.raises(ValueError, match=r"space\.rate\.high is 0\.1 there and 0\.2 here"):
         tune(**options, space={"rate": RATE["rate"] | {"high": 0.2}})
 
 
 def test_whole_numbers_and_an_encoders_fields_are_searched(monkeypatch):
     def stop(search, batch, *_):
-        raise StopIteration([search.algorithm(trial)["CartPole-v1"] for trial in batch])
+        raise StopIteration([search.algorithm(trial)["CartPole-v1"] for trial in batch[1:]])
 
     monkeypatch.setattr("jrl.experiments.searching.Search._train", stop)
     space = {
@@ -148,7 +217,7 @@ def test_whole_numbers_and_an_encoders_fields_are_searched(monkeypatch):
         ({"space": {"n_step": {"low": 1, "high": 2.5}}}, "whole number"),
         ({"space": {"loss": {"low": 0, "high": 1}}}, "no range"),
         (
-            {"space": {"batch_size": [64, 512], "buffer_size": [256, 999]}},
+            {"space": {"batch_size": [400, 512], "buffer_size": [256, 300]}},
             "larger than buffer_size",
         ),
         ({"space": {"encoder.hidden_layer_dims": [[10**6] * 2, [8]]}}, "of memory"),

@@ -190,7 +190,7 @@ def test_offline_runs_are_compared_tuned_and_evolved(key):
     study = jrl.compare({"Q": Fitted(), "Random": "random"}, {"logs": DATA}, seeds=2, **options)
     assert study.tasks == ["logs"]
     tuned = jrl.tune(Fitted(), DATA, space=space, trials=2, seeds=1, fresh_seeds=1, **options)
-    assert 0.1 <= tuned.algo.gamma <= 0.9
+    assert 0.1 <= tuned.winner.gamma <= 0.9
     best = jrl.evolve(Fitted(), DATA, key=key, space=space, size=2, generations=2, **options).best
     assert best.history["eval_return"][-1] == 1
 

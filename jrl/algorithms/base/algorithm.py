@@ -54,8 +54,9 @@ class Algorithm(TracedSettings, Generic[S]):
     Callers use `init`, `act`, `advance` and `update`, which check their input and are jitted. A
     subclass writes `initial_state`, `policy` and `learn`, which get clean arrays. It may
     set the class variables `for_teams`, `takes_memory` (it accepts a recurrent encoder),
-    `needs_rewards`, `plays_mixed` (it draws its actions even where it does not explore) and
-    `default_mlp` (its encoder for vectors).
+    `needs_rewards`, `plays_mixed` (it draws its actions even where it does not explore),
+    `default_mlp` (its encoder for vectors) and `tunable` (the float fields, beside its learning
+    rates, that `tune` and `evolve` vary if they are given no space).
     """
 
     gamma: Fraction = setting(0.99, "Discount per step.")
@@ -72,6 +73,7 @@ class Algorithm(TracedSettings, Generic[S]):
     takes_memory: ClassVar[bool] = False
     plays_mixed: ClassVar[bool] = False
     needs_rewards: ClassVar[bool] = True
+    tunable: ClassVar[tuple[str, ...]] = ("gamma",)
     _takes_any_team: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
     _addon_hooks: ClassVar[tuple[str, ...]] = ()

@@ -42,6 +42,7 @@ class AlphaZero(Optimizing[AlphaZeroState]):
     default search is Gumbel's (Danihelka et al., 2022), which improves a policy in few simulations.
     """
 
+    tunable: ClassVar[tuple[str, ...]] = ("random_moves", "td_lambda")
     _addon_hooks: ClassVar[tuple[str, ...]] = ()
 
     gamma: Fraction = 1.0

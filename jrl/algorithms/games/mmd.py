@@ -38,6 +38,7 @@ class MMD(PPO):
     seats, `steps` are moves, and the policy always samples, since a fixed choice is exploitable.
     """
 
+    tunable: ClassVar[tuple[str, ...]] = ("ent_coef", "barrier_coef", "magnet_coef", "magnet_rate")
     plays_mixed: ClassVar[bool] = True
     takes_memory: ClassVar[bool] = False
     _has_targets: ClassVar[bool] = True

@@ -43,6 +43,7 @@ class BC(Offline, Remembering[BCState]):
     team MAPPO's, so those can `start_from` it.
     """
 
+    tunable: ClassVar[tuple[str, ...]] = ()
     default_mlp: ClassVar[MLPEncoderConfig] = PPO.default_mlp
     needs_rewards: ClassVar[bool] = False
     _has_targets: ClassVar[bool] = False

@@ -1,6 +1,6 @@
 """Conservative Q-learning."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,8 @@ class CQL(Offline, SAC):
 
     Its targets have no entropy bonus. SAC can `start_from` it.
     """
+
+    tunable: ClassVar[tuple[str, ...]] = ("conservative_weight",)
 
     conservative_weight: NonNegative = setting(
         1.0, "On how far other actions' values exceed the logged one's, in units of reward."

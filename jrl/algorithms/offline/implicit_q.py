@@ -38,6 +38,7 @@ class ImplicitQ(Offline, ActorCritic):
     It never asks the critics about an action that is not in the data.
     """
 
+    tunable: ClassVar[tuple[str, ...]] = ("expectile", "beta")
     takes_memory: ClassVar[bool] = False
     _addon_hooks: ClassVar[tuple[str, ...]] = ()
 

@@ -1,6 +1,6 @@
 """TD3 with a pull toward the logged actions."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,8 @@ class TD3BC(Offline, TD3):
     ReBRAC (Tarasov et al., 2023) is this with `critic_bc_weight`, deeper encoders, LayerNorm in
     the critic's, and larger batches.
     """
+
+    tunable: ClassVar[tuple[str, ...]] = ("alpha",)
 
     alpha: NonNegative = setting(
         2.5, "The weight of the value against cloning. Poor data need more."

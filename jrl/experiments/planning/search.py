@@ -29,19 +29,29 @@ class Trial:
     Attributes:
         params: A number for each range, and the label of each choice.
         scores: For each task, the mean over seeds at each evaluation so far.
+        is_start: It changes nothing, and its params only say what the algorithm has.
+        rematches: For each task, the mean final score over each further set of seeds.
     """
 
     params: dict[str, Any]
     state: str = RUNNING
     scores: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    is_start: bool = False
+    rematches: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
-    def settings(self, space: Space) -> dict[str, Any]:
-        """Return the values that the params stand for."""
+    def changes(self, space: Space) -> dict[str, Any]:
+        """Return the values that the params stand for, or none for the start."""
+        if self.is_start:
+            return {}
 
         def value(each: Range | Choices, param: Any) -> Any:
             return param if isinstance(each, Range) else each.ends[each.labels.index(param)]
 
         return {name: value(each, self.params[name]) for name, each in space.items()}
+
+    @property
+    def rounds(self) -> int:
+        return min(map(len, self.rematches.values()), default=0)
 
     @property
     def evaluations(self) -> int:
@@ -53,11 +63,11 @@ Merit = Callable[[Trial, int], float]
 
 
 def stop_the_weak(batch: list[Trial], earlier: list[Trial], index: int, merit: Merit) -> None:
-    """Stop the trials that are below the median of all that reached this evaluation."""
+    """Stop the trials, but the start, that are below the median of all that came so far."""
     reached = [merit(x, index) for x in (*earlier, *batch) if x.evaluations > index]
     median = np.median([x for x in reached if math.isfinite(x)] or [-math.inf])
     for trial in batch:
-        if trial.state == RUNNING and merit(trial, index) < median:
+        if trial.state == RUNNING and not trial.is_start and merit(trial, index) < median:
             trial.state = STOPPED
 
 
@@ -95,7 +105,14 @@ class Sampler:
         """Report how a batch did. One from a directory need not be the one that was asked for."""
         states = self._optuna.trial.TrialState
         with self._quiet():
-            for asked, trial in zip(self._asked, batch, strict=True):
+            for trial in (x for x in batch if x.is_start and x.state == COMPLETE):
+                # Optuna refuses one that lies outside the space.
+                with contextlib.suppress(ValueError, TypeError):
+                    known = {"params": trial.params, "distributions": self._space}
+                    self._study.add_trial(
+                        self._optuna.create_trial(**known, value=merit(trial, -1))
+                    )
+            for asked, trial in zip(self._asked, [x for x in batch if not x.is_start], strict=True):
                 if asked.params != trial.params:
                     self._tell(asked, state=states.FAIL)
                     self._study.enqueue_trial(trial.params)

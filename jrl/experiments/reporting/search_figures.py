@@ -27,10 +27,10 @@ def progress(trials: pd.DataFrame, criterion: Criterion, fresh: Any, ax: Axes | 
     merits = criterion.sign * trials["score"].where(trials["state"] == COMPLETE)
     best, colour = criterion.sign * merits.cummax().ffill(), style.look(ax, COMPLETE)["color"]
     (handles["Best so far"],) = ax.step(trials.index, best, where="post", color=colour)
-    if fresh is not None:
-        look: Any = style.look(ax, "fresh") | {"marker": ""}
-        handles["Winner on fresh seeds"] = ax.axhline(fresh["iqm"], **look)
-        ax.axhspan(fresh["ci_low"], fresh["ci_high"], color=look["color"], alpha=0.17, linewidth=0)
+    for name, row in fresh.items():
+        look: Any = style.look(ax, f"fresh {name}") | {"marker": ""}
+        handles[f"{name.title()} on fresh seeds"] = ax.axhline(row["iqm"], **look)
+        ax.axhspan(row["ci_low"], row["ci_high"], color=look["color"], alpha=0.17, linewidth=0)
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     style.dress(ax, "", "Trial", words.heading(criterion.metric))
     style.add_legend(ax, handles)
@@ -44,10 +44,10 @@ def effects(trials: pd.DataFrame, criterion: Criterion, space: Space, best: int)
         x = trials[name].to_numpy()
         if isinstance(each, Choices):
             spread = np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
-            x, texts = (
-                np.add(spread, [*map(each.labels.index, x)]),
-                list(spell(each.labels).values()),
-            )
+            # The start may have a value that is none of the choices.
+            labels = [*each.labels, *(label for label in x[:1] if label not in each.labels)]
+            x = np.add(spread, [labels.index(label) if label in labels else np.nan for label in x])
+            texts = list(spell(labels).values())
             slant: Any = {"rotation": 30, "ha": "right"} if len("".join(texts)) > 24 else {}
             ax.set_xticks(range(len(texts)), texts, parse_math=False, **slant)
             ax.set_xlim(-0.5, len(texts) - 0.5)
