@@ -39,6 +39,7 @@ _SWEEP_FLAGS = SHARED_FLAGS | {
     "keep_replay": KEEP_REPLAY,
     "videos": VIDEOS,
     "opponents": OPPONENTS,
+    "devices": Flag(None, "Split each run over this many devices, or over all."),
 }
 _FILE_FLAGS = {
     "plot": Flag(None, "Write the learning curve to this image file."),

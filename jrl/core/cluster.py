@@ -1,4 +1,4 @@
-"""Sharing a sweep among the processes of `jax.distributed`. Runs never talk to one another."""
+"""Sharing a sweep among the processes of `jax.distributed`."""
 
 import itertools
 import json

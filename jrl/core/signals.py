@@ -71,6 +71,11 @@ def held_back() -> Iterator[Callable[[], None]]:
     hold.check()
 
 
+def pending() -> int:
+    """Return the first signal that is being held back, or 0."""
+    return next(iter((_hold.get(None) or _Hold()).received), 0)
+
+
 @contextlib.contextmanager
 def delivered_after() -> Iterator[None]:
     """Let a signal that was held back take effect, once all within this has been left in order."""

@@ -97,7 +97,10 @@ class Campaign:
 
     def __init__(self, parts: list[Part], stores: list[Store], audience: Audience) -> None:
         self.parts, self._stores, self._audience = parts, stores, audience
-        self._shares = cluster.share([part.design.runs() for part in parts])
+        runs, as_one = [x.design.runs() for x in parts], any(x.design.spans_hosts for x in parts)
+        self._shares = runs if as_one else cluster.share(runs)
+        if as_one and jax.process_index():
+            self._audience = audience._replace(loggers=[], videos=0)
 
     def counts(self) -> tuple[int, int]:
         """Return the transitions that this host has done, and has to do in all."""

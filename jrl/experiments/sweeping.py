@@ -10,6 +10,7 @@ from jrl.data import Dataset
 from jrl.experiments.campaign import Audience, Part, conduct, read_keep_replay, warn_about
 from jrl.experiments.planning.design import Design, first_env
 from jrl.experiments.reporting.results import Results, play_randomly
+from jrl.experiments.running.placement import meshes_for
 from jrl.training.opponents import in_league
 from jrl.training.run import EVAL_EPISODES, EVALUATIONS, Run, starting_from
 from jrl.training.task import make_task
@@ -32,6 +33,7 @@ def sweep(
     data: Dataset | None = None,
     eval_env: Any = None,
     opponents: Any = None,
+    devices: Any = None,
     keep_best: bool | str = False,
     keep_replay: bool | None = None,
     tensorboard: str | Path | None = None,
@@ -60,6 +62,8 @@ def sweep(
         progress: Show a bar or, if standard error is a file, a line for each evaluation.
         start_from: A run or a bare policy that every run begins with, as in `jrl.train`.
         data, eval_env, opponents: As in `jrl.train`. All runs share one copy of a data set.
+        devices: Split each run as `jrl.train` does. With a count, a host's devices form groups of
+            that many, and each group trains one run at a time.
         keep_best: Keep each run's policy at its highest `eval_return`, for `Results.best_run`.
             Or name the metric, with a minus before it if the lowest is best: `"-eval_length"`.
         keep_replay: Keep finished runs' replay buffers, for `jrl.resume`. Left out, they are kept
@@ -75,7 +79,8 @@ def sweep(
     env = make_task([algo], first_env(env, grid), first_env(eval_env, grid), data, opponents)
     options = seeds, steps, evaluations, eval_episodes, start_from, keep_best
     keep_replay = read_keep_replay(keep_replay)
-    part = Part(Design.create(algo, env, grid, *options, audience.track), folder, {}, keep_replay)
+    design = Design.create(algo, env, grid, *options, audience.track, meshes_for(devices))
+    part = Part(design, folder, {}, keep_replay)
     results = conduct([part], audience, lambda campaign: campaign.finish(part.title))
     play_randomly(results[0], part.design.episodes, folder)
     warn_about([part], results, "Those runs count as the worst.")

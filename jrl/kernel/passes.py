@@ -20,6 +20,7 @@ import numpy as np
 from jax import Array
 from jax.interpreters import ad
 
+from jrl.core import mesh
 from jrl.kernel.formulas import ACTIVATIONS, Layer
 from jrl.kernel.library import LAYER
 from jrl.kernel.primitive import Operation, moving_of
@@ -74,6 +75,25 @@ class Pass(Operation):
             window=np.array(layer.window or [0], np.int64),
         )
         return [results[place] for place in self.moving or (0,)]
+
+    def on_devices(self, *operands: Array) -> list[Array]:
+        """Each device takes some rows, and so has a term of each param's gradient."""
+        rows = operands[0].shape[-2]
+        if mesh.count() == 1 or rows % mesh.count() or self.kind == "push":
+            return super().on_devices(*operands)
+        has_rows = [place != 1 and x.shape[-2] == rows for place, x in enumerate(operands)]
+        split = jax.P(*[None] * (operands[0].ndim - 2), mesh.AXIS)
+        are_terms = [not has_rows[place] for place in self.moving] or [False]
+
+        def own(*operands: Array) -> list[Array]:
+            pairs = zip(self.by_kernel(*operands), are_terms, strict=True)
+            return [x[None] if is_term else x for x, is_term in pairs]
+
+        inputs = tuple(split if each else mesh.WHOLE for each in has_rows)
+        results = mesh.on_each(own, inputs, [mesh.ROWS if x else split for x in are_terms])
+        # Summed outside, where XLA joins the sums of all layers in one collective.
+        pairs = zip(results(*operands), are_terms, strict=True)
+        return [x.sum(axis=0) if is_term else x for x, is_term in pairs]
 
     def batch(self, operands: Any, axes: Any) -> tuple[list[Array], list[int]]:
         (x, *others), (axis, *other_axes) = operands, axes

@@ -9,6 +9,8 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from jrl.core import mesh
+
 
 @dataclass(frozen=True)
 class Operation:
@@ -38,6 +40,10 @@ class Operation:
 
     def by_kernel(self, *operands: Array) -> list[Array]:
         raise NotImplementedError
+
+    def on_devices(self, *operands: Array) -> list[Array]:
+        """`by_kernel` in a run on several devices. By default each does all of it."""
+        return mesh.on_each(self.by_kernel, mesh.WHOLE, mesh.WHOLE)(*operands)
 
     def batch(self, operands: Any, axes: Any) -> tuple[list[Array], list[int]]:
         """The rule for `vmap`."""
@@ -72,9 +78,11 @@ def _lower(context: Any, *operands: Any, operation: Operation, on_cpu: bool = Fa
     module = context.module_context
     # XLA cannot split the kernel over devices by itself, and an exported program cannot load it.
     is_whole = getattr(module.axis_context, "num_devices", 1) == 1
-    is_ours = on_cpu and is_whole and not module.lowering_parameters.for_export
+    is_ours = (
+        on_cpu and (is_whole or mesh.count() > 1) and not module.lowering_parameters.for_export
+    )
     has_work = all(x.size for x in context.avals_in)
-    way = operation.by_kernel if is_ours and has_work else operation.by_formula
+    way = operation.on_devices if is_ours and has_work else operation.by_formula
     return mlir.lower_fun(way)(context, *operands)
 
 

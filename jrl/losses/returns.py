@@ -36,7 +36,7 @@ def n_step_transition(window: Transition, gamma: ArrayLike) -> tuple[Transition,
         weights = jnp.broadcast_to(jnp.where(kept, powers[None, :n], 0), reward.shape)
         return jnp.moveaxis(jnp.where(weights > 0, weights * reward, 0).sum(-1), -1, 0)
 
-    last = jax.tree.map(lambda x: x[jnp.arange(batch), length - 1], steps)
+    last = jax.tree.map(lambda x: jax.vmap(lambda row, at: row[at])(x, length - 1), steps)
     folded = first.replace(
         reward=jax.tree.map(discounted_sum, window.reward),
         next_obs=last.next_obs,

@@ -56,6 +56,10 @@ class Hindsight(Source):
     def review(self, algo: Any, replay: Any, slots: Array, metrics: dict[str, Array]) -> Any:
         return self.own.review(algo, replay, slots, metrics)
 
+    @property
+    def _is_local(self) -> bool:
+        return type(self) is Hindsight and self.own._is_local
+
 
 def _aged(step: Transition, age: Any) -> Transition:
     return step.replace(info=(step.info or {}) | {_AGE: age})

@@ -12,7 +12,7 @@ from jrl.regimes.parts.collector import Policy
 from jrl.regimes.parts.loop import Loop, repeat
 from jrl.regimes.parts.tally import Tally
 from jrl.regimes.protocol import DataUse
-from jrl.regimes.sources import Mixed, Source, stacks_frames
+from jrl.regimes.sources import Mixed, Source, added, drawn, stacks_frames
 from jrl.regimes.stepwise import Stepwise
 from jrl.spaces import Spec
 
@@ -67,7 +67,7 @@ class FromReplay(Stepwise):
     def collect(self, env: Env, key: Array, loop: Loop, policy: Policy) -> tuple[Loop, None]:
         loop, transition = super().collect(env, key, loop, policy)
         state = self.algo.observe(loop.state, transition)
-        return loop.replace(state=state, replay=self.source.add(loop.replay, transition)), None
+        return loop.replace(state=state, replay=added(self.source, loop.replay, transition)), None
 
     def end_round(self, env: Env, keys: Array, loop: Loop, collected: Any) -> Loop:
         """Move the clock on, and take a gradient step for each two of `keys`."""
@@ -81,7 +81,7 @@ class FromReplay(Stepwise):
 
     def _update(self, env: Env, drawing: Array, learning: Array, loop: Loop) -> tuple[Loop, Any]:
         source = Mixed(self.source) if has_data(env) else self.source
-        slots, batch = source.draw(self.algo, env, drawing, loop.state, loop.replay)
+        slots, batch = drawn(source, self.algo, env, drawing, loop.state, loop.replay)
         state, metrics = self.algo.update(learning, loop.state, batch)
         replay = source.review(self.algo, loop.replay, slots, metrics)
         return loop.replace(state=state, replay=replay), metrics

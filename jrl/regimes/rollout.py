@@ -1,11 +1,13 @@
 """Learning from rollouts: collect one, learn from it in shuffled batches, and drop it."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core import mesh
 from jrl.envs import Env
 from jrl.regimes.parts.loop import Loop, Rounds, repeat
 from jrl.regimes.parts.tally import Tally
@@ -14,6 +16,7 @@ from jrl.transition import Transition
 from jrl.updates.shuffle import shuffled
 
 EXPLAINED = "explained_variance"
+_POOLED = "advantage", "target"
 
 
 class FromRollouts(Stepwise):
@@ -42,22 +45,32 @@ class FromRollouts(Stepwise):
         """Learn from the steps `[time, envs]` in a pass for each key, and move the clock on."""
         algo = self.algo
         state, rows = algo.prepare(loop.state, _by_env(collected))
-        loop = loop.replace(tally=_with_explained_variance(loop.tally, rows))
-        count = len(rows.terminated)
-        batches = count // algo.samples
+        count, extras = len(rows.terminated), rows.extras
+        # A batch is standardised by these, which would else cost a collective at each step.
+        pooled = mesh.whole({name: extras[name] for name in _POOLED if name in extras})
+        tally = _with_explained_variance(loop.tally, rows.replace(extras=extras | pooled))
+        batches, shares = count // algo.samples, 1 if count % mesh.count() else mesh.count()
+
+        def take(chosen: Array) -> Transition:
+            """On several devices, each has the `chosen` ones of its own rows."""
+            if shares == 1:
+                return _take(rows, chosen)
+            batch = mesh.on_each(_take, (mesh.ROWS, mesh.WHOLE), mesh.ROWS)(rows, chosen)
+            firsts = jnp.arange(0, count, count // shares, dtype=chosen.dtype)
+            everyones = mesh.whole(_take(pooled, (firsts[:, None] + chosen[None]).ravel()))
+            return batch.replace(extras=batch.extras | everyones)
 
         def update(batch: tuple[Array, Array], loop: Loop) -> Loop:
             key, chosen = batch
-            take = jax.tree.map(lambda x: x.at[chosen].get(mode="promise_in_bounds"), rows)
-            state, metrics = algo.update(key, loop.state, take)
+            state, metrics = algo.update(key, loop.state, take(chosen))
             return loop.replace(state=state, tally=loop.tally.add(metrics))
 
         def epoch(key: Array, loop: Loop) -> Loop:
             keys = jax.random.split(key, 1 + batches)
-            order = shuffled(keys[0], count)[: batches * algo.samples]
+            order = shuffled(keys[0], count // shares)[: batches * algo.samples // shares]
             return repeat(update, (keys[1:], order.reshape(batches, -1)), loop)
 
-        loop = repeat(epoch, keys, loop.replace(state=state))
+        loop = repeat(epoch, keys, loop.replace(state=state, tally=tally))
         return loop.replace(state=algo.advance(loop.state, self.round_size))
 
     def run_rounds(self, env: Env, key: Array, loop: Loop, rounds: Rounds) -> Loop:
@@ -71,7 +84,9 @@ class FromRollouts(Stepwise):
                 loop, taken = self.collect(env, step_keys[time], carry[0], policy)
                 return loop, jax.tree.map(partial(_write, time), carry[1], taken)
 
-            loop, rollout = jax.lax.fori_loop(0, self.algo.n_steps, step, carry)
+            loop = carry[0].replace(tally=carry[0].tally.spread())
+            loop, rollout = jax.lax.fori_loop(0, self.algo.n_steps, step, (loop, carry[1]))
+            loop = loop.replace(tally=loop.tally.joined())
             return self.end_round(env, keys, loop, rollout), rollout
 
         rollout = jax.tree.map(jnp.zeros_like, self._rollout_shapes(env, key, loop))
@@ -99,6 +114,10 @@ def _with_explained_variance(tally: Tally, rows: Transition) -> Tally:
     error = rows.extras.get("value_error", rows.extras["advantage"])
     left, whole = jnp.stack([error, rows.extras["target"]]).reshape(2, -1).var(axis=1)
     return tally.add({EXPLAINED: jnp.where(whole > 0, 1 - left / whole, 0)}, whole > 0)
+
+
+def _take(rows: Any, chosen: Array) -> Any:
+    return jax.tree.map(lambda x: x.at[chosen].get(mode="promise_in_bounds"), rows)
 
 
 def _write(time: Array, rows: Array, row: Array) -> Array:

@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core import mesh
 from jrl.envs import Env
 from jrl.envs.env import with_rivals, wrappers_of
 from jrl.envs.games.game import SEAT
+from jrl.networks.memory import merge_time
 from jrl.regimes.parts.loop import Loop, repeat
 from jrl.regimes.parts.tally import Tally
 from jrl.regimes.protocol import Regime
@@ -78,30 +80,29 @@ class FromSearch(Regime):
         return loop.replace(tally=Tally.of(["length"], metrics))
 
     def one_round(self, env: Env, key: Array, loop: Loop) -> tuple[Loop, dict[str, Array]]:
-        def move(games: Any, key: Array) -> tuple[Any, Transition]:
-            return self._move(env, key, loop.state, games)
+        def play(games: Any, keys: Array) -> tuple[Any, dict[str, Any], Array, Array]:
+            def move(games: Any, key: Array) -> tuple[Any, Transition]:
+                return self._move(env, mesh.own_key(key), loop.state, games)
+
+            games, rollout = jax.lax.scan(move, games, keys)
+            rows = {"obs": rollout.obs, "policy": rollout.extras["policy"]}
+            rows["target"] = self.algo.targets(rollout)
+            return games, *merge_time((rows, rollout.extras["length"], rollout.done))
 
         def update(key: Array, loop: Loop) -> Loop:
             state, metrics = self._update(env, key, loop)
             return loop.replace(state=state, tally=loop.tally.add(metrics))
 
-        keys, moves = (
-            jax.random.split(key, self.algo.n_steps + self.algo.gradient_steps),
-            self.algo.n_steps,
-        )
-        games, rollout = jax.lax.scan(move, loop.collector, keys[:moves])
-        rows = {
-            "obs": rollout.obs,
-            "policy": rollout.extras["policy"],
-            "target": self.algo.targets(rollout),
-        }
-        replay = loop.replay.add(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), rows))
-        lengths = {"train_length": rollout.extras["length"].sum(where=rollout.done)}
-        loop = Loop(loop.state, games, replay, loop.tally.add(lengths, rollout.done.sum()))
+        moves = self.algo.n_steps
+        keys = jax.random.split(key, moves + self.algo.gradient_steps)
+        each = mesh.on_each(play, (mesh.ROWS, mesh.WHOLE), mesh.ROWS)
+        games, rows, lengths, ended = each(loop.collector, keys[:moves])
+        tally = loop.tally.add({"train_length": lengths.sum(where=ended)}, ended.sum())
+        loop = Loop(loop.state, games, loop.replay.add(rows), tally)
         return repeat(update, keys[moves:], loop), {}
 
     def _move(self, env: Env, key: Array, state: Any, games: Any) -> tuple[Any, Transition]:
-        game, count, keys = env.source, self.algo.num_envs, jax.random.split(key, 4)
+        game, count, keys = env.source, len(games.time), jax.random.split(key, 4)
         obs, seat = jax.vmap(game.view)(games.position), jax.vmap(game.turn)(games.position)
         found = self.algo.searched(keys[0], state, game, games.position, explore=True)
         was_random = jax.random.uniform(keys[1], (count,)) < self.algo.random_moves
@@ -124,15 +125,16 @@ class FromSearch(Regime):
             seen, mask, policy = jax.tree.map(lambda *x: jax.lax.select_n(choice, *x), *views)
             return {"observation": seen, "action_mask": mask}, policy
 
+        def draw(drawing: Array, turning: Array, replay: Replay) -> tuple[Any, Array, Array]:
+            rows = replay.at(replay.draw(mesh.own_key(drawing), share)[0])
+            keys = jax.random.split(mesh.own_key(turning), share)
+            return *jax.vmap(turned)(keys, rows["obs"], rows["policy"]), rows["target"]
+
         count, (drawing, turning, learning) = self.algo.batch_size, jax.random.split(key, 3)
-        rows = loop.replay.at(loop.replay.draw(drawing, count)[0])
-        obs, policy = jax.vmap(turned)(
-            jax.random.split(turning, count), rows["obs"], rows["policy"]
-        )
+        share, layouts = count // mesh.count(), (mesh.WHOLE, mesh.WHOLE, loop.replay.by_envs())
+        obs, policy, target = mesh.on_each(draw, layouts, mesh.ROWS)(drawing, turning, loop.replay)
         # A position is a whole episode of its own, whose targets are known.
-        blank, extras = (
-            zeros((env.spec.action, env.spec.reward), count),
-            {"policy": policy, "target": rows["target"]},
-        )
+        blank = zeros((env.spec.action, env.spec.reward), count)
+        extras = {"policy": policy, "target": target}
         batch = Transition(obs, blank[0], blank[1], obs, jnp.ones(count, bool), extras=extras)
         return self.algo.update(learning, loop.state, batch)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core import mesh
 from jrl.envs import Env
 from jrl.envs.env import is_on_host, wrappers_of
 from jrl.envs.with_data import table_of
@@ -45,6 +46,11 @@ class Source:
         """Return the buffer, once the update on the batch from `slots` has given `metrics`."""
         return replay
 
+    @property
+    def _is_local(self) -> bool:
+        """Whether the steps of some envs are a buffer of their own, with nothing to review."""
+        return type(self) is Source
+
 
 class Prioritized(Source):
     """Windows drawn by the size of their last error, and weighted to undo the bias."""
@@ -74,7 +80,7 @@ class Mixed(Source):
         self, algo: Any, env: Env, key: Array, state: Any, replay: Any
     ) -> tuple[Array, Transition]:
         (own_key, key), table = jax.random.split(key), table_of(env)
-        slots, own = self.own.draw(algo, env, own_key, state, replay)
+        slots, own = drawn(self.own, algo, env, own_key, state, replay)
         if own.info is not None:
             raise ValueError(f"A data set has no info, but {env.name} keeps {list(own.info)}.")
         logged = table.windows(key, algo.samples // 2, algo.window, 0, len(table))
@@ -85,6 +91,25 @@ class Mixed(Source):
     def review(self, algo: Any, replay: Any, slots: Array, metrics: dict[str, Array]) -> Any:
         own = {k: x[::2] if jnp.shape(x)[:1] == (algo.samples,) else x for k, x in metrics.items()}
         return self.own.review(algo, replay, slots, own)
+
+
+def added(source: Source, replay: Any, step: Transition) -> Any:
+    """`source.add`, on each device by itself where that can be."""
+    if mesh.count() == 1 or not source._is_local:
+        return source.add(replay, step)
+    return mesh.on_each(source.add, (replay.by_envs(), mesh.ROWS), replay.by_envs())(replay, step)
+
+
+def drawn(source: Source, algo: Any, env: Env, key: Array, state: Any, replay: Any) -> Any:
+    """`source.draw`, with each device's share of the batch from its own envs where that can be."""
+    if mesh.count() == 1 or not source._is_local:
+        return source.draw(algo, env, key, state, replay)
+    share = algo.replace(batch_size=algo.batch_size // mesh.count())
+
+    def draw(key: Array, replay: Any) -> tuple[Array, Transition]:
+        return source.draw(share, env, mesh.own_key(key), state, replay)
+
+    return mesh.on_each(draw, (mesh.WHOLE, replay.by_envs()), mesh.ROWS)(key, replay)
 
 
 def stacks_frames(env: Env) -> bool:

@@ -59,10 +59,11 @@ class Stepwise(Regime):
 
         def one_round(learns: bool, keys: tuple[Array, Array], loop: Loop) -> Loop:
             policy = self.behaviour(env, loop.state, random=not (learns or rounds.refill))
+            loop = loop.replace(tally=loop.tally.spread())
             loop, steps = scan(
                 lambda loop, key: self.collect(env, key, loop, policy), loop, keys[0]
             )
-            return self.end_round(env, keys[1], loop, steps)
+            return self.end_round(env, keys[1], loop.replace(tally=loop.tally.joined()), steps)
 
         def parts(learns: bool) -> tuple[Any, Any]:
             return partial(keys_of, learns), partial(one_round, learns)

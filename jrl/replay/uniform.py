@@ -8,6 +8,7 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+from jrl.core import mesh
 from jrl.core.inputs import as_int
 from jrl.replay.layout import Layout
 
@@ -78,7 +79,10 @@ class Replay(struct.PyTreeNode):
         count = ((self.size - self.window + 1) * envs).astype(jnp.uint32)
         # The high word of the product is uniform to within count / 2**32. Unlike `randint` it
         # needs no division, which XLA would repeat for every element that it gathers.
-        offset = jax.lax.mulhi(jax.random.bits(key, (batch_size,), jnp.uint32), count)
+        if jax.sharding.get_abstract_mesh().empty:
+            offset = jax.lax.mulhi(jax.random.bits(key, (batch_size,), jnp.uint32), count)
+        else:  # XLA cannot partition a program that has a `mulhi`.
+            offset = jax.random.randint(key, (batch_size,), 0, count, jnp.uint32)
         return self._wrap((self._oldest * envs).astype(jnp.uint32) + offset), None
 
     def read(self, slots: Array) -> Any:
@@ -90,6 +94,8 @@ class Replay(struct.PyTreeNode):
         """Return the single steps at `slots`, which may have any shape."""
 
         def gather(stored: Array) -> Array:
+            if mesh.count() > 1:  # Joining the axes would bring every device the whole buffer.
+                return stored.at[jnp.divmod(slots, self.shape[1])].get(mode="promise_in_bounds")
             return stored.reshape(-1, *stored.shape[2:]).at[slots].get(mode="promise_in_bounds")
 
         return self.layout.unpack(jax.tree.map(gather, self.data))
@@ -104,6 +110,11 @@ class Replay(struct.PyTreeNode):
         step = self.layout.unpack(jax.tree.map(lambda x: x[row], self.data))
         packed = self.layout.pack(step.replace(truncated=jnp.ones_like(step.truncated)))
         return self.replace(data=jax.tree.map(lambda x, new: x.at[row].set(new), self.data, packed))
+
+    def by_envs(self) -> Self:
+        """Return the layout in which each device holds the steps of its own envs."""
+        data: Any = dict.fromkeys(self.data, jax.P(None, mesh.AXIS))
+        return jax.tree.map(lambda _: mesh.WHOLE, self).replace(data=data)
 
     def contents(self) -> dict[str, Any]:
         """Return `"steps"` `[rows, envs, ...]`, oldest first, with `"size"` and `"cursor"`."""

@@ -81,9 +81,12 @@ def check_opponents(env: Env) -> None:
         )
 
 
-def check_memory(algo: Algorithm[Any], env: Env, episodes: int, runs: int = 1) -> None:
-    """Refuse `runs` at once whose arrays alone are more than the device holds."""
-    held = algo.regime().transitions_held(env) | {"eval_episodes": episodes}
+def check_memory(
+    algo: Algorithm[Any], env: Env, episodes: int, runs: int = 1, devices: int = 1
+) -> None:
+    """Refuse `runs` at once whose arrays alone are more than each of their devices holds."""
+    held = {name: x // devices for name, x in algo.regime().transitions_held(env).items()}
+    held["eval_episodes"] = episodes
     if is_on_host(env):
         del held["eval_episodes"]
         _check_copies(algo.num_envs, env)

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
+from jrl.core import mesh as meshes
 from jrl.core.inputs import is_key
 from jrl.core.programs import shelved
 from jrl.regimes.parts.episodes import STRETCH, Episodes
 from jrl.regimes.parts.loop import Loop, Rounds
-from jrl.training import stages
+from jrl.training import spreading, stages
 from jrl.training.plan import Plan
 
 # Short enough for a lively progress bar and a prompt Ctrl-C, long enough to hide the dispatch.
@@ -49,10 +51,21 @@ class Stages(NamedTuple):
 
 
 class Compiled:
-    """The course of runs on an env in JAX. `inputs` are `(algo, env, key or seed)`."""
+    """The course of runs on an env in JAX. `inputs` are `(algo, env, key or seed)`.
 
-    def __init__(self, program: Any, inputs: Any, loop: Loop, plan: Plan, rounds: int) -> None:
-        self.loop, self.rounds = loop, rounds
+    A run on a `mesh` is evaluated on one device, by each of its processes.
+    """
+
+    def __init__(
+        self,
+        program: Any,
+        inputs: Any,
+        loop: Loop,
+        plan: Plan,
+        rounds: int,
+        mesh: Mesh | None = None,
+    ) -> None:
+        self.loop, self.rounds, self._mesh = loop, rounds, mesh
         self._program, self._inputs, self._plan, self._chunk = program, inputs, plan, 1
 
     def train(self, stop: int) -> Generator[None, None, None]:
@@ -65,15 +78,19 @@ class Compiled:
             jax.block_until_ready(self.loop)
             rate = (last - first) / (time.perf_counter() - began)
             # Rounds that learn are far slower than those that fill replay, so the guess restarts.
-            self._chunk = 1 if last == warm else max(1, int(rate * MOMENT_SECONDS))
+            chunk = 1 if last == warm else max(1, int(rate * MOMENT_SECONDS))
+            (self._chunk,) = meshes.highest(self._mesh, chunk)
             yield
 
     def evaluate(self) -> Generator[None, None, dict[str, Array]]:
         loop, rounds = self.loop.replace(collector=None, replay=None), np.int32(self.rounds)
-        played = self._program.begin(self._inputs, loop.state, rounds)
+        inputs, mesh = self._inputs, self._mesh
+        inputs, loop = (inputs, loop) if mesh is None else meshes.nearest((inputs, loop))
+        played = self._program.begin(inputs, loop.state, rounds)
         while True:
-            played, over, tally, point = self._program.play(self._inputs, loop, rounds, played)
+            played, over, tally, point = self._program.play(inputs, loop, rounds, played)
             if np.asarray(over).all():
+                tally = tally if mesh is None else meshes.put(tally, mesh)
                 self.loop = self.loop.replace(tally=tally)
                 return point
             yield
@@ -92,8 +109,8 @@ def finished(work: Generator[None, None, Any], meanwhile: Callable[[], None] = l
         meanwhile()
 
 
-def advance(inputs: Any, loop: Loop, rounds: Rounds) -> Loop:
-    return stages.advance(*with_key(inputs), loop, rounds)
+def advance(inputs: Any, loop: Loop, rounds: Rounds, *, mesh: Mesh | None = None) -> Loop:
+    return spreading.advance(mesh, *with_key(inputs), loop, rounds)
 
 
 def begin(inputs: Any, state: Any, rounds: Any, *, episodes: int) -> Episodes:

@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
 from jrl.algorithms import Algorithm
 from jrl.algorithms.base.state import bare_policy
+from jrl.core import mesh as meshes
 from jrl.core import signals
 from jrl.core.inputs import as_int, as_key, as_switch, strong_types
 from jrl.core.programs import is_traced, shelved
@@ -20,7 +22,7 @@ from jrl.envs.env import is_on_host
 from jrl.envs.with_data import attached, found, with_data
 from jrl.regimes.parts.episodes import as_episodes
 from jrl.regimes.parts.loop import Loop, Rounds
-from jrl.training import stages
+from jrl.training import spreading, stages
 from jrl.training.checks import (
     check_data,
     check_fit,
@@ -64,6 +66,7 @@ def train(
     data: Dataset | None = None,
     eval_env: Any = None,
     opponents: Any = None,
+    devices: Any = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
@@ -91,6 +94,8 @@ def train(
         eval_env: For an offline algorithm, the env that scores it.
         opponents: For a game, who has the other seats: a run, a function, `"random"`,
             `"lookahead"`, a `League`, or a list of them. For a team env, a dict of such by group.
+        devices: Split the run's envs, replay and batches over these: a list such as
+            `jax.devices()`, a count, or `"all"`. `num_envs` and `batch_size` stay totals.
         callback: Called for each evaluation as in `sweep`, with no labels. Not under `jit` or
             `vmap`.
         progress: Once the run has taken some seconds, show a bar or, if standard error is a file,
@@ -103,9 +108,9 @@ def train(
     check_fit(algo, env)
     plan = Plan.create(algo, steps, evaluations, Position(trained=start_from is not None))
     episodes = as_episodes(eval_episodes, "eval_episodes")
-    check_memory(algo, env, episodes)
+    mesh = _mesh_for(algo, env, episodes, devices)
     trained, weights = (env, None) if start_from is None else transferred(start_from, algo, env)
-    task = _Task(algo, env, key, plan, episodes, {}, Listener.of(callback), progress)
+    task = _Task(algo, env, key, plan, episodes, {}, Listener.of(callback), progress, mesh)
     return _run(task, (trained, {}, np.float32(total), weights))
 
 
@@ -116,6 +121,7 @@ def resume(
     evaluations: int = EVALUATIONS,
     eval_episodes: int = EVAL_EPISODES,
     data: Dataset | None = None,
+    devices: Any = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
@@ -123,7 +129,8 @@ def resume(
 
     Like `train` it is pure. Past the run's `total_steps`, schedules hold their last values. A
     run whose replay buffer you have declined first plays `learning_starts` transitions into a new
-    one. `data` take the place of the run's data set. The other arguments are those of `train`.
+    one. `data` take the place of the run's data set, and `devices` need not be those it began on.
+    The other arguments are those of `train`.
     """
     check_single(run)
     if run.collector is None:
@@ -144,12 +151,20 @@ def resume(
     check_opponents(env)
     plan = Plan.create(algo, steps, evaluations, position_of(run))
     episodes = as_episodes(eval_episodes, "eval_episodes")
-    check_memory(algo, env, episodes)
+    mesh = _mesh_for(algo, env, episodes, devices)
     kept = {"state": run.state, "collector": run.collector}
     kept |= {} if run.replay is None else {"replay": run.replay}
     origin = as_trained(env, run.state), kept, np.float32(steps), None
-    task = _Task(algo, env, run.key, plan, episodes, run.history, Listener.of(callback), progress)
-    return _run(task, origin)
+    audience = Listener.of(callback), progress
+    return _run(_Task(algo, env, run.key, plan, episodes, run.history, *audience, mesh), origin)
+
+
+def _mesh_for(algo: Algorithm[Any], env: Env, episodes: int, devices: Any) -> Mesh | None:
+    """Return the run's mesh, if any, once the run is known to fit."""
+    mesh = None if devices is None else meshes.mesh_of(meshes.read_devices(devices))
+    spreading.check_divides(algo, env, mesh)
+    check_memory(algo, env, episodes, devices=1 if mesh is None else mesh.size)
+    return mesh
 
 
 class _Task(NamedTuple):
@@ -163,6 +178,7 @@ class _Task(NamedTuple):
     history: dict[str, Array]
     listener: Listener | None
     shown: Any
+    mesh: Mesh | None
 
     def as_run(self, loop: Loop, rounds: int, later: dict[str, Array]) -> Run:
         evaluated_at = self.plan.steps[: len(later.get("diverged", ()))]
@@ -173,6 +189,7 @@ class _Task(NamedTuple):
 def _run(task: _Task, origin: tuple[Env, dict[str, Any], Any, Weights | None]) -> Run:
     """`origin` has the env as the networks read it, and the other arguments of `_first_loop`."""
     plan, inputs = task.plan, (*strong_types((task.algo, attached(origin[0]))), task.key)
+    mesh, (kept, *others) = task.mesh, origin[1:]
     if is_on_host(task.env):
         check_not_traced(task.env, inputs, origin)
     elif is_traced(inputs, origin):
@@ -182,14 +199,18 @@ def _run(task: _Task, origin: tuple[Env, dict[str, Any], Any, Weights | None]) -
                 "jrl.sweep for many seeds."
             )
         counts = np.int32(plan.warm), np.array((plan.begin.rounds, *plan.stops), np.int32)
-        static = {"episodes": task.episodes, "refill": plan.refills}
+        static = {"episodes": task.episodes, "refill": plan.refills, "mesh": mesh}
         loop, history = _train(inputs, origin[1:], *counts, **static)
         return task.as_run(loop, plan.stops[-1], history)
-    where = _first_loop(inputs, *origin[1:]), plan, plan.begin.rounds
+    inputs, kept, *others = spreading.placed((inputs, kept, *others), mesh)
+    where = _first_loop(inputs, kept, *others, mesh=mesh), plan, plan.begin.rounds
     if is_on_host(task.env):
         return _drive(task, Session(inputs, *where, task.episodes, open_here))
-    program = STAGES._replace(begin=functools.partial(STAGES.begin, episodes=task.episodes))
-    return _drive(task, Compiled(program, inputs, *where))
+    program = STAGES._replace(
+        advance=functools.partial(STAGES.advance, mesh=mesh),
+        begin=functools.partial(STAGES.begin, episodes=task.episodes),
+    )
+    return _drive(task, Compiled(program, inputs, *where, mesh))
 
 
 def _drive(task: _Task, under_way: Course) -> Run:
@@ -198,24 +219,30 @@ def _drive(task: _Task, under_way: Course) -> Run:
     title, start = f"{type(task.algo).__name__} on {task.env.name}", task.plan.begin.steps
     progress = Progress(title, task.plan.steps[-1] - start, as_switch(task.shown, "progress"))
 
+    stopped_as_one = False
+
     def meanwhile() -> None:
-        check()
+        nonlocal stopped_as_one
+        (number,) = meshes.highest(task.mesh, signals.pending())
+        if stopped_as_one := bool(number):
+            raise signals.Stopped(number)
         progress.update(task.plan.after(under_way.rounds).steps - start)
 
     def policy() -> Run:
-        run = so_far()
+        run = so_far(together=False)
         # A copy, since training goes on to overwrite the arrays.
         state = jax.tree.map(jnp.copy, bare_policy(run.state))
         return run.replace(state=state, collector=None, replay=None)
 
-    def so_far() -> Run:
+    def so_far(together: bool = True) -> Run:
         later = jax.tree.map(lambda *x: np.stack(x), *points) if points else {}
-        return task.as_run(under_way.loop, under_way.rounds, jax.device_put(later))
+        loop = spreading.released(under_way.loop, task.mesh, together)
+        return task.as_run(loop, under_way.rounds, jax.device_put(later))
 
     try:
         with (
             signals.delivered_after(),
-            signals.held_back() as check,
+            signals.held_back(),
             closing(under_way),
             closing(progress),
         ):
@@ -229,7 +256,7 @@ def _drive(task: _Task, under_way: Course) -> Run:
                     with signals.interruptible():
                         task.listener.hear({}, point, policy)
     except (Exception, KeyboardInterrupt) as error:
-        error.run = so_far()  # type: ignore[union-attr]
+        error.run = so_far(together=stopped_as_one)  # type: ignore[union-attr]
         error.add_note(
             "The work so far is this exception's attribute `run`, for jrl.resume. At a prompt or "
             "in a notebook, that is sys.last_value.run."
@@ -252,18 +279,21 @@ def _joined(earlier: dict[str, Array], later: dict[str, Array]) -> dict[str, Arr
 
 @shelved
 def _train(
-    inputs: Any, origin: Any, warm: Array, stops: Array, *, episodes: int, refill: bool
+    inputs: Any, origin: Any, warm: Array, stops: Array, *, episodes: int, refill: bool, mesh: Any
 ) -> tuple[Loop, dict[str, Array]]:
     def stretch(loop: Loop, bounds: tuple[Array, Array]) -> tuple[Loop, dict[str, Array]]:
         rounds = Rounds(bounds[0], warm, bounds[1], refill)
-        return stages.stretch(*inputs, loop, rounds, episodes)  # type: ignore[call-arg]
+        return stages.stretch(*inputs, loop, rounds, episodes, advance)  # type: ignore[call-arg]
 
-    return jax.lax.scan(stretch, _first_loop(inputs, *origin), (stops[:-1], stops[1:]))
+    advance = functools.partial(spreading.advance, mesh)
+    return jax.lax.scan(stretch, _first_loop(inputs, *origin, mesh=mesh), (stops[:-1], stops[1:]))
 
 
 @shelved
-def _first_loop(inputs: Any, kept: dict[str, Any], steps: Any, weights: Weights | None) -> Loop:
+def _first_loop(
+    inputs: Any, kept: dict[str, Any], steps: Any, weights: Weights | None, *, mesh: Any
+) -> Loop:
     fresh = stages.start(*inputs, steps, weights)  # type: ignore[call-arg]
     check_parts(kept, vars(fresh))
     # A copy, since training overwrites its arrays, and some are those of the caller.
-    return jax.tree.map(jnp.copy, fresh.replace(**kept))
+    return spreading.held(jax.tree.map(jnp.copy, fresh.replace(**kept)), mesh)

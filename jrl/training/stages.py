@@ -60,7 +60,13 @@ def record(
 
 
 def stretch(
-    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, rounds: Rounds, episodes: int
+    algo: Algorithm[Any],
+    env: Env,
+    key: Array,
+    loop: Loop,
+    rounds: Rounds,
+    episodes: int,
+    advance: Any = advance,
 ) -> tuple[Loop, dict[str, Array]]:
     """Return the loop after `rounds`, and the point of the history that they end with."""
     loop = advance(algo, env, key, loop, rounds)

@@ -10,6 +10,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from jrl.core import mesh
 from jrl.core.inputs import as_shape
 from jrl.distributions import distribution
 from jrl.distributions.objects import sample_space
@@ -145,8 +146,13 @@ def normalized(advantage: Array, target: Array, weight: Array | None) -> Array:
     """
     if advantage.size == 1:
         return advantage
-    spread, signal = (_deviation(x, weight) for x in (advantage, target))
-    return standardized(advantage * jnp.minimum(signal / (spread + 1e-30), 1), target, weight)
+
+    def scaled(advantage: Array, target: Array, weight: Array | None) -> Array:
+        spread, signal = (_deviation(x, weight) for x in (advantage, target))
+        return standardized(advantage * jnp.minimum(signal / (spread + 1e-30), 1), target, weight)
+
+    # Each device takes all rows, which is cheaper than a collective for each of these sums.
+    return mesh.on_each(scaled, mesh.WHOLE, mesh.WHOLE)(advantage, target, weight)
 
 
 def standardized(advantage: Array, target: Array, weight: Array | None) -> Array:

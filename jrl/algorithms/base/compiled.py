@@ -11,6 +11,7 @@ from jax import Array
 from jrl.algorithms.base import attached
 from jrl.algorithms.base.state import Decision, State, alive_in
 from jrl.algorithms.parts.normalizers import ObservationNormalizer
+from jrl.core import mesh
 from jrl.core.inputs import strong_types
 from jrl.networks.precision import computing_in
 from jrl.schedules import Clock
@@ -46,6 +47,8 @@ def act(algo: Any, key: Array, state: Any, obs: Any, carry: Any, explore: bool) 
 
 @functools.partial(_compiled, static_argnums=4)
 def update(algo: Any, key: Array, state: Any, batch: Transition, is_raw: bool) -> Any:
+    # A rollout's rows have their layout from the regime.
+    batch = mesh.split(batch) if is_raw else batch
     if is_raw and state.observations is not None:
         started = state.observations.started(batch.obs, alive_in(state, batch.obs))
         state = state.replace(observations=started)

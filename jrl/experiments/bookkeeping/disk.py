@@ -55,6 +55,9 @@ class DiskStore(Store):
         return DiskStore, (self.folder, self.readings, self.trained)
 
     def put(self, run: RunId, progress: Progress) -> None:
+        if self.follows:
+            self.progress[run] = progress._replace(arrays=None)
+            return
         with self._lock:
             self.progress[run] = self._unwritten[run] = progress
             self._unwritten_bytes += tree_bytes(progress.arrays)

@@ -54,6 +54,7 @@ class Store:
         readings: Gives an env as the runs' networks read it, if not as it is.
         trained: The runs began with a trained policy, which plays `learning_starts` itself.
         forgets: Arrays leave memory once they are on disk.
+        follows: Another process has the same runs, and writes them.
         lost_replay: The runs whose replay is dropped at their end, though nobody declined it.
     """
 
@@ -62,7 +63,7 @@ class Store:
     def __init__(self, readings: Readings | None = None, trained: bool = False) -> None:
         self.readings, self.trained = readings, trained
         self.progress: dict[RunId, Progress] = {}
-        self.forgets, self.lost_replay = False, set[RunId]()
+        self.forgets, self.follows, self.lost_replay = False, False, set[RunId]()
 
     def get(self, run: RunId) -> Progress:
         return self.progress.get(run, NOT_BEGUN)

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jrl.algorithms import Algorithm
 from jrl.core.compile_keys import signature
 from jrl.core.inputs import as_int, as_switch, strong_types
+from jrl.core.mesh import spans_hosts
 from jrl.envs import Env, make
 from jrl.envs.makers import required
 from jrl.envs.making import is_function
@@ -27,6 +29,7 @@ from jrl.spaces.readings import Marks, is_picture, marks_of, with_channels
 from jrl.training.checks import check_algorithm, check_fit, check_memory
 from jrl.training.plan import Plan, Position, round_size
 from jrl.training.run import as_played, marked, transferred
+from jrl.training.spreading import check_divides
 from jrl.training.transfer import Weights
 
 
@@ -49,6 +52,7 @@ class Design:
         marks: What those weights impose on the reading of observations.
         keep_best: What a run's best policy is chosen by, if that is kept.
         scores_start: The policy is evaluated before training too, for the start of its curve.
+        meshes: If each run has several devices, the groups of them that train side by side.
     """
 
     outline: Outline
@@ -59,6 +63,7 @@ class Design:
     marks: list[Marks]
     keep_best: Criterion | None
     scores_start: bool
+    meshes: tuple[Mesh, ...] = ()
 
     @classmethod
     def create(
@@ -73,6 +78,7 @@ class Design:
         start_from: Any = None,
         keep_best: Any = False,
         track: Track = lambda items, count: items,
+        meshes: tuple[Mesh, ...] = (),
     ) -> Self:
         steps, seeds = as_int(steps, "steps", minimum=1), read_seeds(seeds)
         episodes = as_episodes(episodes, "eval_episodes")
@@ -80,9 +86,11 @@ class Design:
         env, grid = make(env), {} if grid is None else grid
         read = _of_trials if isinstance(grid, list | tuple) else _of_grid
         variants, shape = read(algo, env, grid, len(seeds), track)
-        weights, marks, best = None, [], None
+        weights, marks, best, devices = None, [], None, meshes[0].size if meshes else 1
         for variant in track(variants, len(variants)):
-            check_memory(variant.algo, _in_any_order(variant.env), episodes)
+            for mesh in meshes[:1]:
+                check_divides(*variant, mesh)
+            check_memory(variant.algo, _in_any_order(variant.env), episodes, devices=devices)
             if start_from is not None:
                 trained, weights = transferred(start_from, *variant)
                 marks = marks_of(trained.spec)
@@ -97,7 +105,14 @@ class Design:
         shape |= {"seeds": seeds, "steps": steps, "evaluated_at": [plan.steps for plan in plans]}
         outline = Outline(type(algo).__name__, env.name, **shape)
         weights = jax.device_get(weights)
-        return cls(outline, variants, plans, episodes, weights, marks, best, evaluations > 1)
+        return cls(
+            outline, variants, plans, episodes, weights, marks, best, evaluations > 1, meshes
+        )
+
+    @property
+    def spans_hosts(self) -> bool:
+        """Whether all processes train each run together."""
+        return any(map(spans_hosts, self.meshes))
 
     def readings(self, algo: Algorithm[Any], env: Env) -> Env:
         """Return one of the design's envs as the networks of new runs read it."""

@@ -21,6 +21,7 @@ from jrl.experiments.running.stacking import place, split
 from jrl.regimes.parts.loop import Loop
 from jrl.training.course import MOMENT_SECONDS, Compiled, Course
 from jrl.training.run import Run
+from jrl.training.spreading import layout
 
 
 def inputs_of(jobs: list[Job], lane: Lane, store: Store) -> Any:
@@ -30,7 +31,7 @@ def inputs_of(jobs: list[Job], lane: Lane, store: Store) -> Any:
     seeds = place([np.uint32(job.id[1]) for job in jobs], lane)
     algo, env = place([settings[job.id[0]] for job in jobs], lane)
     # The data are not stacked, and on their own device not copied.
-    logs = jax.device_put(attached(jobs[0].env)._logs, lane.device)
+    logs = place([attached(jobs[0].env)._logs], lane._replace(width=None))
     return algo, with_logs(env, logs), seeds
 
 
@@ -49,7 +50,7 @@ class Batch:
         before, self._best = [store.get(job.id) for job in jobs], [None] * len(jobs)
         if rounds:
             loops, self._best = map(list, zip(*map(store.arrays, jobs), strict=True))
-            loop = place(loops, lane)
+            loop = place(loops, lane, None if lane.mesh is None else layout(loops[0], lane.mesh))
         else:
             loop = program.start(inputs, np.float32(design.outline.steps), design.weights)
         self._course = self._open(program, inputs, loop, rounds, design)
@@ -111,7 +112,7 @@ class Batch:
         self._course.close()
 
     def _open(self, program: Any, inputs: Any, loop: Loop, rounds: int, design: Design) -> Course:
-        return Compiled(program, inputs, loop, self.plan, rounds)
+        return Compiled(program, inputs, loop, self.plan, rounds, self.lane.mesh)
 
     @property
     def _owes_a_point(self) -> bool:

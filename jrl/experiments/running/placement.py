@@ -2,11 +2,14 @@
 
 import math
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
+from jax.sharding import Mesh
 
 from jrl.core.memory import format_bytes, free_bytes, free_host_bytes
+from jrl.core.mesh import mesh_of, read_devices
 
 
 class Lane(NamedTuple):
@@ -15,16 +18,35 @@ class Lane(NamedTuple):
     Attributes:
         device: Where the arrays live.
         width: The number of runs in one `vmap`, or None for one run at a time without it.
+        mesh: The devices that its one run is split over, of which `device` evaluates.
     """
 
     device: Any
     width: int | None
+    mesh: Mesh | None = None
 
     def is_free(self, busy: list["Lane"]) -> bool:
         """Whether it can work beside `busy`. A `vmap` needs a device, and a single run a core."""
+        if self.mesh is not None:
+            return self not in busy
         if self.width is None:
             return len(busy) < threads() and not any(x.width for x in busy)
         return self.device in idle(busy)
+
+
+def meshes_for(devices: Any) -> tuple[Mesh, ...]:
+    """Return the groups that a sweep's `devices` stand for."""
+    if devices is None:
+        return ()
+    one, local = read_devices(devices), jax.local_devices()
+    is_count = isinstance(devices, str) or not isinstance(devices, Iterable | jax.Device)
+    if not is_count or (size := len(one)) > len(local):
+        return (mesh_of(one),)
+    return tuple(mesh_of(local[i * size : (i + 1) * size]) for i in range(len(local) // size))
+
+
+def lanes_of(meshes: tuple[Mesh, ...]) -> list[Lane]:
+    return [Lane(mesh.local_devices[0], None, mesh) for mesh in meshes]
 
 
 def idle(busy: list[Lane]) -> list[Any]:

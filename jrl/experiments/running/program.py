@@ -9,6 +9,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from jrl.core import mesh as meshes
 from jrl.core.compile_keys import signature
 from jrl.core.garbage import collected_later
 from jrl.core.programs import KEPT
@@ -16,7 +17,7 @@ from jrl.envs.with_data import with_logs
 from jrl.experiments.running.placement import Lane, cores
 from jrl.kernel.draws import lower
 from jrl.regimes.parts.loop import Loop, Rounds
-from jrl.training import course, stages
+from jrl.training import course, spreading, stages
 from jrl.training.transfer import Weights
 
 # Each core has runs of its own, so splitting one matrix product over cores only adds waiting.
@@ -57,8 +58,11 @@ class Program:
 
         @collected_later()
         def submit(lane: Lane, name: str, stage: Any, *arguments: Any) -> Any:
-            traced = stage.trace(inputs[lane], *arguments)
-            futures[lane][name] = pool.submit(lower(traced).compile)
+            is_split = lane.mesh is not None and name in ("start", "advance")
+            own = inputs[lane] if is_split or lane.mesh is None else meshes.nearest(inputs[lane])
+            traced = stage.trace(own, *arguments)
+            lowered = traced.lower() if is_split else lower(traced)
+            futures[lane][name] = pool.submit(lowered.compile)
             return traced.out_info
 
         try:
@@ -66,7 +70,14 @@ class Program:
             for lane, (start, advance, begin, play) in jitted.items():
                 # The longest to compile goes first, while the others are still being traced.
                 loop = start.eval_shape(inputs[lane], np.float32(0), weights)
-                submit(lane, "advance", advance, loop, Rounds(count, count, count, refill))
+                submit(
+                    lane,
+                    "advance",
+                    advance,
+                    _laid_out(loop, lane),
+                    Rounds(count, count, count, refill),
+                )
+                loop = jax.tree.map(lambda x: x.update(sharding=None), loop) if lane.mesh else loop
                 played = submit(lane, "begin", begin, loop.state, count)
                 submit(lane, "play", play, loop.replace(collector=None, replay=None), count, played)
                 submit(lane, "start", start, np.float32(0), weights)
@@ -89,6 +100,13 @@ class Program:
         return advance.argument_size_in_bytes + scratch
 
 
+def _laid_out(loop: Loop, lane: Lane) -> Loop:
+    if lane.mesh is None:
+        return loop
+    shardings = meshes.shardings(lane.mesh, spreading.layout(loop, lane.mesh))
+    return jax.tree.map(lambda x, sharding: x.update(sharding=sharding), loop, shardings)
+
+
 @functools.lru_cache(KEPT)
 def _recent(lanes: tuple[Lane, ...], episodes: int, signature: Hashable) -> dict[Lane, Any]:
     """Return functions of their own for each signature, since compiled code lives as they do."""
@@ -97,7 +115,7 @@ def _recent(lanes: tuple[Lane, ...], episodes: int, signature: Hashable) -> dict
 
 def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
     def start(inputs: Any, steps: Any, weights: Weights | None) -> Loop:
-        return stages.start(*course.with_key(inputs), steps, weights)
+        return spreading.held(stages.start(*course.with_key(inputs), steps, weights), lane.mesh)
 
     def jit(
         stage: Callable[..., Any], in_axes: tuple[int | None, ...], learns: bool = False
@@ -112,9 +130,13 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
             donate_argnums=1 if learns else (),
         )
 
+    advance = functools.partial(course.advance, mesh=lane.mesh)
+    if lane.mesh is None:
+        training = jit(start, (0, None, None)), jit(advance, (0, 0, None), learns=True)
+    else:
+        training = jax.jit(start), jax.jit(advance, donate_argnums=1, compiler_options=_CPU_OPTIONS)
     return (
-        jit(start, (0, None, None)),
-        jit(functools.partial(course.advance), (0, 0, None), learns=True),
+        *training,
         jit(functools.partial(course.begin, episodes=episodes), (0, 0, None)),
         jit(functools.partial(course.play), (0, 0, None, 0)),
     )

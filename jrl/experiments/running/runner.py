@@ -3,13 +3,16 @@
 import collections
 import contextlib
 import itertools
+import signal
 import time
 from collections.abc import Callable, Container
 from typing import Any
 
 import jax
 
+from jrl.core import mesh as meshes
 from jrl.core.memory import format_bytes, free_bytes, free_host_bytes, tree_bytes
+from jrl.core.signals import Stopped
 from jrl.envs.env import is_on_host
 from jrl.experiments.bookkeeping.store import Store, length
 from jrl.experiments.planning.design import Design
@@ -69,6 +72,7 @@ class Runner:
         shapes = store.shapes(self.example[0])
         self._loop_bytes = tree_bytes(shapes)
         share = REPLAY_BUDGET / (sweeps * design.outline.size * len(design.outline.seeds))
+        store.follows = design.spans_hosts and jax.process_index() > 0
         store.forgets |= store.durable and self._loop_bytes > share
         self._keeps_replay = self._settle_replay(keep_replay, tree_bytes(shapes.replay), share)
         rollout = _rollout_bytes(shapes.collector, self.plan.round_size)
@@ -77,6 +81,8 @@ class Runner:
     def can_join(self, busy: list[Lane]) -> bool:
         """Whether it is worth beginning while other runs hold the `busy` lanes."""
         devices = jax.local_devices()
+        if self.design.meshes:
+            return len(busy) < len(self.design.meshes)
         if is_on_host(self.example[0].env) or not placement.vmaps(devices[0]):
             has_room = self._run_bytes <= min(map(free_bytes, devices))
             return not busy or (has_room and Lane(devices[0], None).is_free(busy))
@@ -110,7 +116,7 @@ class Runner:
                 stack.callback(self._workers.remove, stages.worker)
                 stack.enter_context(contextlib.closing(stages.worker))
                 stack.enter_context(jax.default_device(lane.device))
-            while not stopped():
+            while not _agreed(lane, stopped())[0]:
                 try:
                     runs = self.waiting.popleft()
                 except IndexError:
@@ -118,6 +124,8 @@ class Runner:
                 # No name holds the batch, so that its memory is free before the next is made.
                 inputs = runs, lane, stages, self.design, self.store
                 due = self._finish(kind(*inputs), due, report, stopped)
+            if not stopped():
+                raise Stopped(signal.SIGTERM)  # Another process of the run was.
 
     def abandon(self) -> None:
         """End the processes of the lanes' envs. Each lane then keeps what it has learned."""
@@ -145,11 +153,12 @@ class Runner:
         host_bytes = self._loop_bytes * (HOST_COPIES if self.store.durable else 1)
         devices = placement.idle(busy) if placement.vmaps(jax.local_devices()[0]) else None
         while True:
-            lanes = placement.lanes(self._count, run_bytes, host_bytes, False, devices)
+            lanes = placement.lanes_of(design.meshes[: self._count])
+            lanes = lanes or placement.lanes(self._count, run_bytes, host_bytes, False, devices)
             inputs = {lane: inputs_of(self.example, lane, self.store) for lane in lanes}
             how = design.episodes, design.weights, self.plan.refills
             programs = Program.compile(inputs, *how, meanwhile)
-            device, width = lanes[0]
+            device, width, _ = lanes[0]
             needed = programs[lanes[0]].peak_bytes() / USABLE if width else 0
             if not width or width == 1 or needed <= free_bytes(device):
                 return [(lane, programs[lane]) for lane in lanes]
@@ -173,9 +182,12 @@ class Runner:
             is_shared = points and batch.points in self._shared_at
             policies = batch.policies(self.store) if is_shared else {}
             report(transitions, {job.id: step | point for job, point in pairs}, policies)
-            leaving = batch.finished or batch.points == self.until or stopped()
+            # Each process cuts an evaluation into moments of its own.
+            if self.design.spans_hosts and not (transitions or points):
+                continue
             began = time.monotonic()
-            saving = self.store.durable and began >= due
+            stopping, saving = _agreed(batch.lane, stopped(), self.store.durable and began >= due)
+            leaving = batch.finished or batch.points == self.until or stopping
             if (leaving or saving) and batch.rounds:
                 batch.keep(self.store, self._keeps_replay or not batch.finished)
             if saving:
@@ -184,6 +196,11 @@ class Runner:
                 due = began + max(CHECKPOINT_SECONDS, cost / CHECKPOINT_SHARE)
             if leaving:
                 return due
+
+
+def _agreed(lane: Lane, *wishes: bool) -> list[bool]:
+    """Return whether any process of the lane has each wish."""
+    return list(map(bool, meshes.highest(lane.mesh, *wishes)))
 
 
 def _rollout_bytes(collector: Any, round_size: int) -> int:

@@ -5,12 +5,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from jrl.core import mesh
 from jrl.core.inputs import is_key
 from jrl.experiments.running.placement import Lane
 
 
-def place(rows: list[Any], lane: Lane) -> Any:
+def place(rows: list[Any], lane: Lane, layout: Any = mesh.WHOLE) -> Any:
     """Put one row on the lane's device, or stack the rows and pad them to its width."""
+    if lane.mesh is not None:
+        return mesh.put(rows[0], lane.mesh, layout)
     if lane.width is None:
         return jax.device_put(rows[0], lane.device)
     # Seeds of one grid point share their settings, which are then flattened once.
@@ -31,7 +34,7 @@ def split(tree: Any, count: int, lane: Lane) -> list[Any]:
     """Undo `place`, for the first `count` rows."""
     leaves, structure = jax.tree.flatten(tree)
     # Copies, since a view would keep the device's buffer from being donated.
-    leaves = [x.copy() if is_key(x) else np.array(x) for x in leaves]
+    leaves = list(map(mesh.on_host, leaves))
     if lane.width is None:
         return [jax.tree.unflatten(structure, leaves)]
     return [jax.tree.unflatten(structure, [x[row, ...] for x in leaves]) for row in range(count)]

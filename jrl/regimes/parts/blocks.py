@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core import mesh
 from jrl.regimes.parts.loop import Loop
 
 BLOCK = 32
@@ -29,6 +30,8 @@ def each_round(keys: Keys, one_round: Round, first: Array, last: Array, loop: Lo
     """Apply `one_round(keys(index), loop)` for each index from `first` to `last - 1`."""
     # Jitted so that it is traced once, whichever ways use it.
     arguments = keys, jax.jit(one_round), first, last
+    if mesh.count() > 1:  # One row could not hold what is split beside what is not.
+        return one_by_one(*arguments, loop)
     return jax.lax.platform_dependent(
         loop,
         cpu=lambda loop: one_by_one(*arguments, loop),

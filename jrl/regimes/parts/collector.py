@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jrl.core import mesh
 from jrl.envs import Env
 from jrl.envs.env import KEPT, KEPT_AMOUNTS, SHAPED, TRACKED, Info
 from jrl.hosted.terms import LIFE_LOST, SCORE
@@ -64,7 +65,9 @@ class Collector(struct.PyTreeNode):
         action, carry, extras = self.decide(key, policy)
         # A policy may have been trained within wider bounds than this env's.
         taken = clip(action, env.spec.action)
-        step, info = jax.vmap(env.step_with_info)(self._keys(key)[1:], self.env_state, taken)
+        # Else a loop or a lazy reset in the env would ask the other devices at each turn.
+        stepping = mesh.each_row(env.step_with_info, len(self.episode_length))
+        step, info = stepping(self._keys(key)[1:], self.env_state, taken)
         reward, terminated = step.reward, step.terminated
         terminated = terminated | info[LIFE_LOST] if LIFE_LOST in info else terminated
         reward = reward if shaping is None else _shaped(reward, info, shaping, env)

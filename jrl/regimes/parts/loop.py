@@ -7,6 +7,7 @@ import jax
 from flax import struct
 from jax import Array
 
+from jrl.core import mesh
 from jrl.envs import Env
 from jrl.networks.memory import zero_where
 from jrl.regimes.parts import blame
@@ -38,9 +39,14 @@ class Loop(struct.PyTreeNode):
     ) -> tuple[Self, Transition]:
         """Step every environment once, and tally the episodes that end."""
         collector, transition, metrics = self.collector.step(key, env, policy, shaping)
-        ended = zero_where(~collector.ended, totals(metrics))
-        sums = {f"train_{name}": x.sum() for name, x in ended.items()}
-        tally = self.tally.add(sums, collector.ended.sum()).blaming(blame.in_step(transition))
+
+        def noted(tally: Tally, metrics: Any, ended: Array, transition: Transition) -> Tally:
+            rows = zero_where(~ended, totals(metrics))
+            sums = {f"train_{name}": x.sum() for name, x in rows.items()}
+            return tally.add(sums, ended.sum()).blaming(blame.in_step(transition))
+
+        note = mesh.on_each(noted, mesh.ROWS, mesh.ROWS) if self.tally.is_spread else noted
+        tally = note(self.tally, metrics, collector.ended, transition)
         return self.replace(collector=collector, tally=tally), transition
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+from jrl.core import mesh
 from jrl.regimes.parts import blame
 from jrl.regimes.parts.blame import NAN_SOURCE
 from jrl.wrappers.seating import RIVAL
@@ -38,8 +40,12 @@ class Tally(struct.PyTreeNode):
 
     def add(self, sums: dict[str, Any], count: ArrayLike = 1) -> Self:
         """Add `count` observations of each name. Entries that are not tallied are ignored."""
+
+        def plus(total: Array, pair: Array) -> Array:
+            return total.at[0].add(pair) if self.is_spread else total + pair
+
         added = {
-            name: total + jnp.array([sums[name], count], jnp.float32)
+            name: plus(total, jnp.array([sums[name], count], jnp.float32))
             for name, total in self.totals.items()
             if name in sums
         }
@@ -52,6 +58,35 @@ class Tally(struct.PyTreeNode):
             return self
         first = blame.either(self.totals[NAN_SOURCE], culprit.astype(jnp.float32))
         return self.replace(totals=self.totals | {NAN_SOURCE: first})
+
+    def spread(self) -> Self:
+        """On several devices, return a row for each, which it adds to with no collective."""
+
+        def row(totals: dict[str, Array]) -> dict[str, Array]:
+            is_first = jax.lax.axis_index(mesh.AXIS) == 0
+            return {
+                k: jnp.where(is_first | (k == NAN_SOURCE), x, 0)[None] for k, x in totals.items()
+            }
+
+        if mesh.count() == 1:
+            return self
+        return type(self)(mesh.on_each(row, mesh.WHOLE, mesh.ROWS)(self.totals))
+
+    @property
+    def is_spread(self) -> bool:
+        return any(x.ndim > 1 for x in self.totals.values())
+
+    def joined(self) -> Self:
+        """Undo `spread`."""
+
+        def join(totals: dict[str, Array]) -> dict[str, Array]:
+            rows = jax.lax.all_gather(jnp.concatenate(list(totals.values())), mesh.AXIS)
+            pairs = zip(totals, rows.swapaxes(0, 1), strict=True)
+            return {k: x.max(axis=0) if k == NAN_SOURCE else x.sum(axis=0) for k, x in pairs}
+
+        if not self.is_spread:
+            return self
+        return type(self)(mesh.on_each(join, mesh.ROWS, mesh.WHOLE)(self.totals))
 
     @property
     def culprit(self) -> Array:
