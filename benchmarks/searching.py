@@ -63,12 +63,18 @@ def tuned(env, seed):
     return on_fresh_seeds(env, [found.settings] * GENERATIONS)
 
 
-def evolved(env, seed):
+@functools.cache
+def population_of(env, seed):
     options = {"steps": STEPS, "size": RUNS, "generations": GENERATIONS}
-    found = jrl.evolve(ALGO, env, key=jax.random.key(seed), space=SPACE, **options).schedule
-    return on_fresh_seeds(
-        env, [{k: float(x[i]) for k, x in found.items()} for i in range(GENERATIONS)]
-    )
+    found = jrl.evolve(ALGO, env, key=jax.random.key(seed), space=SPACE, **options)
+    return found.replace(runs=None)
+
+
+def evolved(env, seed, checked=True):
+    population = population_of(env, seed)
+    found = population.advice(jax.random.key(seed)).schedule if checked else population.schedule
+    schedule = [{k: float(x[i]) for k, x in found.items()} for i in range(GENERATIONS)]
+    return on_fresh_seeds(env, schedule)
 
 
 def on_fresh_seeds(env, schedule):
@@ -85,7 +91,8 @@ def on_fresh_seeds(env, schedule):
 
 
 def reach():
-    methods = {"Random search": at_random, "`tune`": tuned, "`evolve`": evolved}
+    methods = {"Random search": at_random, "`tune`": tuned, "`evolve`'s `advice`": evolved}
+    methods["`evolve`'s `schedule`, unchecked"] = functools.partial(evolved, checked=False)
     rows = {"Defaults": {env: [on_fresh_seeds(env, [{}] * GENERATIONS)] for env in ENVS}}
     for name, method in methods.items():
         rows[name] = {env: [method(env, seed) for seed in range(REPEATS)] for env in ENVS}

@@ -47,6 +47,7 @@ LAYERS = {
         {"campaign", "evolving", "plots"},
         {"comparing", "searching", "sweeping"},
         {"tuning"},
+        {"submitting"},
     ],
 }
 FILES = {

@@ -3,6 +3,7 @@
 from typing import Any
 
 from jrl.algorithms.a2c import A2C
+from jrl.algorithms.agent import Agent
 from jrl.algorithms.base.addon import Addon, Context
 from jrl.algorithms.base.algorithm import Algorithm
 from jrl.algorithms.base.off_policy import OffPolicy
@@ -32,7 +33,7 @@ from jrl.algorithms.tqc import TQC
 ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
     cls.__name__.lower(): cls
     for family in (
-        (DQN, Rainbow, QRDQN, PQN, PPO, A2C, DDPG, TD3, SAC, CrossQ, TQC),
+        (Agent, DQN, Rainbow, QRDQN, PQN, PPO, A2C, DDPG, TD3, SAC, CrossQ, TQC),
         (MADDPG, MATD3, HADDPG, HATD3, HASAC),
         (IPPO, MAPPO, HAPPO),
         (IQL, VDN, QMIX, PQNVDN),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import jrl
 from jrl.algorithms import ALGORITHMS
+from jrl.cli.cluster import status
 from jrl.cli.compare import compare
 from jrl.cli.flags import parse, split_names
 from jrl.cli.kernel import kernel
@@ -54,6 +55,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "train": train,
     "compare": compare,
     "tune": tune,
+    "status": status,
     "evaluate": evaluate,
     "diagnose": diagnose,
     "plot": plot,

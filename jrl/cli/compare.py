@@ -7,6 +7,7 @@ import jax
 
 import jrl.experiments
 from jrl.algorithms import ALGORITHMS, Algorithm
+from jrl.cli.cluster import submitted
 from jrl.cli.flags import Flag, parse
 from jrl.cli.logs import DATA_FLAGS
 from jrl.cli.opponents import OPPONENTS, read_opponents
@@ -105,7 +106,10 @@ def compare(args: list[str]) -> None:
     ]
     if "improvement" in images and len(algorithms) < 2:
         raise ValueError("--improvement needs two algorithms.")
-    study = jrl.experiments.compare(algorithms, envs, **read_opponents(given))
+    given = read_opponents(given)
+    if submitted(jrl.experiments.compare, (algorithms, envs), given, [*images, *tables]):
+        return
+    study = jrl.experiments.compare(algorithms, envs, **given)
     if jax.process_index() == 0:
         print(study)
         for flag, path in images.items():

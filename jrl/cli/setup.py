@@ -10,6 +10,7 @@ import jax
 from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.algorithms.base.addon import as_addons
 from jrl.algorithms.base.algorithm import encoders_of
+from jrl.cli.cluster import SLURM
 from jrl.cli.flags import Flag, flags_of, flags_of_env, names_in, parse_known, split_names
 from jrl.cli.in_force import Base, defaults_of, values_of
 from jrl.cli.lists import count_or_list
@@ -42,6 +43,7 @@ BASE_FLAGS = {
 SHARED_FLAGS = {
     "seeds": Flag(8, "A count such as 8, or the seeds: 3,4,5 or [3].", WORDS),
     "directory": Flag(None, "Checkpoint here, and carry on from here."),
+    "slurm": SLURM,
     "eval_episodes": Flag(EVAL_EPISODES, "Greedy episodes behind each point.", int),
     "progress": Flag(True, "Show a progress bar, or in a log file a line for each evaluation."),
     "tensorboard": Flag(None, "Write each evaluation to this folder, for TensorBoard."),

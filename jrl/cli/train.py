@@ -5,6 +5,7 @@ from typing import Any
 import jax
 
 from jrl.algorithms.base.algorithm import Algorithm
+from jrl.cli.cluster import submitted
 from jrl.cli.flags import Flag, parse, parse_known, takes_list
 from jrl.cli.in_force import show
 from jrl.cli.lists import assignments, axis_values
@@ -86,7 +87,9 @@ def train(args: list[str]) -> None:
         algo = algo.replace(**{field: getattr(run.algo, field) for field in taken})
     varied = {"grid": options.get("grid") or ()}
     show(base, algo, env, options["steps"], {"--start-from": taken} | line.sources | varied)
-    results = sweep(algo, env, **read_opponents(options))
+    if submitted(sweep, (algo, env), options := read_opponents(options), [plot]):
+        return
+    results = sweep(algo, env, **options)
     if jax.process_index() == 0:
         print(results)
         if plot is not None:

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 
 import jrl.experiments
+from jrl.cli.cluster import submitted
 from jrl.cli.compare import per_task, tasks_in
 from jrl.cli.flags import Flag, parse, takes_list
 from jrl.cli.in_force import show
@@ -86,7 +87,10 @@ def tune(args: list[str]) -> None:
         options["steps"],
         line.sources | {"space": options.get("space") or usual_space(algo)},
     )
-    tuned = jrl.experiments.tune(algo, envs, **read_opponents(options))
+    options = read_opponents(options)
+    if submitted(jrl.experiments.tune, (algo, envs), options, [plot, effects, csv]):
+        return
+    tuned = jrl.experiments.tune(algo, envs, **options)
     if jax.process_index() == 0:
         print(tuned)
         for path, draw in (plot, tuned.plot), (effects, tuned.plot_effects):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 
-from jrl.core import cluster, signals
+from jrl.core import cluster, rehearsal, signals
 from jrl.core.compile_keys import Static
 from jrl.core.inputs import as_int, as_switch
 from jrl.envs.env import is_on_host
@@ -185,6 +185,7 @@ def conduct(parts: list[Part], audience: Audience, work: Callable[[Campaign], T]
     for part in parts if audience.videos else ():
         # An env that cannot be drawn says so now, and not after the training.
         render("random", env=part.design.variants[0].env, seed=0, max_steps=1)
+    rehearsal.end_here()
     with signals.delivered_after(), _opened(parts) as stores, contextlib.ExitStack() as stack:
         for logger in audience.loggers:
             stack.callback(logger.close)

@@ -157,7 +157,7 @@ def _population(
     line = ancestors[:, members.merit.argmax()]
     lineage = Lineage(best.history["step"], parents, settings, points[metric])
     schedule = jax.tree.map(lambda x: x[generations, line], settings)
-    return Population(best, runs, lineage, schedule, line, metric, breeding.logs)
+    return Population(best, runs, lineage, schedule, line, breeding.criterion, breeding.logs)
 
 
 def select(key: Array, merit: Array) -> Array:

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import as_int, as_path, as_switch
 from jrl.experiments.bookkeeping.fingerprints import jax_settings
@@ -22,11 +20,11 @@ from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.search import INVALID, Sampler
 from jrl.experiments.planning.space import Choices, corners, fault_at, read_space
+from jrl.experiments.planning.verdict import Verdict
 from jrl.experiments.reporting import progress as progresses
 from jrl.experiments.reporting.results import Results
-from jrl.experiments.reporting.tuned import SURE, Outcome, Tuned
+from jrl.experiments.reporting.tuned import Outcome, Tuned
 from jrl.experiments.searching import Search
-from jrl.experiments.statistics import chance_of_higher_iqm
 from jrl.experiments.sweeping import sweep
 from jrl.regimes.parts.episodes import as_episodes
 from jrl.storage.plain import holds_own, plain
@@ -173,11 +171,9 @@ def _outcome(search: Search, rivals: list[int], results: list[Any]) -> Outcome:
             for x in zip(*last.values(), strict=True)
         ]
 
-    chance, kept = math.nan, rivals[0]
-    if len(rivals) == 2:
-        chance = chance_of_higher_iqm(*np.nan_to_num(list(map(merits, results)), neginf=-1e30))
-        failed = [sum(len(x.diverged) for x in by_task(each).values()) for each in results]
-        kept = rivals[0] if chance >= SURE and failed[0] <= failed[1] else rivals[1]
+    failed = [sum(len(x.diverged) for x in by_task(each).values()) for each in results]
+    verdict = Verdict.of(*map(merits, results), *failed) if len(rivals) == 2 else Verdict()
+    kept = rivals[0 if verdict.improved else -1]
     task, env = next(iter(search.envs.items()))
     algos = {number: search.algorithm(search.trials[number])[task] for number in rivals}
     own = own_settings(algos[kept], env)
@@ -190,7 +186,7 @@ def _outcome(search: Search, rivals: list[int], results: list[Any]) -> Outcome:
         dict(zip(rivals, results, strict=True)),
         {name: own[name] for name in search.space},
         kept,
-        chance,
+        verdict,
     )
 
 

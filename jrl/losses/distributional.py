@@ -22,6 +22,17 @@ def categorical_target(reward: Array, discount: Array, next_probs: Array, atoms:
     return jax.lax.stop_gradient((next_probs[:, :, None] * share).sum(axis=1))
 
 
+def histogram_target(target: Array, atoms: Array) -> Array:
+    """Return `[batch, atoms]`: a Gaussian around each target, for `categorical_loss`.
+
+    Its deviation is three quarters of the atoms' even spacing (Farebrother et al., 2024). Its mean
+    is the target, if that lies three atoms or more from the ends.
+    """
+    chex.assert_rank([target, atoms], 1)
+    distance = (atoms[None] - target[:, None]) / (0.75 * (atoms[1] - atoms[0]))
+    return jax.lax.stop_gradient(jax.nn.softmax(-0.5 * distance**2))
+
+
 def categorical_loss(logits: Array, target: Array) -> Array:
     """Return the KL divergence `[batch]` of `softmax(logits)` from `target`, `[batch, atoms]`."""
     chex.assert_equal_shape([logits, target])

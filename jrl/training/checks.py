@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jrl.algorithms import Algorithm
+from jrl.core import rehearsal
 from jrl.core.frozen import ignored_fields
 from jrl.core.inputs import strong_types
 from jrl.core.memory import format_bytes, total_bytes, tree_bytes
@@ -114,7 +115,8 @@ def check_room(spec: Spec, transitions: dict[str, int]) -> dict[str, int]:
 
 
 def _check_total(needs: dict[str, int], runs: int = 1) -> None:
-    if (total := runs * sum(needs.values())) > (capacity := total_bytes(jax.local_devices()[0])):
+    total, capacity = runs * sum(needs.values()), total_bytes(jax.local_devices()[0])
+    if total > capacity and not rehearsal.is_on():
         who, size = ("One run", "") if runs == 1 else ("The population", "size or ")
         raise ValueError(
             f"{who} needs {format_bytes(total)} of memory, but there is "

@@ -55,6 +55,18 @@ def test_the_start_takes_part_even_from_outside_the_space(key):
 
 
 @pytest.mark.long
+def test_a_schedule_is_advised_only_if_it_beats_the_start_on_fresh_seeds(key):
+    population = evolve(key)
+    advice = population.advice(key, seeds=2)
+    assert advice.improved
+    assert_same(advice.schedule, population.schedule)
+    np.testing.assert_allclose(advice.scores["winner"], 2 * population.schedule["rate"].sum(), 1e-5)
+    lucky = evolve(key, Scripted(rate=0.02, noise=0.3), space={"rate": {"low": 0, "high": 0.01}})
+    assert lucky.schedule["rate"].max() < 0.02
+    assert (lucky.advice(key).schedule["rate"] == np.float32(0.02)).all()
+
+
+@pytest.mark.long
 def test_those_who_diverged_are_all_replaced_and_other_floats_compile_nothing(key):
     evolve(key)
     with count_compilations() as compiled:

@@ -12,7 +12,7 @@ from jax import Array
 
 from jrl.algorithms.base.off_policy import Remembering
 from jrl.algorithms.base.state import Appraisal, Decision, Lesson, State, decided, read
-from jrl.algorithms.parts.actors import Actor
+from jrl.algorithms.parts.actors import Actor, check_bounded
 from jrl.algorithms.parts.agents import Agents, params_of
 from jrl.algorithms.parts.practice import Networks, Practice
 from jrl.algorithms.parts.steps import Reader, as_windows
@@ -26,7 +26,7 @@ from jrl.schedules import Clock
 from jrl.settings import Chance, LearningRate, NonNegative, Size, setting
 from jrl.spaces import Box, Spec
 from jrl.spaces.conforming import conform
-from jrl.spaces.definitions import parts, width
+from jrl.spaces.definitions import width
 from jrl.spaces.spec import keys_of
 from jrl.transition import Transition
 from jrl.updates import Learner, Team
@@ -84,11 +84,7 @@ class ActorCritic(Remembering[ActorCriticState]):
     def check_spec(self, spec: Spec) -> None:
         super().check_spec(spec)
         TeamView(spec).state_spaces()
-        for space in (x for x in parts(spec.action) if isinstance(x, Box) and not x.bounded):
-            raise ValueError(
-                f"{type(self).__name__} scales its actions to their bounds, but {spec.name} "
-                f"has the unbounded {space}. Give its action_space finite bounds."
-            )
+        check_bounded(type(self).__name__, spec)
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> ActorCriticState:
         agents, _, critics = self._networks(spec)

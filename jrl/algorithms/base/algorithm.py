@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from jrl.algorithms.base import attached, compiled
 from jrl.algorithms.base.addon import Addons
 from jrl.algorithms.base.state import Appraisal, Decision, Lesson, State, read, spec_of
+from jrl.algorithms.parts.normalizers import Moments
 from jrl.algorithms.parts.optimizers import Optimizer, adam_options, check_factory, is_built
 from jrl.algorithms.parts.steps import Reader, Steps
 from jrl.algorithms.parts.team_view import check_cooperative
@@ -77,6 +78,7 @@ class Algorithm(TracedSettings, Generic[S]):
     _takes_any_team: ClassVar[bool] = False
     _takes_pairs: ClassVar[bool] = False
     _addon_hooks: ClassVar[tuple[str, ...]] = ()
+    _moments: ClassVar[type[Moments]] = Moments
     _sums_rewards: ClassVar[bool] = False
     default_mlp: ClassVar[MLPEncoderConfig] = DEFAULT_MLP
 

@@ -35,7 +35,7 @@ def _compiled(method: Callable[..., T], **options: Any) -> Callable[..., T]:
 @functools.partial(_compiled, static_argnums=4)
 def init(algo: Any, key: Array, spec: Spec, steps: Array, integers: bool) -> Any:
     wanted = algo.normalize_observations or spec.standardized
-    normalizer = ObservationNormalizer.create(spec, integers) if wanted else None
+    normalizer = ObservationNormalizer.create(spec, integers, algo._moments) if wanted else None
     state = attached.started(algo, key, algo.initial_state(key, spec, Clock.create(steps)))
     return strong_types(state.replace(observations=normalizer))
 

@@ -11,7 +11,7 @@ from jax import Array
 from jrl.distributions import add_noise, squashed_gaussian
 from jrl.distributions.objects import Categorical, Gaussian, Product, Squashed, deviations, product
 from jrl.masks import action_mask
-from jrl.spaces import Box
+from jrl.spaces import Box, Spec
 from jrl.spaces.choices import by_entry, masks_by_part
 from jrl.spaces.definitions import counts, from_parts, parts, width
 from jrl.spaces.spec import keys_by_part
@@ -89,17 +89,19 @@ class Actor:
         policy = Product(self.space, factors)
         return policy.log_prob(policy.to_sample(action))
 
-    def target_entropy(self, obs: Any) -> Array:
-        """Return the default `[batch, agents]`."""
+    def target_entropy(
+        self, obs: Any, of_entry: Any = -1, share: Any = TARGET_ENTROPY_SHARE
+    ) -> Array:
+        """Return `[batch, agents]`: `of_entry` for each of a box, and a choice's `share`."""
         leading = jax.tree.leaves(obs)[0].shape[:2]
 
         def part(space: Any, mask: Array | None) -> Any:
             if isinstance(space, Box):
-                return -space.width
+                return of_entry * space.width
             if mask is None:
-                return TARGET_ENTROPY_SHARE * np.log(counts(space)).sum()
+                return share * np.log(counts(space)).sum()
             allowed = jnp.maximum((by_entry(space, 1.0 * (mask != 0), None)[0] > 0).sum(-1), 1)
-            return TARGET_ENTROPY_SHARE * jnp.log(allowed).reshape(*leading, -1).sum(axis=-1)
+            return share * jnp.log(allowed).reshape(*leading, -1).sum(axis=-1)
 
         masks = masks_by_part(self.space, action_mask(obs), leading)
         return sum(map(part, parts(self.space), masks), jnp.zeros(leading, jnp.float32))
@@ -115,3 +117,11 @@ class Actor:
         if self.soft:
             return squashed_gaussian(key, factor.mean, factor.log_std)
         return jnp.tanh(factor.mean), jnp.zeros_like(factor.mean[..., 0])
+
+
+def check_bounded(name: str, spec: Spec) -> None:
+    for space in (x for x in parts(spec.action) if isinstance(x, Box) and not x.bounded):
+        raise ValueError(
+            f"{name} scales its actions to their bounds, but {spec.name} has the unbounded "
+            f"{space}. Give its action_space finite bounds."
+        )

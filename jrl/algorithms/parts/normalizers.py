@@ -65,6 +65,14 @@ class Moments(struct.PyTreeNode):
         return jnp.clip((x - mean) / deviation, -CLIP, CLIP).astype(dtype)
 
 
+class ScaleFreeMoments(Moments):
+    """Its least deviation is a share of the mean, so it reads alike in any units."""
+
+    @property
+    def deviation(self) -> Array:
+        return jnp.sqrt(self.variance + jnp.square(1e-5 * self.mean) + 1e-30)
+
+
 class ObservationNormalizer(struct.PyTreeNode):
     """`Moments` for each box. Indices, masks and pixels are left as they are.
 
@@ -74,13 +82,13 @@ class ObservationNormalizer(struct.PyTreeNode):
     moments: Any
 
     @classmethod
-    def create(cls, spec: Spec, integers: bool) -> Self:
+    def create(cls, spec: Spec, integers: bool, kind: type[Moments] = Moments) -> Self:
         """Without `integers`, boxes of whole numbers are left as they are too."""
 
         def moments(space: Space) -> Moments | None:
             whole = integers and not holds_pixels(space) and not is_imposed(space)
             wanted = isinstance(space, Box) and (whole or jnp.issubdtype(space.dtype, jnp.floating))
-            return Moments.create(space.shape) if wanted else None
+            return kind.create(space.shape) if wanted else None
 
         def of(spaces: Any) -> Any:
             tree = map_spaces(moments, spaces)

@@ -6,6 +6,9 @@ import jax
 from flax import struct
 from jax import Array
 
+from jrl.core.inputs import as_int, as_key
+from jrl.experiments.planning.criterion import Criterion
+from jrl.experiments.running.replaying import Advice, advise
 from jrl.training import Run
 
 if TYPE_CHECKING:
@@ -35,7 +38,8 @@ class Population(struct.PyTreeNode):
         best: The member with the best last evaluation. Evaluate it afresh for a score to report.
         runs: All members, stacked.
         lineage: Their parents, settings and scores over time.
-        schedule: The settings `[generations]` that led to `best`, by name.
+        schedule: The settings `[generations]` that led to `best`, by name. Luck had a part, so take
+            `advice` for a new run.
     """
 
     best: Run
@@ -43,17 +47,27 @@ class Population(struct.PyTreeNode):
     lineage: Lineage
     schedule: dict[str, Array]
     _ancestors: Array
-    _metric: str = struct.field(pytree_node=False)
+    _criterion: Criterion = struct.field(pytree_node=False)
     _logs: tuple[tuple[str, bool], ...] = struct.field(pytree_node=False)
+
+    def advice(self, key: Array, seeds: int = 16) -> Advice:
+        """Train fresh runs on `schedule` and on the start, and return the one to use."""
+        self._check_single()
+        keys = jax.random.split(jax.random.fold_in(as_key(key), 1), as_int(seeds, "seeds", 2))
+        start = {name: x[:, 0] for name, x in self.lineage.settings.items()}
+        return advise(self.best, [self.schedule, start], self._criterion, keys)
 
     def plot(self) -> "Figure":
         """Draw the lineage at its scores, and the schedule of each setting."""
         from jrl.experiments.reporting import search_figures
 
+        self._check_single()
+        tree, ancestors = jax.device_get((self.lineage, self._ancestors))
+        return search_figures.lineage(tree, ancestors, self._criterion.metric, dict(self._logs))
+
+    def _check_single(self) -> None:
         if self._ancestors.ndim > 1:
             raise ValueError("This holds several populations. Take one out with jax.tree.map.")
-        tree, ancestors = jax.device_get((self.lineage, self._ancestors))
-        return search_figures.lineage(tree, ancestors, self._metric, dict(self._logs))
 
     def __repr__(self) -> str:
         *_, generations, size = self.lineage.parents.shape

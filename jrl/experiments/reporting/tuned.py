@@ -8,6 +8,7 @@ from jrl.algorithms import Algorithm
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.search import COMPLETE, Trial
 from jrl.experiments.planning.space import Space
+from jrl.experiments.planning.verdict import SURE, Verdict
 from jrl.experiments.reporting import words
 from jrl.experiments.reporting.results import Results
 
@@ -15,10 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-# The chance of being better from which a winner takes the place of the start.
-SURE = 0.9
 
 
 class Outcome(NamedTuple):
@@ -38,7 +35,7 @@ class Outcome(NamedTuple):
     fresh: dict[int, Any]
     settings: dict[str, Any]
     kept: int
-    chance: float
+    verdict: Verdict
 
 
 class Tuned:
@@ -62,8 +59,7 @@ class Tuned:
         self.fresh = dict(zip(("winner", "start"), outcome.fresh.values(), strict=False))
         if self._trials[self._best].is_start:
             self.fresh["start"] = self.results
-        self.chance = outcome.chance
-        self.improved = kept == self._best and len(outcome.fresh) == 2
+        self.chance, self.improved = outcome.verdict
         (self._criterion, *others) = outcome.criteria.values()
         if others:
             self._criterion = Criterion("normalised_score")

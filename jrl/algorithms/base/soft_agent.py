@@ -1,0 +1,211 @@
+"""The networks of `Agent`, and how it acts."""
+
+import dataclasses
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jrl.algorithms.base.off_policy import OffPolicy
+from jrl.algorithms.base.state import Appraisal, Decision, Lesson, State, read
+from jrl.algorithms.parts.actors import Actor, check_bounded
+from jrl.algorithms.parts.normalizers import Moments, ScaleFreeMoments
+from jrl.algorithms.parts.team_view import TeamView
+from jrl.distributions import output_size
+from jrl.losses import greedy_value
+from jrl.masks import action_mask
+from jrl.networks import Encoder, build_encoder
+from jrl.networks.calls import WATCHED, Ensemble, FlaxNetwork
+from jrl.networks.normed import Normed, has_pictures, vector_of, with_unit_weights
+from jrl.regimes import FromReplay, Regime
+from jrl.schedules import Clock
+from jrl.settings import Fraction, LearningRate, Size, setting
+from jrl.spaces import Box, Discrete, Spec, zeros
+from jrl.spaces.conforming import conform
+from jrl.spaces.definitions import width
+from jrl.transition import Transition
+from jrl.updates import Learner
+
+WIDTH, ATOMS = 128, 64
+FIRST_TEMPERATURE = 0.01
+# Atoms beyond each end of the values, for the tails of a target there.
+_SPARE_ATOMS = 3
+# Before any reward, in place of 0.
+_LEAST_REACH = 1e-20
+
+
+class AgentState(State):
+    """With one `Discrete` action there is one critic and no actor.
+
+    Attributes:
+        temperature: Its log, in units of `reach`.
+        reach: The largest size of a target so far. The critics' values are shares of it.
+        target_reach: The same for the target critics, with which it moves. A new reach therefore
+            leaves their values as they are.
+    """
+
+    critic: Learner
+    actor: Learner | None
+    temperature: Learner
+    reach: Array
+    target_reach: Array
+    updates: Array
+
+
+class Choice(NamedTuple):
+    """An `action` as the critics read it, or else the `probs` of one `Discrete`."""
+
+    action: Array | None
+    probs: Array | None
+    entropy: Array
+
+    def expected(self, values: Array) -> Array:
+        return values if self.probs is None else (self.probs * values).sum(axis=-1)
+
+
+class SoftAgent(OffPolicy[AgentState]):
+    """Categorical critics, and a policy with a temperature."""
+
+    _moments: ClassVar[type[Moments]] = ScaleFreeMoments
+
+    size: Size = setting(1, f"The hidden layers have {WIDTH} times as many units.")
+    encoder: Encoder | None = setting(None, "What reads the observations, before those layers.")
+    learning_rate: LearningRate | None = setting(1e-3, "The step size at size 1.")
+    pessimism: Fraction = setting(0.5, "From the mean of two critics, at 0, to the lower.")
+    picture_period: Size = setting(4, "On pictures, take one in so many of gradient_steps.")
+
+    def check_spec(self, spec: Spec) -> None:
+        super().check_spec(spec)
+        check_bounded(type(self).__name__, spec)
+
+    def regime(self) -> Regime:
+        usual: Any = super().regime()
+        return _Paced(self, usual.source)
+
+    def initial_state(self, key: Array, spec: Spec, clock: Clock) -> AgentState:
+        def learner(network: Any, key: Array) -> Learner:
+            return self.new_learner(with_unit_weights(network.init(key)), self._rate, clock)
+
+        keys, actor = jax.random.split(key), None
+        if not isinstance(spec.action, Discrete):
+            actor = learner(self._actor(spec), keys[1]).replace(target_params=None)
+        first = jnp.log(jnp.float32(FIRST_TEMPERATURE))
+        temperature, reach = (
+            Learner.create(first, optax.adam(1.0), False),
+            jnp.float32(_LEAST_REACH),
+        )
+        critic = learner(self._critics(spec), keys[0])
+        return AgentState(spec, clock, critic, actor, temperature, reach, reach, jnp.uint32(0))
+
+    def policy(
+        self, key: Array, state: AgentState, obs: Any, carry: Any, explore: bool
+    ) -> Decision:
+        outputs = self._outputs(state, obs)
+        return Decision(self._head(state.spec).choose(key, outputs, obs, explore, None))
+
+    def policy_distribution(self, state: AgentState, obs: Any, carry: Any) -> Any:
+        return self._head(state.spec).distribution(self._outputs(state, obs), obs, None)
+
+    def q_values(self, state: AgentState, obs: Any, action: Any = None) -> Array:
+        """Return the values `[batch]` of the env's `action`, or of all `[batch, actions]`.
+
+        The second is for one `Discrete` action, and the first for any other.
+        """
+        obs, spec = read(state, obs), state.spec
+        if (action is None) != (state.actor is None):
+            raise ValueError("q_values takes an action, unless that is one Discrete.")
+        if action is not None:
+            action = conform(action, spec.action, jax.tree.leaves(obs)[0].shape[:1], "action")
+        return self._q(state, state.critic.params, obs, action)
+
+    def appraise(self, state: AgentState, obs: Any) -> Appraisal:
+        greedy = self.policy(jax.random.key(0), state, obs, None, False).action
+        inputs = obs, self._encoded(state.spec, greedy)
+        outputs, _, activity = self._critics(state.spec).step(
+            state.critic.params, inputs, mode=WATCHED
+        )
+        q = state.reach * self._value(outputs[0])
+        return Appraisal(greedy_value(q, action_mask(obs)) if state.actor is None else q, activity)
+
+    def network(self, spec: Spec, depth: int, *heads: tuple[int, ...]) -> Normed:
+        """Return the Flax module of a critic or of the actor."""
+        encoder = self.encoder and build_encoder(self.encoder, spec.observation)
+        return Normed(lambda: spec.observation, encoder, (WIDTH * self.size,) * depth, heads)
+
+    def _critics(self, spec: Spec) -> Ensemble:
+        """They give logits `[batch, critics, (actions,) atoms]`, and maybe a prediction."""
+        if isinstance(spec.action, Discrete):
+            network = self.network(spec, 2, (spec.action.n, ATOMS))
+            return Ensemble(FlaxNetwork(network, (spec.observation, None)), None)
+        seen = jax.eval_shape(lambda: vector_of(spec.observation, zeros(spec.observation, 1)))
+        network = self.network(spec, 3, (ATOMS,), *[seen.shape[1:]] * bool(seen.size))
+        return Ensemble(
+            FlaxNetwork(network, (spec.observation, Box(-1, 1, (width(spec.action),)))), 2
+        )
+
+    def _actor(self, spec: Spec) -> FlaxNetwork:
+        return FlaxNetwork(
+            self.network(spec, 2, (output_size(spec.action),)), (spec.observation, None)
+        )
+
+    def _head(self, spec: Spec) -> Actor:
+        return Actor(spec.action, soft=True)
+
+    def _outputs(self, state: AgentState, obs: Any) -> Array:
+        """Return the policy's logits, or its means and log deviations."""
+        if state.actor is not None:
+            return self._actor(state.spec).step(state.actor.params, (obs, None)).outputs[0]
+        logits = self._critics(state.spec).step(state.critic.params, (obs, None)).outputs[0]
+        return self._value(logits) / jnp.exp(state.temperature.params)
+
+    def _choose(self, key: Array, state: AgentState, obs: Any) -> Choice:
+        if state.actor is None:
+            policy = self.policy_distribution(state, obs, None)
+            return Choice(None, policy.probs, policy.entropy())
+        sample = self._head(state.spec).sample(key, self._outputs(state, obs), obs)
+        return Choice(sample.action, None, -sample.log_prob)
+
+    def _encoded(self, spec: Spec, action: Any) -> Array | None:
+        """Return the env's action as the critics read it."""
+        view = TeamView(spec)
+        return None if isinstance(spec.action, Discrete) else view.joined(view.encode(action))
+
+    def _value(self, logits: Array) -> Array:
+        """Return the share of the reach that the critics' logits together stand for."""
+        values = jnp.matmul(jax.nn.softmax(logits), self._atoms, precision="highest")
+        return self.pessimism * values.min(axis=1) + (1 - self.pessimism) * values.mean(axis=1)
+
+    def _q(self, state: AgentState, params: Any, obs: Any, action: Any = None) -> Array:
+        inputs = obs, self._encoded(state.spec, action)
+        return state.reach * self._value(self._critics(state.spec).step(params, inputs).outputs[0])
+
+    def _lesson(self, key: Array, state: AgentState, batch: Transition) -> Lesson:
+        """A hook's `apply(params, obs, action)` is `q_values`."""
+        lesson = self.lesson(key, state, self._critics(state.spec), batch)
+        return lesson._replace(apply=partial(self._q, state), next_apply=partial(self._q, state))
+
+    def _rescaled(self, learner: Learner) -> Learner:
+        return learner.replace(params=with_unit_weights(learner.params))
+
+    @property
+    def _atoms(self) -> Array:
+        return jnp.linspace(-1, 1, ATOMS, dtype=jnp.float32) * (1 + 2 * _SPARE_ATOMS / ATOMS)
+
+    @property
+    def _rate(self) -> Any:
+        """A wider unit has smaller weights, which a step changes by more."""
+        return (
+            self.learning_rate
+            if self.learning_rate is None
+            else self.learning_rate / self.size**0.5
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Paced(FromReplay):
+    def end_round(self, env: Any, keys: Array, loop: Any, collected: Any) -> Any:
+        period = self.algo.picture_period if has_pictures(env.spec.observation) else 1
+        return super().end_round(env, keys[: 2 * -(-len(keys) // (2 * period))], loop, collected)

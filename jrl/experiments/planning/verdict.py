@@ -1,0 +1,25 @@
+"""Whether what a search found is better than its start."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jrl.experiments.statistics import chance_of_higher_iqm
+
+# The chance of being better from which a winner takes the place of the start.
+SURE = 0.9
+
+
+class Verdict(NamedTuple):
+    chance: float = np.nan
+    improved: bool = False
+
+    @classmethod
+    def of(cls, winner: ArrayLike, start: ArrayLike, *diverged: int) -> Self:
+        """From their merits on fresh seeds, and how many runs of each `diverged`."""
+        merits = np.array([winner, start], np.float64)
+        sound = merits[np.isfinite(merits)] if np.isfinite(merits).any() else np.zeros(1)
+        worst = sound.min() - (np.ptp(sound) or 1)
+        chance = chance_of_higher_iqm(*np.where(np.isfinite(merits), merits, worst))
+        return cls(chance, bool(chance >= SURE and diverged[0] <= diverged[1]))
