@@ -76,6 +76,9 @@ SEEDS = {
     "ppo on pgx/connect_four": range(30, 34),
     "mmd on kuhn_poker": range(10, 18),
     "mmd on leduc_poker": range(20, 24),
+    **{f"{name} on CartPole-v1": range(16) for name in ("ppo", "rainbow", "pqn")},
+    f"happo on {SPEAKER}": range(16),
+    f"maddpg on {SPEAKER} with discrete actions": range(16),
     # The lower seeds had a say in these presets, so they cannot score them.
     **{f"pqn on {game}": range(4, 8) for game in MINATAR},
     **{f"{name.lower()} on {SPEAKER}": range(40, 56) for name in GROUPS["speaker"]},

@@ -36,10 +36,9 @@ class Agent(SoftAgent):
     tunable: ClassVar[tuple[str, ...]] = ("gamma", "tau", "pessimism")
 
     num_envs: Size = 4
-    gradient_steps: Size = 4
-    n_step: Size = 3
+    train_freq: Size = 2
     tau: Rate = 0.03
-    learning_starts: Count = 1_000
+    learning_starts: Count = 256
     normalize_observations: bool = True
     linear_lr_decay: bool = True
     max_grad_norm: Limit | None = None
@@ -48,8 +47,8 @@ class Agent(SoftAgent):
     )
     policy_delay: Size = setting(2, "Critic steps for each step of the actor.")
     temperature_rate: NonNegative = setting(3e-3, "The step size of the log temperature.")
-    entropy_start: Finite = setting(-0.1, "The entropy sought at first, for each entry of a box.")
-    entropy_end: Finite = setting(-0.7, "That at the end of the run.")
+    entropy_start: Finite = setting(-0.4, "The entropy sought at first, for each entry of a box.")
+    entropy_end: Finite = setting(-0.8, "That at the end of the run.")
     choice_start: Fraction = setting(0.5, "The same for a choice, as a share of its highest.")
     choice_end: Fraction = setting(0.05, "That at the end of the run.")
     target_update_interval = fixed(None)

@@ -9,7 +9,28 @@ _WIDE = MLPEncoderConfig(hidden_layer_dims=(128, 128))
 _WIDE_NORMED = _WIDE.replace(hidden_layer_use_layernorm=True)
 
 _CONTROL_Q = {"encoder": _NORMED, "normalize_observations": True, "num_envs": 4, "n_step": 4}
-_CARTPOLE_Q = _CONTROL_Q | {"learning_rate": 2.6e-3, "gamma": 0.994}
+# Once the pole stands, all values are alike, and a policy may drift off the track unseen. Random
+# actions keep the edges in the data, and wider gaps keep noise from choosing.
+_CARTPOLE_Q = _CONTROL_Q | {"learning_rate": 2.6e-3, "gap_coef": 0.9, "exploration_final_eps": 0.3}
+_CARTPOLE_RAINBOW = {
+    "encoder": _NORMED,
+    "normalize_observations": True,
+    "learning_rate": 2e-3,
+    "n_step": 4,
+    "gap_coef": 0.9,
+    "exploration_initial_eps": 1.0,
+    "exploration_final_eps": 0.15,
+    "v_min": 0,
+    "v_max": 100,
+    "atoms": 21,
+}
+_CARTPOLE_PQN = {
+    "normalize_observations": True,
+    "dueling": True,
+    "learning_rate": 2e-3,
+    "q_lambda": 0.95,
+    "exploration_final_eps": 0.4,
+}
 _ACROBOT = _CONTROL_Q | {
     "encoder": _WIDE_NORMED,
     "dueling": True,
@@ -32,12 +53,8 @@ _MOUNTAIN_CAR = _CONTROL_Q | {
     "exploration_final_eps": 0.02,
 }
 _CONTROL_PPO = {"batch_size": 128, "n_epochs": 10}
-_CARTPOLE_PPO = _CONTROL_PPO | {
-    "learning_rate": 2.6e-3,
-    "gamma": 0.97,
-    "gae_lambda": 0.87,
-    "clip_range": 0.26,
-}
+# With a shorter horizon, a slow drift off the track goes unseen.
+_CARTPOLE_PPO = _CONTROL_PPO | {"normalize_observations": True}
 _NORMALIZED = {"normalize_observations": True, "normalize_rewards": True}
 _PENDULUM_PPO = (
     _CONTROL_PPO
@@ -199,8 +216,8 @@ PRESETS = [
     Preset("dqn", "Snake-misc", 1_200_000, _SNAKE),
     Preset("dqn", "gymnasium/LunarLander-v3", 100_000, _LANDER_Q),
     Preset("dqn", "bit_flip", 320_000, _BITS),
-    Preset("rainbow", "CartPole-v1", 200_000, {"v_min": 0, "v_max": 100, "atoms": 21}),
-    Preset("pqn", "CartPole-v1", 409_600, {}),
+    Preset("rainbow", "CartPole-v1", 100_000, _CARTPOLE_RAINBOW),
+    Preset("pqn", "CartPole-v1", 409_600, _CARTPOLE_PQN),
     Preset("pqn", "Asterix-MinAtar", 2_048_000, _MINATAR),
     # Seeds stall at one wall of bricks, and need the full widths and more steps to get past it.
     Preset("pqn", "Breakout-MinAtar", 4_997_120, _MINATAR | {"encoder": None}),

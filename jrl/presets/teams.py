@@ -13,13 +13,9 @@ _TEAM = _RIVALS | {"critic": "shared", "teammate_actions": "policy"}
 # The speaker's inputs are much alike, and a listener that hears one message learns to ignore it.
 # Normalising sets the messages apart from the start, and a small penalty lets them stay so. Plain
 # ReLUs would die, and leave two goals with one message.
-_TALKING = _TEAM | {
-    "normalize_observations": True,
-    "actor_encoder": MLPEncoderConfig(
-        hidden_layer_dims=(64, 64), hidden_layer_activation="leaky_relu"
-    ),
-    "logit_penalty": 1e-3,
-}
+_LEAKY = MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_activation="leaky_relu")
+_SPELLING = _TEAM | {"normalize_observations": True, "actor_encoder": _LEAKY}
+_TALKING = _SPELLING | {"logit_penalty": 1e-3}
 _ALIKE = _TEAM | {"share_parameters": True}
 _RELU = MLPEncoderConfig(hidden_layer_dims=(64, 64))
 _ROLLOUTS = {
@@ -41,7 +37,7 @@ _SPREAD = _ROLLOUTS | {
     "gamma": 0.9,
     "gae_lambda": 0.8,
 }
-_SPEAKER = _ROLLOUTS | {"n_epochs": 4, "gamma": 0.95, "ent_coef": 0.0}
+_SPEAKER = _ROLLOUTS | {"encoder": _LEAKY, "n_epochs": 4, "gamma": 0.95}
 _KITCHEN = _ROLLOUTS | {
     "normalize_observations": False,
     "num_envs": 32,
@@ -82,7 +78,7 @@ PRESETS = [
         Preset(name, "mpe/simple_speaker_listener", 200_000, _TALKING)
         for name in ("maddpg", "matd3", "haddpg", "hatd3", "hasac")
     ),
-    Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _TEAM, discrete=True),
+    Preset("maddpg", "mpe/simple_speaker_listener", 400_000, _SPELLING, discrete=True),
     Preset("maddpg", "mpe/simple_spread", 600_000, _ALIKE),
     Preset("maddpg", "mpe/simple_reference", 600_000, _ALIKE),
     Preset("maddpg", "mpe/simple_tag", 300_000, _RIVALS),

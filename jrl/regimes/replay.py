@@ -38,6 +38,10 @@ class FromReplay(Stepwise):
     def warmup(self) -> int:
         return max(self.algo.learning_starts, (self.algo.window - 1) * self.algo.num_envs)
 
+    @property
+    def gradient_steps(self) -> int:
+        return self.algo.gradient_steps
+
     def check(self, env: Env) -> None:
         self.source.check(env)
 
@@ -45,7 +49,7 @@ class FromReplay(Stepwise):
         algo, frames = self.algo, 2 * env.spec.observation.shape[0] - 1 if stacks_frames(env) else 1
         held = {"buffer_size": algo.buffer_size // frames, "batch_size": algo.samples * algo.window}
         # A round's keys are drawn at once, and each takes about as much as a small transition.
-        return held | {"train_freq": algo.train_freq, "gradient_steps": algo.gradient_steps}
+        return held | {"train_freq": algo.train_freq, "gradient_steps": self.gradient_steps}
 
     def start(self, env: Env, key: Array, loop: Loop) -> Loop:
         policy, played = self.behaviour(env, loop.state), self.played(env, loop.state)
@@ -56,7 +60,7 @@ class FromReplay(Stepwise):
 
     def round_keys(self, key: Array, learns: bool) -> tuple[Array, Array]:
         steps = self.algo.train_freq
-        keys = jax.random.split(key, steps + 2 * self.algo.gradient_steps * learns)
+        keys = jax.random.split(key, steps + 2 * self.gradient_steps * learns)
         return keys[:steps], keys[steps:]
 
     def behaviour(self, env: Env, state: Any, random: bool = False) -> Policy:

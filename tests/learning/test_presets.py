@@ -63,6 +63,20 @@ def test_every_seed_finds_a_language(measure, name):
     assert min(final) > -16
 
 
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        *((f"{name} on CartPole-v1", 450) for name in ("dqn", "ppo", "rainbow", "pqn")),
+        (f"maddpg {SPEAKER} with discrete actions", -20),
+        (f"happo {SPEAKER}", -20),
+    ],
+)
+def test_no_seed_fails(measure, name, least):
+    row = measure(name)
+    assert len(row["final"]) == 16
+    assert min(row["final"]) >= least
+
+
 @pytest.mark.parametrize(("game", "most"), [("kuhn_poker", 0.01), ("leduc_poker", 0.1)])
 def test_poker_is_hardly_exploitable(measure, game, most):
     assert iqm(measure(f"mmd on {game}")["final"]) <= most

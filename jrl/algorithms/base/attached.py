@@ -9,7 +9,7 @@ from jax import Array
 
 from jrl.algorithms.base.addon import Addon, Context
 from jrl.algorithms.base.state import Lesson
-from jrl.algorithms.parts.steps import as_windows
+from jrl.algorithms.parts.steps import as_windows, first_steps
 from jrl.algorithms.parts.team_view import TeamView
 from jrl.core.inputs import as_shape
 from jrl.networks.memory import merge_time, split_time
@@ -55,11 +55,8 @@ def observed(algo: Any, state: Any, steps: Transition) -> Any:
 
 def learned(algo: Any, key: Array, state: Any, batch: Transition) -> tuple[Any, Metrics]:
     """Return `state` after each add-on's own step on `batch`, and their metrics."""
-    own, metrics, steps = {}, Metrics(), as_windows(batch)
-    if not algo.recurrent:
-        # The later steps of a window only serve the algorithm's n-step target.
-        first = jax.tree.map(lambda x: x[:, :1], steps.replace(weight=None))
-        steps = first.replace(weight=steps.weight)
+    # Without memory, the later steps of a window only serve the algorithm's n-step target.
+    own, metrics, steps = {}, Metrics(), as_windows(batch) if algo.recurrent else first_steps(batch)
     for index, (name, addon, context) in enumerate(_each(algo, state)):
         own[name], more = addon.learn(_key(key, index), context, _rows(steps))
         metrics = joined(metrics, _numbered(algo, index, more))

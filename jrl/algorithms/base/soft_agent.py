@@ -13,6 +13,7 @@ from jrl.algorithms.base.off_policy import OffPolicy
 from jrl.algorithms.base.state import Appraisal, Decision, Lesson, State, read
 from jrl.algorithms.parts.actors import Actor, check_bounded
 from jrl.algorithms.parts.normalizers import Moments, ScaleFreeMoments
+from jrl.algorithms.parts.steps import first_steps
 from jrl.algorithms.parts.team_view import TeamView
 from jrl.distributions import output_size
 from jrl.losses import greedy_value
@@ -33,6 +34,7 @@ WIDTH, ATOMS = 128, 64
 FIRST_TEMPERATURE = 0.01
 # Atoms beyond each end of the values, for the tails of a target there.
 _SPARE_ATOMS = 3
+_DISCRETE_N_STEP = 3
 # Before any reward, in place of 0.
 _LEAST_REACH = 1e-20
 
@@ -75,7 +77,14 @@ class SoftAgent(OffPolicy[AgentState]):
     encoder: Encoder | None = setting(None, "What reads the observations, before those layers.")
     learning_rate: LearningRate | None = setting(1e-3, "The step size at size 1.")
     pessimism: Fraction = setting(0.5, "From the mean of two critics, at 0, to the lower.")
-    picture_period: Size = setting(4, "On pictures, take one in so many of gradient_steps.")
+    random_share: Fraction = setting(0.05, "The share of the run that is played at random.")
+    n_step: Size | None = setting(  # type: ignore[assignment]
+        None, "Rewards that a target sums. None is 3 for one Discrete action, and else 1."
+    )
+    gradient_steps: Size | None = setting(  # type: ignore[assignment]
+        None,
+        "Those of a round. None is 1 on pictures, else 8 for one Discrete action, and else 16.",
+    )
 
     def check_spec(self, spec: Spec) -> None:
         super().check_spec(spec)
@@ -83,7 +92,19 @@ class SoftAgent(OffPolicy[AgentState]):
 
     def regime(self) -> Regime:
         usual: Any = super().regime()
-        return _Paced(self, usual.source)
+        return _BySpaces(self, usual.source)
+
+    @property
+    def window(self) -> int:
+        return self.n_step or _DISCRETE_N_STEP
+
+    def steps_of_round(self, spec: Spec | None = None) -> int:
+        """Return `gradient_steps` for `spec`, or the most for any."""
+        if self.gradient_steps or spec is None:
+            return self.gradient_steps or 16
+        return (
+            1 if has_pictures(spec.observation) else 8 if isinstance(spec.action, Discrete) else 16
+        )
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> AgentState:
         def learner(network: Any, key: Array) -> Learner:
@@ -104,7 +125,12 @@ class SoftAgent(OffPolicy[AgentState]):
         self, key: Array, state: AgentState, obs: Any, carry: Any, explore: bool
     ) -> Decision:
         outputs = self._outputs(state, obs)
-        return Decision(self._head(state.spec).choose(key, outputs, obs, explore, None))
+        action = self._head(state.spec).choose(key, outputs, obs, explore, None)
+        if explore:
+            is_early = state.clock.now < self.random_share * state.clock.length
+            random = state.spec.random_action(key, obs)
+            action = jax.tree.map(partial(jnp.where, is_early), random, action)
+        return Decision(action)
 
     def policy_distribution(self, state: AgentState, obs: Any, carry: Any) -> Any:
         return self._head(state.spec).distribution(self._outputs(state, obs), obs, None)
@@ -184,6 +210,9 @@ class SoftAgent(OffPolicy[AgentState]):
 
     def _lesson(self, key: Array, state: AgentState, batch: Transition) -> Lesson:
         """A hook's `apply(params, obs, action)` is `q_values`."""
+        if self.n_step is None and state.actor is not None:
+            # An old policy's later steps would hold back one that improves as fast as an actor.
+            batch = first_steps(batch)
         lesson = self.lesson(key, state, self._critics(state.spec), batch)
         return lesson._replace(apply=partial(self._q, state), next_apply=partial(self._q, state))
 
@@ -205,7 +234,14 @@ class SoftAgent(OffPolicy[AgentState]):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Paced(FromReplay):
+class _BySpaces(FromReplay):
+    """A round has keys for the most gradient steps, and uses as many as the env's spaces get."""
+
+    @property
+    def gradient_steps(self) -> int:
+        return self.algo.steps_of_round()
+
     def end_round(self, env: Any, keys: Array, loop: Any, collected: Any) -> Any:
-        period = self.algo.picture_period if has_pictures(env.spec.observation) else 1
-        return super().end_round(env, keys[: 2 * -(-len(keys) // (2 * period))], loop, collected)
+        return super().end_round(
+            env, keys[: 2 * self.algo.steps_of_round(env.spec)], loop, collected
+        )

@@ -150,6 +150,13 @@ def as_windows(batch: Transition) -> Transition:
     )
 
 
+def first_steps(batch: Transition) -> Transition:
+    """Return windows of one, each the first step of one of `batch`."""
+    windows = as_windows(batch)
+    first = jax.tree.map(lambda x: x[:, :1], windows.replace(weight=None))
+    return first.replace(weight=windows.weight)
+
+
 def stored_carry(steps: Transition, part: str | None = None) -> Any:
     """Return the carry before each of `steps`, or that `part` of it."""
     if "carry" not in (steps.extras or {}):

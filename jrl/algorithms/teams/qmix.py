@@ -28,7 +28,7 @@ class IQL(DQN):
 
     share_parameters: bool = setting(True, "Give each group one network.")
     agent_id: bool = setting(True, "Agents who share a network see which of them they are.")
-    hindsight, hindsight_share = fixed(None, 0.0)
+    hindsight, hindsight_share, gap_coef = fixed(None, 0.0, None)
     distribution, atoms, v_min, v_max, widen = fixed(None, 51, -100.0, 100.0, False)
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:

@@ -1,0 +1,153 @@
+"""Measure `jrl.Agent()` for docs/agent.md: `python -m benchmarks.agent [NAME ...]`.
+
+An interrupted call carries on from runs/agent. Delete that folder to measure changed code.
+"""
+
+import dataclasses
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import flax.linen as nn
+import numpy as np
+
+import jrl
+from benchmarks import report
+from benchmarks.arguments import choose
+from benchmarks.results import rounded, with_interval
+from jrl.core.files import write_text
+from jrl.experiments.bookkeeping import studies
+from jrl.experiments.running.placement import cores
+from jrl.networks.linear import LayerNorm
+from jrl.networks.normed import Normed
+
+RUNS = Path(__file__).parent.parent / "runs" / "agent"
+# No setting was chosen on these.
+FIRST_SEED = 1_000
+
+
+class Task(NamedTuple):
+    env: str
+    steps: int
+    seeds: int
+    episodes: int
+    unit: float = 1
+
+    def make(self):
+        if (unit := self.unit) == 1:
+            return jrl.make(self.env)
+        scaled = jrl.wrappers.map_observation(self.env, lambda obs: unit * obs)
+        return jrl.wrappers.map_reward(scaled, lambda reward: unit * reward)
+
+
+TASKS = {
+    "CartPole": Task("CartPole-v1", 30_000, 8, 200),
+    "Acrobot": Task("Acrobot-v1", 50_000, 8, 200),
+    "Pendulum": Task("Pendulum-v1", 6_000, 8, 200),
+    "Pendulum*1000": Task("Pendulum-v1", 6_000, 8, 200, 1e3),
+    "Pendulum/1000": Task("Pendulum-v1", 6_000, 8, 200, 1e-3),
+    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32),
+    "Breakout": Task("Breakout-MinAtar", 500_000, 4, 32),
+    **{x: Task(f"gymnasium/{x}-v5", 100_000, 4, 8) for x in ("HalfCheetah", "Hopper", "Walker2d")},
+}
+
+
+class FreeWeights(jrl.Agent):
+    def _rescaled(self, learner):
+        return learner
+
+
+class _LayerNormed(Normed):
+    def _norm(self, name):
+        return nn.Sequential([lambda x: x]) if name == "input_norm" else LayerNorm(name=name)
+
+
+class LayerNormed(jrl.Agent):
+    def network(self, *arguments):
+        usual = super().network(*arguments)
+        return _LayerNormed(*(getattr(usual, x.name) for x in dataclasses.fields(usual)[:4]))
+
+
+ABLATIONS = {
+    "Agent": jrl.Agent(),
+    "LayerNorm for batch norm": LayerNormed(),
+    "Weights of any length": FreeWeights(),
+    "No prediction": jrl.Agent(prediction_coef=0),
+    "No random start": jrl.Agent(random_share=0),
+    "Three-step returns": jrl.Agent(n_step=3),
+}
+
+
+def options_of(task):
+    seeds = range(FIRST_SEED, FIRST_SEED + task.seeds)
+    return {"steps": task.steps, "seeds": seeds, "evaluations": 5, "eval_episodes": task.episodes}
+
+
+def measure(name):
+    """Its sweeps lie where `beside_others` finds them."""
+    task, folder = TASKS[name], studies.place(RUNS, "Agent", name)
+    folder.mkdir(parents=True, exist_ok=True)
+    clock = folder / "seconds.txt"
+    began = time.monotonic() - (float(clock.read_text()) if clock.exists() else 0)
+
+    def note_time(labels, point):
+        write_text(clock, str(time.monotonic() - began))
+
+    kept = {"directory": folder, "keep_replay": False, "callback": note_time}
+    results = jrl.sweep(jrl.Agent(), task.make(), **options_of(task), **kept)
+    final = results.scores("eval_return").values[:, -1].astype(float) / task.unit
+    minutes = float(clock.read_text()) / 60 * min(cores(), task.seeds) / task.seeds
+    return {"final": final.round(1).tolist(), "minutes": round(minutes, 1)}
+
+
+def beside_others():
+    """Defaults on tasks with discrete actions, which all four take."""
+    tasks = {name: TASKS[name] for name in ("CartPole", "Acrobot")}
+    algorithms = {"Agent": jrl.Agent(), "PPO": jrl.PPO(), "SAC": jrl.SAC(), "DQN": jrl.DQN()}
+    options = options_of(tasks["CartPole"]) | {"steps": {k: x.steps for k, x in tasks.items()}}
+    envs = {name: task.make() for name, task in tasks.items()}
+    study = jrl.compare(algorithms, envs, **options, directory=RUNS, keep_replay=False)
+    report.save_figure(study.plot(), "agent")
+    return {x: {task: finals(study[x, task]) for task in tasks} for x in algorithms}
+
+
+def ablation():
+    options = {"steps": 20_000, "seeds": range(100, 104), "evaluations": 1, "eval_episodes": 4}
+    kept = {"directory": RUNS.with_name("agent-ablation"), "keep_replay": False}
+    study = jrl.compare(ABLATIONS, {"HalfCheetah": TASKS["HalfCheetah"].env}, **options, **kept)
+    return {label: finals(study[label, "HalfCheetah"]) for label in ABLATIONS}
+
+
+def finals(results):
+    return np.round(results.scores("eval_return").values[:, -1].astype(float), 1).tolist()
+
+
+def publish(measured):
+    def cells(scores):
+        return with_interval(scores), rounded(min(scores), scores)
+
+    rows = [
+        [f"`{name}`", f"{task.steps:,}", *cells(x["final"]), len(x["final"]), x["minutes"]]
+        for name, task in TASKS.items()
+        if (x := measured.get(name))
+    ]
+    header = "Task", "Steps", "IQM [95% interval]", "Worst seed", "Seeds", "Minutes a seed"
+    report.write_table("agent.md", "scores", header, rows)
+    if others := measured.get("others"):
+        rows = [[label, *map(with_interval, x.values())] for label, x in others.items()]
+        report.write_table("agent.md", "others", ["Defaults of", *others["Agent"]], rows)
+    if ablated := measured.get("ablation"):
+        rows = [[label, *cells(x)] for label, x in ablated.items()]
+        report.write_table("agent.md", "ablation", ["Variant", *header[2:4]], rows)
+
+
+def main():
+    further = {"others": beside_others, "ablation": ablation}
+    for name in choose(__doc__, [*TASKS, *further]).names:
+        publish(
+            report.record("agent", {name: further[name]() if name in further else measure(name)})
+        )
+
+
+if __name__ == "__main__":
+    main()
