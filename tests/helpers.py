@@ -31,6 +31,11 @@ def small_dqn(cls=jrl.DQN, **changes):
     )
 
 
+def small_agent(**changes):
+    settings = {"batch_size": 32, "buffer_size": 512, "learning_starts": 64, "gamma": 0.9}
+    return jrl.Agent(**settings | {"tau": 0.1} | changes)
+
+
 def small(cls, **changes):
     """An actor-critic."""
     settings = {"num_envs": 4, "batch_size": 32, "buffer_size": 512, "learning_starts": 64}

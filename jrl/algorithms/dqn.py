@@ -16,7 +16,7 @@ from jrl.losses.td import Loss
 from jrl.masks import action_mask
 from jrl.networks.config import Dims
 from jrl.schedules import Clock
-from jrl.settings import Chance, Finite, Plural, Rate, Size, setting
+from jrl.settings import Finite, Plural, Rate, Size, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
 from jrl.updates.dqn import Categorical, Quantiles, distribution_loss
@@ -38,7 +38,6 @@ class DQN(QLearning, Remembering[QState]):
     tau: Rate = 0.05
     loss: Loss | None = setting("mse", "The loss on the TD error. A distribution has its own.")
     double: bool = setting(True, "Choose the next action with the online network.")
-    gap_coef: Chance | None = setting(None, "Widen the gaps between actions by 1 / (1 - this).")
     head_dims: Dims = setting((), "Widths of ReLU layers between the encoder and each head.")
     noisy: bool = setting(False, "Explore with learned noise in the head's layers.")
     distribution: Literal["categorical", "quantile"] | None = setting(  # type: ignore[assignment]
@@ -51,8 +50,10 @@ class DQN(QLearning, Remembering[QState]):
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
         lesson = self.lesson(key, state, self._q(state.spec), indexed(batch, state.spec))
-        lesson = lesson if self.gap_coef is None else self._less_the_gap(lesson)
         batch, learner = lesson.batch, state.learner
+        if self.gap_coef is not None:
+            q = self._mean(state, lesson.apply(learner.target_params, batch.obs))
+            lesson = lesson._replace(batch=(batch := self._less_the_gap(batch, q)))
 
         next_q = lesson.next_apply(learner.target_params, batch.next_obs)
         chooser = lesson.next_apply(learner.params, batch.next_obs) if self.double else next_q
@@ -68,13 +69,6 @@ class DQN(QLearning, Remembering[QState]):
             return batch.mean(each), {"q": q.mean(), "td_error": error}
 
         return self._step(lesson, loss)
-
-    def _less_the_gap(self, lesson: Lesson) -> Lesson:
-        """Advantage learning (Bellemare et al., 2016). The best action keeps its value."""
-        batch, params = lesson.batch, lesson.state.learner.target_params
-        q = self._mean(lesson.state, lesson.apply(params, batch.obs))
-        gap = greedy_value(q, action_mask(batch.obs)) - pick(q, batch.action)
-        return lesson._replace(batch=batch.replace(reward=batch.reward - self.gap_coef * gap))
 
     def _step(self, lesson: Lesson, loss: Any) -> tuple[QState, Metrics]:
         """Take one gradient step, and then move the target if that is due."""

@@ -35,9 +35,14 @@ class PQN(QLearning, OnPolicy[QState]):
     q_lambda: Fraction = setting(0.65, "How far targets look ahead: 0 for one step.")
 
     def with_targets(self, state: QState, rollout: Transition) -> tuple[QState, Transition]:
-        _, next_q = along(self._q(state.spec), state.learner.params, rollout)
+        q, next_q = along(self._q(state.spec), state.learner.params, rollout)
         best = greedy_value(next_q, action_mask(rollout.next_obs))
-        return state, self._with_target(rollout, rollout.reward, best)
+        paid = (
+            rollout
+            if self.gap_coef is None
+            else self._less_the_gap(indexed(rollout, state.spec), q)
+        )
+        return state, self._with_target(rollout, paid.reward, best)
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
         lesson = self.lesson(key, state, self._q(state.spec), indexed(batch, state.spec))

@@ -21,6 +21,8 @@ from jrl.spaces.definitions import parts
 # So many steps of warm-up that it stays plain batch norm.
 _NEVER = 2**31 - 1
 _LAYER = "normed_"
+# Where all rows are alike, as in a bandit, batch norm alone would leave every unit off for good.
+_LIFT = 0.1
 
 
 class Normed(nn.Module):
@@ -58,7 +60,7 @@ class Normed(nn.Module):
             seen.append(self._norm("input_norm")(vector))
         for index, width in enumerate(self.widths):
             x = Linear(width, False, nn.initializers.lecun_normal(), name=f"{_LAYER}{index}")(*seen)
-            seen = [nn.relu(self._norm(f"norm_{index}")(x))]
+            seen = [nn.relu(self._norm(f"norm_{index}")(x) + _LIFT)]
         return tuple(_head(i, shape, seen[0]) for i, shape in enumerate(self.heads))
 
     def _norm(self, name: str) -> nn.Module:

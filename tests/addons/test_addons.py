@@ -132,7 +132,7 @@ def test_the_contract_holds_with_add_ons(algo, env):
 @pytest.mark.parametrize("name", ONLINE)
 def test_every_algorithm_takes_them(name, key):
     cls = ONLINE[name]
-    if hasattr(cls, "epsilon"):
+    if hasattr(cls, "epsilon") or cls is jrl.Agent:
         team = jrl.make("mpe/simple_spread", continuous_actions=False)
         algo, env = cls(addons=BOTH[:1]), team if cls.for_teams else Choice()
     else:

@@ -26,7 +26,7 @@ ON = {
     "exploration_initial_eps": 0.9, "exploration_final_eps": 0.2, "exploration_fraction": 0.8,
     "distribution": "categorical", "atoms": 5, "v_min": -1.0, "v_max": 2.0, "n_quantiles": 5,
     "sequence_length": 2, "burn_in": 1, "encoder": NARROW, "temperature_rate": 0.1,
-    "holdout": 0.5, "critic_bc_weight": 0.5, "estimate_updates": 0,
+    "holdout": 0.5, "critic_bc_weight": 0.5, "estimate_updates": 0, "gap_coef": 0.5,
 }  # fmt: skip
 # Other values, for the fields that are no float and no switch.
 OTHER = {
@@ -66,6 +66,14 @@ class Drift(Choice):
         return self.get_obs(state), state, reward, jnp.array(False), {"shaped_reward": reward}
 
 
+class Mixture(Drift):
+    def step_env(self, key, state, action, params):
+        return super().step_env(key, state, action[0] + action[1], params)
+
+    def action_space(self, params):
+        return spaces.Tuple([spaces.Discrete(2), spaces.Box(-1.0, 1.0, (1,))])
+
+
 class Drifters(Drift):
     groups, cooperative = {"pair": 2}, True
 
@@ -91,6 +99,11 @@ def names_of(cls):
 def made(cls, **changes):
     settings = ON | ({} if "encoder" in names_of(cls) else {"actor_encoder": NARROW}) | changes
     settings |= {"n_steps": 8, "random_moves": 0.5} if cls in SELF_TAUGHT else {}
+    settings = (
+        {"n_step": 2, "gradient_steps": 2, "random_share": 0.5} | settings
+        if cls is jrl.Agent
+        else settings
+    )
     return cls(**{name: x for name, x in settings.items() if name in names_of(cls)})
 
 
@@ -108,6 +121,7 @@ def env_for(cls):
 def learned(algo):
     env, key = env_for(type(algo)), jax.random.key(0)
     env = jrl.make("bit_flip", bits=3) if getattr(algo, "hindsight", None) else env
+    env = jrl.make(Mixture()) if isinstance(algo, jrl.Agent) and not algo.hindsight else env
     state = jrl.train(algo, env, key=key, steps=96, evaluations=1, eval_episodes=1).state
     arrays = (x for path, x in jrl.tree.by_path(state).items() if "params" in path)
     return jnp.concatenate([jnp.float32(x).ravel() for x in arrays])

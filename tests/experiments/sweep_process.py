@@ -58,6 +58,14 @@ def pre_empt(directory):
     Batch.advance = advance_and_signal
 
 
+def in_chunks(case, directory):
+    """Train one run on all devices in two calls, with a checkpoint of each process's between."""
+    options = {"steps": 200, "evaluations": 2, "eval_episodes": 2, "devices": jax.devices()}
+    path = directory / f"chunks{jax.process_index()}"
+    jrl.save(path, jrl.train(*case, key=jax.random.key(0), **options))
+    jrl.save(path, jrl.resume(jrl.load(path), **options))
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("case")
@@ -67,6 +75,7 @@ def main():
     parser.add_argument("--pre-empt", action="store_true")
     parser.add_argument("--late", type=float, nargs=1, help="seconds that the second host waits")
     parser.add_argument("--devices", type=int)
+    parser.add_argument("--split", action="store_true", help="give each run all devices")
     parser.add_argument("--host", type=int, nargs=2, metavar=("INDEX", "PORT"))
     args = parser.parse_args()
     if args.devices:
@@ -86,8 +95,11 @@ def main():
     if args.pre_empt:
         pre_empt(Path(args.directory))
     options = {"steps": args.steps, "seeds": 5, "evaluations": 4, "eval_episodes": 2}
+    options |= {"devices": "all"} if args.split else {}
     results = jrl.sweep(*CASES[args.case], **options, directory=args.directory, progress=False)
     results.to_csv(Path(args.directory) / f"history{jax.process_index()}.csv")
+    if args.split:
+        in_chunks(CASES[args.case], Path(args.directory))
     print(*(results.run(seed=seed).steps for seed in range(5)))
 
 

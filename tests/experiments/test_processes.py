@@ -79,6 +79,26 @@ def test_two_processes_give_the_same_history_as_one(tmp_path, unbroken):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("case", ["dqn", "ppo"])
+def test_runs_split_over_two_hosts_outlive_a_kill_and_end_as_on_one_host(case, tmp_path):
+    here, there, short = tmp_path / "one", tmp_path / "two", ("--split", "--steps", 400)
+    assert start(case, here, *short, "--devices", 2).wait() == 0
+    assert 0 not in as_hosts(case, there, *short, "--die-in-save", 3)
+    assert 0 < jrl.status(there).sweeps["."].share < 1
+    assert as_hosts(case, there, *short) == [0, 0]
+    assert_same_sweep(there, here)
+    runs = [jrl.load(x) for x in (here / "chunks0", there / "chunks0", there / "chunks1")]
+    assert_same(runs[:2], runs[1:])
+    assert jrl.resume(runs[1], steps=64).steps == runs[1].steps + 64
+
+
+@pytest.mark.long
+def test_a_signal_to_one_host_of_a_split_run_saves_it_and_ends_both(tmp_path):
+    assert 0 not in as_hosts("dqn", tmp_path, "--split", "--steps", 10**7, "--pre-empt")
+    assert 0 < jrl.load_results(tmp_path).run(seed=0).steps < 10**7
+
+
+@pytest.mark.long
 def test_a_host_waits_for_another_longer_than_a_collective_would(tmp_path, monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_collective_timeout_seconds=3")
     assert as_hosts("dqn", tmp_path, "--late", 45) == [0, 0]

@@ -11,14 +11,14 @@ from jrl.algorithms.base.algorithm import Optimizing
 from jrl.algorithms.base.state import Appraisal, Decision, QState, decided, read
 from jrl.distributions import epsilon_greedy
 from jrl.distributions.objects import Categorical
-from jrl.losses import greedy_value
+from jrl.losses import greedy_value, pick
 from jrl.masks import action_mask, masked_argmax
 from jrl.networks import Encoder, build_encoder
 from jrl.networks.calls import WATCHED, FlaxNetwork, Mode, Network
 from jrl.networks.heads import Headed, q_head
 from jrl.networks.memory import merge_time
 from jrl.schedules import Clock, linear
-from jrl.settings import Fraction, LearningRate, setting
+from jrl.settings import Chance, Fraction, LearningRate, setting
 from jrl.spaces import Box, Discrete, Spec
 from jrl.spaces.choices import from_index, to_index
 from jrl.spaces.definitions import is_whole, map_spaces, one_agent, show
@@ -36,6 +36,7 @@ class QLearning(Optimizing[QState]):
     encoder: Encoder | None = setting(None, "Observations to features: a config or a Flax module.")
     learning_rate: LearningRate | None = setting(1e-3, "The optimizer's step size.")
     dueling: bool = setting(False, "Split the head into a state value and advantages.")
+    gap_coef: Chance | None = setting(None, "Widen the gaps between actions by 1 / (1 - this).")
     exploration_initial_eps: Fraction = setting(1.0, "Chance of a random action at the start.")
     exploration_final_eps: Fraction = setting(0.05, "Chance of a random action after the decay.")
     exploration_fraction: Fraction = setting(0.2, "Share of the run over which that chance falls.")
@@ -112,6 +113,11 @@ class QLearning(Optimizing[QState]):
 
     def _q(self, spec: Spec) -> Network:
         return FlaxNetwork(self.network(spec), spec.observation)
+
+    def _less_the_gap(self, steps: Transition, q: Array) -> Transition:
+        """Advantage learning (Bellemare et al., 2016). The best action keeps its value."""
+        gap = greedy_value(q, action_mask(steps.obs)) - pick(q, steps.action)
+        return steps.replace(reward=steps.reward - self.gap_coef * gap)
 
     def _mean(self, state: QState, outputs: Any) -> Any:
         """Return the values that the network's outputs stand for."""

@@ -9,7 +9,7 @@ from jrl.algorithms.parts.agents import TeamQ
 from jrl.algorithms.parts.steps import along
 from jrl.algorithms.pqn import PQN
 from jrl.networks.memory import merge_time
-from jrl.settings import setting
+from jrl.settings import fixed, setting
 from jrl.spaces import Spec
 from jrl.transition import Transition
 from jrl.updates.mixed_q import greedy_actions, team_value
@@ -23,6 +23,7 @@ class PQNVDN(PQN):
 
     share_parameters: bool = setting(True, "Give each group one network.")
     agent_id: bool = setting(True, "Agents who share a network see which of them they are.")
+    gap_coef = fixed(None)
 
     def with_targets(self, state: QState, rollout: Transition) -> tuple[QState, Transition]:
         team, next_obs = self._q(state.spec), merge_time(rollout.next_obs)

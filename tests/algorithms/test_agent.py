@@ -1,0 +1,91 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jrl
+from jrl.losses import histogram_target
+from jrl.spaces import Box, Discrete, Spec, zeros
+from jrl.testing import Chain, Choice, Endless
+from jrl.wrappers import map_observation, map_reward
+from tests.helpers import Forbidden, small_agent, small_dqn, small_on_policy
+
+long = pytest.mark.long
+SHORT = {"evaluations": 1, "eval_episodes": 16}
+
+
+@given(st.floats(-1, 1, width=32))
+def test_a_histogram_has_its_targets_mean_and_three_quarters_of_an_atom_as_deviation(target):
+    atoms = np.linspace(-1.5, 1.5, 31, dtype=np.float32)
+    (shares,) = np.asarray(histogram_target(jnp.float32([target]), atoms))
+    assert shares @ atoms == pytest.approx(target, abs=1e-4)
+    assert np.sqrt(shares @ (atoms - target) ** 2) == pytest.approx(0.075, rel=0.01)
+
+
+def test_values_are_learned_in_the_tasks_own_units(key):
+    for reward in 1e-6, -1e6:
+        run = jrl.train(
+            small_agent(), jrl.make(Chain(), reward=reward), key=key, steps=600, **SHORT
+        )
+        q = run.algo.q_values(run.state, [[0], [1], [2]]) / reward
+        np.testing.assert_allclose(q, [[0.81] * 2, [0.9] * 2, [1] * 2], atol=0.03)
+    lengths = np.linalg.norm(run.state.critic.params["params"]["normed_1"]["kernel"], axis=0)
+    np.testing.assert_allclose(lengths, 1, 1e-5)
+
+
+@long
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_time_limit_does_not_stop_values_from_growing_past_any_episodes_return(continuous, key):
+    run = jrl.train(small_agent(), Endless(continuous), key=key, steps=2_000, **SHORT)
+    assert run.history["predicted_value"][-1] == pytest.approx(10, abs=0.3)
+
+
+@long
+@pytest.mark.parametrize("unit", [2.0**-30, 2.0**30])
+def test_units_do_not_change_what_is_learned(unit, key):
+    env = map_reward(map_observation(Choice(True), lambda x: unit * x), lambda x: unit * x)
+    run = jrl.train(small_agent(), env, key=key, steps=800, **SHORT)
+    action = run.algo.act(key, run.state, [[-unit], [unit]]).action
+    np.testing.assert_allclose(action, [[-0.5], [0.5]], atol=0.1)
+
+
+@long
+def test_it_keeps_to_a_mask_and_stays_finite_where_nothing_pays(key):
+    run = jrl.train(small_agent(), Forbidden(), key=key, steps=600, **SHORT)
+    assert run.history["eval_return"][-1] == 1
+    assert run.history["train_return"][-1] <= 1
+    idle = small_agent(temperature_rate=1.0)
+    run = jrl.train(idle, jrl.make(Choice(), reward=0), key=key, steps=600, **SHORT)
+    assert not run.history["diverged"].any()
+
+
+@pytest.mark.parametrize(
+    ("observation", "action", "steps"),
+    [
+        (Box(0, 255, (3, 32, 32), np.uint8), Discrete(3), 1),
+        ({"eye": Box(0, 1, (8, 8, 2)), "arm": Discrete(3)}, Box(-2, 2, (2,)), 1),
+        (Discrete(5), Discrete(2), 8),
+        (Box(-1, 1, (2, 3)), {"grip": Discrete(2), "push": Box(0, 1, ())}, 16),
+    ],
+)
+def test_the_spaces_set_its_networks_and_its_pace(observation, action, steps, key):
+    spec, algo = Spec(observation, action), jrl.Agent(size=2)
+    state = jax.eval_shape(lambda: algo.init(key, spec, 100))
+    assert state.critic.params["params"]["normed_0"]["kernel"].shape[-1] == 256
+    assert (state.actor is None) == isinstance(action, Discrete)
+    assert (algo.steps_of_round(spec), algo.replace(gradient_steps=3).steps_of_round(spec)) == (
+        steps,
+        3,
+    )
+    obs, taken = zeros((spec.observation, spec.action), 4)
+    batch = jrl.Transition(obs, taken, jnp.zeros(4), obs, jnp.zeros(4, bool))
+    assert jax.eval_shape(algo.update, key, state, batch)[1]["td_error"].shape == (4,)
+
+
+@long
+@pytest.mark.parametrize("algo", [small_dqn(), small_on_policy(jrl.PQN, linear_lr_decay=True)])
+def test_advantage_learning_widens_the_gaps_and_keeps_the_best_value(algo, key):
+    run = jrl.train(algo.replace(gap_coef=0.75), Choice(), key=key, steps=16_000, **SHORT)
+    np.testing.assert_allclose(run.algo.q_values(run.state, [[1]]), [[-3, 1]], atol=0.1)
