@@ -107,10 +107,10 @@ def publish(measured):
 
     if "reach" in measured:
         rows = [[name, *map(cell, x.values())] for name, x in measured["reach"].items()]
-        report.write_table("comparing.md", "reach", ["Method", *ENVS], rows)
+        report.write_table("tuning.md", "reach", ["Method", *ENVS], rows)
     if "overhead" in measured:
         row = "64 trials over floats, beside a grid of 64 points", measured["overhead"]
-        report.write_table("comparing.md", "overhead", ["Measure", "Result"], [row])
+        report.write_table("tuning.md", "overhead", ["Measure", "Result"], [row])
 
 
 def main():

@@ -18,6 +18,8 @@ from jrl.networks import MLPEncoderConfig
 WIDE = MLPEncoderConfig(hidden_layer_dims=(256, 256))
 LARGE = jrl.PPO(encoder=WIDE, num_envs=1_024, n_steps=64, batch_size=8_192)
 ROUNDS = 6
+# Assumed for 8 and for 256 devices: a collective's latency, and bytes a second.
+LINKS = (10e-6, 100e9), (50e-6, 10e9)
 # Each has its env, and the optimizer steps of a round.
 COUNTED = {
     "The large PPO": (LARGE, "CartPole-v1", 32),
@@ -56,14 +58,28 @@ def speed():
 
 def traffic():
     found = {k: (steps, *collectives(algo, env, 4)) for k, (algo, env, steps) in COUNTED.items()}
-    return [[name, *(f"{x:,}" for x in row)] for name, row in found.items()]
+    return [[k, *(f"{x:,}" for x in row), *modelled(*row[1:])] for k, row in found.items()]
+
+
+def modelled(count, size):
+    return [f"{1e3 * (count * latency + 2 * size / rate):.2f} ms" for latency, rate in LINKS]
 
 
 def main():
     jax.config.update("jax_num_cpu_devices", 4)
     parts = {
         "speed": (speed, ["A round on one core", "On two devices", "Ratio", "Machine"]),
-        "traffic": (traffic, ["A round of", "Optimizer steps", "Collectives", "Bytes"]),
+        "traffic": (
+            traffic,
+            [
+                "A round of",
+                "Optimizer steps",
+                "Collectives",
+                "Bytes",
+                "Model: on 8",
+                "Model: on 256",
+            ],
+        ),
     }
     for name in choose(__doc__, parts).names:
         report.write_table("devices.md", name, parts[name][1], parts[name][0]())

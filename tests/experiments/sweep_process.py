@@ -45,13 +45,13 @@ def die_in_save(number):
     records.write = write_or_die
 
 
-def pre_empt(directory):
+def pre_empt(directory, spared):
     """Never checkpoint by the clock, and SIGTERM this process once every host is training."""
     advance, runner.CHECKPOINT_SECONDS = Batch.advance, np.inf
 
     def advance_and_signal(batch):
         (directory / f"training{jax.process_index()}").touch()
-        if len(list(directory.glob("training*"))) == jax.process_count():
+        if len(list(directory.glob("training*"))) == jax.process_count() and not spared:
             os.kill(os.getpid(), signal.SIGTERM)
         return advance(batch)
 
@@ -93,7 +93,7 @@ def main():
             time.sleep(args.late.pop() if args.late else 0) or advance(batch)
         )
     if args.pre_empt:
-        pre_empt(Path(args.directory))
+        pre_empt(Path(args.directory), spared=args.split and not jax.process_index())
     options = {"steps": args.steps, "seeds": 5, "evaluations": 4, "eval_episodes": 2}
     options |= {"devices": "all"} if args.split else {}
     results = jrl.sweep(*CASES[args.case], **options, directory=args.directory, progress=False)
