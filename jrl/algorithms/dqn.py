@@ -53,7 +53,8 @@ class DQN(QLearning, Remembering[QState]):
         batch, learner = lesson.batch, state.learner
         if self.gap_coef is not None:
             q = self._mean(state, lesson.apply(learner.target_params, batch.obs))
-            lesson = lesson._replace(batch=(batch := self._less_the_gap(batch, q)))
+            batch = batch.replace(reward=batch.reward - self._gap(batch, q))
+            lesson = lesson._replace(batch=batch)
 
         next_q = lesson.next_apply(learner.target_params, batch.next_obs)
         chooser = lesson.next_apply(learner.params, batch.next_obs) if self.double else next_q

@@ -37,12 +37,11 @@ class PQN(QLearning, OnPolicy[QState]):
     def with_targets(self, state: QState, rollout: Transition) -> tuple[QState, Transition]:
         q, next_q = along(self._q(state.spec), state.learner.params, rollout)
         best = greedy_value(next_q, action_mask(rollout.next_obs))
-        paid = (
-            rollout
-            if self.gap_coef is None
-            else self._less_the_gap(indexed(rollout, state.spec), q)
-        )
-        return state, self._with_target(rollout, paid.reward, best)
+        rollout = self._with_target(rollout, rollout.reward, best)
+        if self.gap_coef is not None:
+            # Not from the rewards, or each target would lose the later steps' gaps too.
+            rollout.extras["target"] -= self._gap(indexed(rollout, state.spec), q)
+        return state, rollout
 
     def learn(self, key: Array, state: QState, batch: Transition) -> tuple[QState, Metrics]:
         lesson = self.lesson(key, state, self._q(state.spec), indexed(batch, state.spec))

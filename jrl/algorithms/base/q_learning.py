@@ -114,10 +114,9 @@ class QLearning(Optimizing[QState]):
     def _q(self, spec: Spec) -> Network:
         return FlaxNetwork(self.network(spec), spec.observation)
 
-    def _less_the_gap(self, steps: Transition, q: Array) -> Transition:
-        """Advantage learning (Bellemare et al., 2016). The best action keeps its value."""
-        gap = greedy_value(q, action_mask(steps.obs)) - pick(q, steps.action)
-        return steps.replace(reward=steps.reward - self.gap_coef * gap)
+    def _gap(self, steps: Transition, q: Array) -> Array:
+        """What advantage learning takes off a step's own target (Bellemare et al., 2016)."""
+        return self.gap_coef * (greedy_value(q, action_mask(steps.obs)) - pick(q, steps.action))
 
     def _mean(self, state: QState, outputs: Any) -> Any:
         """Return the values that the network's outputs stand for."""
