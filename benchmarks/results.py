@@ -76,7 +76,8 @@ SEEDS = {
     "ppo on pgx/connect_four": range(30, 34),
     "mmd on kuhn_poker": range(10, 18),
     "mmd on leduc_poker": range(20, 24),
-    **{f"{name} on CartPole-v1": range(16) for name in ("ppo", "rainbow", "pqn")},
+    **{f"{name} on CartPole-v1": range(16) for name in ("ppo", "rainbow")},
+    "pqn on CartPole-v1": range(16, 32),
     f"happo on {SPEAKER}": range(16),
     f"maddpg on {SPEAKER} with discrete actions": range(16),
     # The lower seeds had a say in these presets, so they cannot score them.

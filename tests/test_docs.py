@@ -37,8 +37,11 @@ def test_relative_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
-@pytest.mark.long
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(x, marks=[pytest.mark.long] * (x.stem != "quick_start")) for x in NOTEBOOKS],
+    ids=lambda path: path.name,
+)
 def test_a_notebook_runs_and_draws(path, tmp_path, room_for_a_process):
     notebook = nbformat.read(path, as_version=4)
     assert pictures(notebook), "commit notebooks with their figures"

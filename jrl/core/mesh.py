@@ -60,8 +60,10 @@ def spans_hosts(mesh: Mesh | None) -> bool:
     return mesh is not None and bool(mesh.is_multi_process)
 
 
-def over(mesh: Mesh, function: Callable[..., T]) -> Callable[..., T]:
-    """Return `function`, to be traced as part of a run on `mesh`."""
+def over(mesh: Mesh | None, function: Callable[..., T]) -> Callable[..., T]:
+    """Return `function`, to be traced as part of a run on `mesh`, if there is one."""
+    if mesh is None:
+        return function
 
     @functools.wraps(function)
     def call(*arguments: Any) -> T:
@@ -108,6 +110,15 @@ def own_key(key: Any) -> Any:
     """Within `on_each`, return a key that no other device has."""
     is_within = AXIS in jax.sharding.get_abstract_mesh().manual_axes
     return jax.random.fold_in(key, jax.lax.axis_index(AXIS)) if is_within else key
+
+
+def mulhi(x: Any, y: Any) -> Any:
+    """`jax.lax.mulhi` of uint32s, which XLA cannot have in a program for several devices."""
+    if jax.sharding.get_abstract_mesh().empty:
+        return jax.lax.mulhi(x, y)
+    (x_high, x_low), (y_high, y_low) = ((each >> 16, each & 0xFFFF) for each in (x, y))
+    middle = x_high * y_low + (x_low * y_low >> 16)
+    return x_high * y_high + (middle >> 16) + (x_low * y_high + (middle & 0xFFFF) >> 16)
 
 
 def shardings(mesh: Mesh, layout: Any) -> Any:

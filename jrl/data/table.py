@@ -9,6 +9,7 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+from jrl.core import mesh
 from jrl.spaces import Spec, zeros
 from jrl.transition import Transition
 
@@ -85,7 +86,7 @@ class Table(struct.PyTreeNode):
     def windows(self, key: Array, count: int, length: int, first: Any, last: Any) -> Transition:
         """Draw `[count, length]` consecutive steps from `order[first:last]`, read as a ring."""
         size = jnp.maximum(last - first, 1).astype(jnp.uint32)
-        start = jax.lax.mulhi(jax.random.bits(key, (count, 1), jnp.uint32), size)
+        start = mesh.mulhi(jax.random.bits(key, (count, 1), jnp.uint32), size)
         offsets = (
             start if length == 1 else (start + jnp.arange(length, dtype=jnp.uint32)[None]) % size
         )

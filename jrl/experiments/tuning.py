@@ -137,7 +137,7 @@ def tune(
         if len(envs) == 1:
             ((task, one),) = algos.items()
             return sweep(one, envs[task], steps=search.steps[task], directory=place, **options)
-        scoring = {"steps": search.steps, "metric": metrics, "references": references}
+        scoring: Any = {"steps": search.steps, "metric": metrics, "references": references}
         return compare({type(algo).__name__: algos}, envs, directory=place, **options | scoring)
 
     with journal.kept():
@@ -172,7 +172,9 @@ def _outcome(search: Search, rivals: list[int], results: list[Any]) -> Outcome:
         ]
 
     failed = [sum(len(x.diverged) for x in by_task(each).values()) for each in results]
-    verdict = Verdict.of(*map(merits, results), *failed) if len(rivals) == 2 else Verdict()
+    verdict = Verdict()
+    if len(rivals) == 2:
+        verdict = Verdict.of(merits(results[0]), merits(results[1]), *failed)
     kept = rivals[0 if verdict.improved else -1]
     task, env = next(iter(search.envs.items()))
     algos = {number: search.algorithm(search.trials[number])[task] for number in rivals}

@@ -28,8 +28,9 @@ _CARTPOLE_PQN = {
     "normalize_observations": True,
     "dueling": True,
     "learning_rate": 2e-3,
-    "q_lambda": 0.95,
-    "exploration_final_eps": 0.4,
+    "q_lambda": 0.9,
+    "gap_coef": 0.9,
+    "exploration_final_eps": 0.55,
 }
 _ACROBOT = _CONTROL_Q | {
     "encoder": _WIDE_NORMED,

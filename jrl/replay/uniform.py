@@ -79,10 +79,7 @@ class Replay(struct.PyTreeNode):
         count = ((self.size - self.window + 1) * envs).astype(jnp.uint32)
         # The high word of the product is uniform to within count / 2**32. Unlike `randint` it
         # needs no division, which XLA would repeat for every element that it gathers.
-        if jax.sharding.get_abstract_mesh().empty:
-            offset = jax.lax.mulhi(jax.random.bits(key, (batch_size,), jnp.uint32), count)
-        else:  # XLA cannot partition a program that has a `mulhi`.
-            offset = jax.random.randint(key, (batch_size,), 0, count, jnp.uint32)
+        offset = mesh.mulhi(jax.random.bits(key, (batch_size,), jnp.uint32), count)
         return self._wrap((self._oldest * envs).astype(jnp.uint32) + offset), None
 
     def read(self, slots: Array) -> Any:

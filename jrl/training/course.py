@@ -110,7 +110,8 @@ def finished(work: Generator[None, None, Any], meanwhile: Callable[[], None] = l
 
 
 def advance(inputs: Any, loop: Loop, rounds: Rounds, *, mesh: Mesh | None = None) -> Loop:
-    return spreading.advance(mesh, *with_key(inputs), loop, rounds)
+    loop = meshes.over(mesh, stages.advance)(*with_key(inputs), spreading.held(loop, mesh), rounds)
+    return spreading.held(loop, mesh)
 
 
 def begin(inputs: Any, state: Any, rounds: Any, *, episodes: int) -> Episodes:

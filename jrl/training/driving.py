@@ -283,9 +283,9 @@ def _train(
 ) -> tuple[Loop, dict[str, Array]]:
     def stretch(loop: Loop, bounds: tuple[Array, Array]) -> tuple[Loop, dict[str, Array]]:
         rounds = Rounds(bounds[0], warm, bounds[1], refill)
-        return stages.stretch(*inputs, loop, rounds, episodes, advance)  # type: ignore[call-arg]
+        loop, point = meshes.over(mesh, stages.stretch)(*inputs, loop, rounds, episodes)
+        return spreading.held(loop, mesh), point
 
-    advance = functools.partial(spreading.advance, mesh)
     return jax.lax.scan(stretch, _first_loop(inputs, *origin, mesh=mesh), (stops[:-1], stops[1:]))
 
 

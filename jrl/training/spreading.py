@@ -10,10 +10,9 @@ from jrl.core import mesh as meshes
 from jrl.core.frozen import field_types
 from jrl.envs import Env
 from jrl.envs.env import is_on_host
-from jrl.regimes.parts.loop import Loop, Rounds
+from jrl.regimes.parts.loop import Loop
 from jrl.regimes.parts.tally import Tally
 from jrl.replay import Replay
-from jrl.training import stages
 
 
 def check_divides(algo: Algorithm[Any], env: Env, mesh: Mesh | None) -> None:
@@ -25,7 +24,7 @@ def check_divides(algo: Algorithm[Any], env: Env, mesh: Mesh | None) -> None:
             f"{env.name} steps in Python, so devices cannot split a run on it. Leave that out: a "
             "sweep still spreads its runs."
         )
-    sizes = {
+    sizes: dict[str, int] = {
         x: getattr(algo, x) for x in ("num_envs", "batch_size") if x in field_types(type(algo))
     }
     if algo.recurrent and hasattr(algo, "samples"):
@@ -73,12 +72,6 @@ def held(loop: Loop, mesh: Mesh | None) -> Loop:
     if mesh is None:
         return loop
     return jax.lax.with_sharding_constraint(loop, meshes.shardings(mesh, layout(loop, mesh)))
-
-
-def advance(mesh: Mesh | None, algo: Any, env: Env, key: Any, loop: Loop, rounds: Rounds) -> Loop:
-    """`stages.advance`, on the mesh if there is one."""
-    stage = stages.advance if mesh is None else meshes.over(mesh, stages.advance)
-    return held(stage(algo, env, key, held(loop, mesh), rounds), mesh)
 
 
 def released(loop: Loop, mesh: Mesh | None, together: bool) -> Loop:

@@ -60,13 +60,7 @@ def record(
 
 
 def stretch(
-    algo: Algorithm[Any],
-    env: Env,
-    key: Array,
-    loop: Loop,
-    rounds: Rounds,
-    episodes: int,
-    advance: Any = advance,
+    algo: Algorithm[Any], env: Env, key: Array, loop: Loop, rounds: Rounds, episodes: int
 ) -> tuple[Loop, dict[str, Array]]:
     """Return the loop after `rounds`, and the point of the history that they end with."""
     loop = advance(algo, env, key, loop, rounds)

@@ -48,7 +48,8 @@ class ByHand(OffPolicy):
         return Decision(jax.random.categorical(key, obs @ state.weights))
 
     def learn(self, key, state, batch):
-        obs = batch.obs[:, 0] / batch.obs.std() + jax.random.normal(key, batch.obs[:, 0].shape)
+        obs = self.fold(batch)[0].obs
+        obs = obs / obs.std() + jax.random.normal(key, obs.shape)
         loss, grads = jax.value_and_grad(lambda x: jnp.mean((obs @ x - 1) ** 2))(state.weights)
         step, moments = optax.sgd(0.1, 0.9).update(grads, state.moments)
         return state.replace(weights=state.weights + step, moments=moments), {"loss": loss}
@@ -94,6 +95,12 @@ def test_an_update_on_several_devices_is_that_on_one(name, key):
         jax.tree.map(
             lambda a, b: np.testing.assert_allclose(a, b, 1e-3, 1e-4), found[1], expected[1]
         )
+
+
+def test_a_high_product_on_a_mesh_is_numpys():
+    x, y = np.random.default_rng(0).integers(2**32, size=(2, 1_000), dtype=np.uint32)
+    found = jax.jit(mesh.over(mesh.mesh_of(jax.devices()), mesh.mulhi))(x, y)
+    np.testing.assert_array_equal(found, x.astype(np.uint64) * y >> np.uint64(32))
 
 
 def test_a_run_resumes_exactly_on_as_many_devices_and_goes_on_with_any_other(key, tmp_path):
@@ -202,6 +209,13 @@ def test_it_learns_and_goes_through_jit_and_vmap(algo, key):
         return run.history["eval_return"][-1], run.history["train_length"][-1]
 
     assert_close(jax.jit(jax.vmap(score))(jax.random.split(key)), (np.ones(2), np.ones(2)))
+
+
+@long
+def test_a_run_on_data_goes_through_jit(key):
+    algo, data = jrl.BC(encoder=TINY, batch_size=32, estimate_updates=0), logs()
+    run = jax.jit(lambda key: jrl.train(algo, data, key=key, steps=4, devices=2, **SHORT))(key)
+    assert_close(run.history, jrl.train(algo, data, key=key, steps=4, **SHORT).history)
 
 
 @long

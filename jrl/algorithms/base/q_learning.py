@@ -116,6 +116,7 @@ class QLearning(Optimizing[QState]):
 
     def _gap(self, steps: Transition, q: Array) -> Array:
         """What advantage learning takes off a step's own target (Bellemare et al., 2016)."""
+        assert self.gap_coef is not None
         return self.gap_coef * (greedy_value(q, action_mask(steps.obs)) - pick(q, steps.action))
 
     def _mean(self, state: QState, outputs: Any) -> Any:

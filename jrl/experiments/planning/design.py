@@ -89,7 +89,7 @@ class Design:
         weights, marks, best, devices = None, [], None, meshes[0].size if meshes else 1
         for variant in track(variants, len(variants)):
             for mesh in meshes[:1]:
-                check_divides(*variant, mesh)
+                check_divides(variant.algo, variant.env, mesh)
             check_memory(variant.algo, _in_any_order(variant.env), episodes, devices=devices)
             if start_from is not None:
                 trained, weights = transferred(start_from, *variant)
