@@ -37,7 +37,7 @@ settings.register_profile("quick", max_examples=20, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 # Two workers of this size, each with a test's own needs on top, stay within 4 GB.
-WORKER_BYTES = 1.3e9
+WORKER_BYTES = 1.15e9
 # What a release leaves is mostly imports. Without room above that, each test would release again.
 LEAST_ROOM = 1.5e8
 left_by_release = 0

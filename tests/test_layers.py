@@ -29,7 +29,7 @@ LAYERS = {
     "jrl.algorithms": [
         {"parts"},
         {"base"},
-        {"dqn", "ppo", "pqn", "sac", "td3"},
+        {"agent", "dqn", "ppo", "pqn", "sac", "td3"},
         {"a2c", "crossq", "games", "offline", "teams", "tqc"},
     ],
     "jrl.regimes": [
@@ -43,7 +43,8 @@ LAYERS = {
     "jrl.experiments": [
         {"planning", "statistics"},
         {"bookkeeping"},
-        {"reporting", "running"},
+        {"running"},
+        {"reporting"},
         {"campaign", "evolving", "plots"},
         {"comparing", "searching", "sweeping"},
         {"tuning"},

@@ -40,6 +40,7 @@ class FromReplay(Stepwise):
 
     @property
     def gradient_steps(self) -> int:
+        """Those that a round has keys for."""
         return self.algo.gradient_steps
 
     def check(self, env: Env) -> None:

@@ -51,6 +51,11 @@ def test_tune_prints_the_winner_and_writes_its_files(tmp_path, monkeypatch, caps
     assert len((tmp_path / "a.csv").read_text().splitlines()) == 5
 
 
+def test_tune_needs_no_space(capsys):
+    assert main(shlex.split(f"tune {SCRIPTED} {SHORT} --trials 2")) == 0
+    assert "won: gamma=0.9" in capsys.readouterr().out
+
+
 def test_compare_tells_algorithms_from_envs_and_takes_values_by_task(called):
     line = "compare DQN,ppo cartpole-v1 Acrobot-v1 --steps CartPole-v1=5e4 Acrobot-v1=1e5"
     algorithms, envs, options = called(f"{line} --references Acrobot-v1=-500:-60")
@@ -112,7 +117,6 @@ def test_a_space_is_read_from_flags_or_from_a_file(called):
         ("compare dqn pop CartPole-v1", "Did you mean 'ppo'"),
         ("compare dqn CartPole-v1 --table a.xls", "type of table"),
         ("compare dqn CartPole-v1 --steps 1 2", "TASK=VALUE"),
-        ("tune dqn CartPole-v1", "needs a space"),
         ("tune dqn CartPole-v1 --tau 0.1 --space tau=0.1:0.2", "both a flag and in the space"),
     ],
 )

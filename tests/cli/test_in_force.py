@@ -36,7 +36,7 @@ def test_each_setting_is_shown_with_its_source(run, tmp_path):
         "gamma": ("0.7", "flag"),
         "double": ("False", "flag"),
         "env_gravity": ("2", "flag"),
-        "exploration_final_eps": ("0", "implied"),
+        "exploration_initial_eps": ("0", "implied"),
         "tau": ("varies", "grid"),
     }
     assert expected.items() <= rows.items()

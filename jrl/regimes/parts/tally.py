@@ -74,6 +74,7 @@ class Tally(struct.PyTreeNode):
 
     @property
     def is_spread(self) -> bool:
+        """Whether it has a row for each device."""
         return any(x.ndim > 1 for x in self.totals.values())
 
     def joined(self) -> Self:
