@@ -41,7 +41,8 @@ LAYERS = {
         {"self_play"},
     ],
     "jrl.experiments": [
-        {"planning", "statistics"},
+        {"statistics"},
+        {"planning"},
         {"bookkeeping"},
         {"running"},
         {"reporting"},
