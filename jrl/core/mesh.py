@@ -106,6 +106,16 @@ def each_row(function: Callable[..., T], rows: int) -> Callable[..., T]:
     return jax.vmap(function) if rows % count() else on_each(jax.vmap(function), ROWS, ROWS)
 
 
+def dealt(make: Callable[[Any], Any], source: Any, rows: int) -> Any:
+    """Return the `rows` of `make(source)`. Each device makes them all, and keeps its share."""
+
+    def own(source: Any) -> Any:
+        return jax.lax.dynamic_slice_in_dim(make(source), jax.lax.axis_index(AXIS) * share, share)
+
+    share, rest = divmod(rows, count())
+    return make(source) if rest or count() == 1 else on_each(own, WHOLE, ROWS)(source)
+
+
 def own_key(key: Any) -> Any:
     """Within `on_each`, return a key that no other device has."""
     is_within = AXIS in jax.sharding.get_abstract_mesh().manual_axes

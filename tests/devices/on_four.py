@@ -127,6 +127,8 @@ def test_an_optimizer_step_takes_one_collective(algo):
     )
     steps = 1 if isinstance(algo, OffPolicy) else 2
     assert twice.count - once.count == steps
+    # Beside those: the episodes' scores, and a rollout's advantages and targets.
+    assert once.count - 2 * steps <= 3
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,8 @@ class Collector(struct.PyTreeNode):
         taken = clip(action, env.spec.action)
         # Else a loop or a lazy reset in the env would ask the other devices at each turn.
         stepping = mesh.each_row(env.step_with_info, len(self.episode_length))
-        step, info = stepping(self._keys(key)[1:], self.env_state, taken)
+        keys = mesh.dealt(lambda key: self._keys(key)[1:], key, len(self.episode_length))
+        step, info = stepping(keys, self.env_state, taken)
         reward, terminated = step.reward, step.terminated
         terminated = terminated | info[LIFE_LOST] if LIFE_LOST in info else terminated
         reward = reward if shaping is None else _shaped(reward, info, shaping, env)
