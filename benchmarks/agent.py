@@ -74,7 +74,7 @@ ABLATIONS = {
     "Weights of any length": FreeWeights(),
     "No prediction": jrl.Agent(prediction_coef=0),
     "No random start": jrl.Agent(random_share=0),
-    "Three-step returns": jrl.Agent(n_step=3),
+    "The whole horizon at once": jrl.Agent(first_horizon=1),
 }
 
 

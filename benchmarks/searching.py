@@ -21,7 +21,7 @@ SPACE = {
     "tau": {"low": 1e-3, "high": 0.5, "log": True},
     "exploration_final_eps": {"low": 0.0, "high": 0.3},
 }
-STEPS, RUNS, FRESH, REPEATS, GENERATIONS = 20_480, 32, range(100, 108), 5, 10
+STEPS, RUNS, FRESH, REPEATS, GENERATIONS = 20_480, 32, range(100, 132), 5, 10
 QUIET = {"steps": STEPS, "seeds": 1, "progress": False}
 
 
@@ -44,7 +44,7 @@ def overhead():
 def at_random(env, seed):
     options = {"sampler": "random", "stop_early": False, "trials": RUNS, "sampler_seed": seed}
     tuned = jrl.tune(ALGO, env, space=SPACE, **options, **QUIET)
-    return on_fresh_seeds(env, [tuned.settings] * GENERATIONS)
+    return on_fresh_seeds(env, [tuned.settings])
 
 
 def tuned(env, seed):
@@ -60,7 +60,7 @@ def tuned(env, seed):
         while len(quarters) <= 4 * RUNS:
             search(trials=(trials := trials + 8), finalists=1, fresh_seeds=[99])
     found = jrl.tune(ALGO, env, space=SPACE, trials=trials - 8, sampler_seed=seed, **QUIET)
-    return on_fresh_seeds(env, [found.settings] * GENERATIONS)
+    return on_fresh_seeds(env, [found.settings])
 
 
 @functools.cache
@@ -77,8 +77,13 @@ def evolved(env, seed, checked=True):
     return on_fresh_seeds(env, schedule)
 
 
+def best_member(env, seed):
+    """The one policy that `evolve` trained, on episodes that did not choose it."""
+    return float(jrl.evaluate(population_of(env, seed).best, key=jax.random.key(FRESH[0])).mean())
+
+
 def on_fresh_seeds(env, schedule):
-    """Return the IQM of runs that follow `schedule`, which has the settings of each tenth."""
+    """Return the IQM of runs that follow `schedule`, which has the settings of equal parts."""
     chunk = {"steps": STEPS // len(schedule), "evaluations": 1, "eval_episodes": 1}
 
     def score(key):
@@ -87,13 +92,14 @@ def on_fresh_seeds(env, schedule):
             run = jrl.resume(run.replace(algo=ALGO.replace(**settings)), **chunk)
         return jrl.evaluate(run, key=key).mean()
 
-    return iqm([score(jax.random.key(seed)) for seed in FRESH])
+    return iqm(jax.vmap(score)(jax.vmap(jax.random.key)(np.array(FRESH))))
 
 
 def reach():
     methods = {"Random search": at_random, "`tune`": tuned, "`evolve`'s `advice`": evolved}
     methods["`evolve`'s `schedule`, unchecked"] = functools.partial(evolved, checked=False)
-    rows = {"Defaults": {env: [on_fresh_seeds(env, [{}] * GENERATIONS)] for env in ENVS}}
+    methods["`evolve`'s `best`, as it is"] = best_member
+    rows = {"Defaults": {env: [on_fresh_seeds(env, [{}])] for env in ENVS}}
     for name, method in methods.items():
         rows[name] = {env: [method(env, seed) for seed in range(REPEATS)] for env in ENVS}
     return rows

@@ -33,7 +33,7 @@ def small_dqn(cls=jrl.DQN, **changes):
 
 def small_agent(**changes):
     settings = {"batch_size": 32, "buffer_size": 512, "learning_starts": 64, "gamma": 0.9}
-    return jrl.Agent(**settings | {"tau": 0.1} | changes)
+    return jrl.Agent(**settings | {"tau": 0.1, "first_horizon": 1} | changes)
 
 
 def small(cls, **changes):

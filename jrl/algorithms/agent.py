@@ -15,6 +15,7 @@ from jrl.networks.memory import merge_time
 from jrl.networks.normed import vector_of
 from jrl.schedules import linear
 from jrl.settings import Count, Finite, Fraction, Limit, NonNegative, Rate, Size, fixed, setting
+from jrl.spaces.choices import to_index
 from jrl.transition import Transition
 from jrl.updates import temperature_update
 from jrl.updates.learner import Metrics
@@ -73,7 +74,7 @@ class Agent(SoftAgent):
         def critic_loss(outputs: tuple[Array, ...]) -> tuple[Array, Metrics]:
             logits, *predicted = (x[::2] for x in outputs)
             if later.probs is not None:
-                taken = jax.nn.one_hot(batch.action - state.spec.action.start, logits.shape[2])
+                taken = jax.nn.one_hot(to_index(state.spec.action, batch.action), logits.shape[2])
                 logits = (logits * taken[:, None, :, None]).sum(axis=2)
             loss = jax.vmap(categorical_loss, (1, None), 1)(logits, shares).mean(axis=1)
             for x in predicted:
@@ -92,6 +93,7 @@ class Agent(SoftAgent):
             target_reach=state.target_reach + self.tau * (reach - state.target_reach),
             temperature=self._tuned(state, later.entropy, batch.next_obs),
             updates=state.updates + 1,
+            is_past_start=self._is_past_start(state),
         )
         if state.actor is not None:
             step = partial(self._fit_actor, actor_key, batch)

@@ -21,6 +21,7 @@ from jrl.experiments.planning.changes import changed_algorithm, is_traced_float,
 from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.space import Range, corners, fault_at, read_space
 from jrl.experiments.reporting.population import Lineage, Population
+from jrl.experiments.running.replaying import Terms
 from jrl.regimes.parts.episodes import as_episodes
 from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import Run, course, stages
@@ -103,15 +104,14 @@ def evolve(
             f"which is too few for {generations:,} generations."
         )
     check_memory(algo, env, episodes := as_episodes(eval_episodes, "eval_episodes"), 2 * size)
-    criterion, logs = (
-        Criterion.read(metric, algo, env),
-        tuple((k, x.log) for k, x in ranges.items()),
-    )
+    criterion = Criterion.read(metric, algo, env)
+    logs = tuple((name, x.log) for name, x in ranges.items())
     breeding = _Breeding(logs, size, episodes, criterion)
     own = own_settings(algo, env)
     ends = {name: jnp.array([*x.ends, own[name]], jnp.float32) for name, x in ranges.items()}
     inputs = *strong_types((algo, attached(env))), key, ends
-    outcome = functools.partial(_population, algo, env, plan, breeding)
+    terms = Terms(steps, generations, episodes, criterion)
+    outcome = functools.partial(_population, algo, env, plan, terms, logs)
     if not is_traced(inputs):
         return _drive(inputs, np.float32(steps), plan, breeding, outcome)
     counts = np.float32(steps), np.int32(plan.warm), np.array((0, *plan.stops), np.int32)
@@ -137,10 +137,16 @@ class _Members(NamedTuple):
 
 
 def _population(
-    algo: Algorithm[Any], env: Env, plan: Plan, breeding: _Breeding, members: _Members, past: Any
+    algo: Algorithm[Any],
+    env: Env,
+    plan: Plan,
+    terms: Terms,
+    logs: Any,
+    members: _Members,
+    past: Any,
 ) -> Population:
     """`past` has the parents, the settings and the points of each generation."""
-    (parents, settings, points), metric = past, breeding.criterion.metric
+    (parents, settings, points), metric = past, terms.criterion.metric
     generations, ancestors = jnp.arange(len(parents)), _ancestors(parents)
     steps, position = plan.steps[: len(parents)], plan.after(plan.stops[len(parents) - 1])
 
@@ -157,7 +163,7 @@ def _population(
     line = ancestors[:, members.merit.argmax()]
     lineage = Lineage(best.history["step"], parents, settings, points[metric])
     schedule = jax.tree.map(lambda x: x[generations, line], settings)
-    return Population(best, runs, lineage, schedule, line, breeding.criterion, breeding.logs)
+    return Population(best, runs, lineage, schedule, line, terms, logs)
 
 
 def select(key: Array, merit: Array) -> Array:

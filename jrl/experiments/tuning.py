@@ -20,7 +20,7 @@ from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.search import INVALID, Sampler
 from jrl.experiments.planning.space import Choices, corners, fault_at, read_space
-from jrl.experiments.planning.verdict import Verdict
+from jrl.experiments.planning.verdict import FRESH_SEEDS, Verdict
 from jrl.experiments.reporting import progress as progresses
 from jrl.experiments.reporting.results import Results
 from jrl.experiments.reporting.tuned import Outcome, Tuned
@@ -45,7 +45,7 @@ def tune(
     trials: int = 64,
     seeds: int | Iterable[int] = 3,
     finalists: int = 4,
-    fresh_seeds: int | Iterable[int] = 8,
+    fresh_seeds: int | Iterable[int] = FRESH_SEEDS,
     metric: str | Mapping[str, str] | None = None,
     references: Mapping[str, tuple[float, float]] | None = None,
     sampler: Any = "tpe",

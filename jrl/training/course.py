@@ -117,7 +117,7 @@ def advance(inputs: Any, loop: Loop, rounds: Rounds, *, mesh: Mesh | None = None
 def begin(inputs: Any, state: Any, rounds: Any, *, episodes: int) -> Episodes:
     algo, env, key = with_key(inputs)
     key, policy = stages.evaluation_key(key, rounds), stages.evaluated(algo, state)
-    return Episodes.begin(key, env, policy, episodes, watcher=stages.watcher(algo))
+    return Episodes.begin(key, env, policy, episodes, watcher=stages.watcher(algo, state))
 
 
 def play(inputs: Any, loop: Loop, rounds: Any, played: Episodes) -> Any:

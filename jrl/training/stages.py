@@ -55,7 +55,7 @@ def record(
 ) -> tuple[Tally, dict[str, Array]]:
     """Evaluate. Return an empty tally, and one point of the history."""
     key, policy = evaluation_key(key, rounds), evaluated(algo, loop.state)
-    played = Episodes.begin(key, env, policy, episodes, watcher=watcher(algo))
+    played = Episodes.begin(key, env, policy, episodes, watcher=watcher(algo, loop.state))
     return summarize(algo, env, key, loop, played.play(key, env, policy).report)
 
 
@@ -88,9 +88,9 @@ def evaluated(algo: Algorithm[Any], state: Any) -> Policy:
     return algo.regime().evaluation.policy(algo, state)
 
 
-def watcher(algo: Algorithm[Any]) -> Any:
+def watcher(algo: Algorithm[Any], state: Any) -> Any:
     """Return what makes the notes that `summarize` needs of an evaluation's episodes."""
-    return jax.tree_util.Partial(Outcome.begin, algo.gamma)
+    return jax.tree_util.Partial(Outcome.begin, algo._discount(state))
 
 
 def summarize(
@@ -132,7 +132,7 @@ def metric_names(algo: Algorithm[Any], env: Env) -> list[str]:
 
     def point(algo: Algorithm[Any], env: Env, key: Array, loop: Loop) -> dict[str, Array]:
         policy = evaluated(algo, loop.state)
-        played = Episodes.begin(key, traceable(env), policy, 1, watcher=watcher(algo))
+        played = Episodes.begin(key, traceable(env), policy, 1, watcher=watcher(algo, loop.state))
         return summarize(algo, env, key, loop, played.report)[1]
 
     inputs = *strong_types((algo, sketched(env))), jax.eval_shape(jax.random.key, 0)

@@ -183,6 +183,10 @@ class Algorithm(TracedSettings, Generic[S]):
         """Optional: value `obs` `[batch, ...]`, for the history's `value_gap` and its kin."""
         return None
 
+    def _discount(self, state: S) -> Any:
+        """Return the discount that the values of `state` are learned under."""
+        return self.gamma
+
     def _handed_to(self, algo: Any, weights: dict[str, Any]) -> tuple[dict[str, Any], bool]:
         """Return the weights by `algo`'s paths, and whether they are only those of its policy."""
         return weights, False

@@ -22,8 +22,8 @@ from jrl.networks import Encoder, build_encoder
 from jrl.networks.calls import WATCHED, Ensemble, FlaxNetwork
 from jrl.networks.normed import Normed, has_pictures, vector_of, with_unit_weights
 from jrl.regimes import FromReplay, Regime
-from jrl.schedules import Clock
-from jrl.settings import Fraction, LearningRate, Size, setting
+from jrl.schedules import Clock, linear
+from jrl.settings import Fraction, LearningRate, Rate, Size, setting
 from jrl.spaces import Box, Discrete, Spec, zeros
 from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import width
@@ -34,7 +34,7 @@ WIDTH, ATOMS = 128, 64
 FIRST_TEMPERATURE = 0.01
 # Atoms beyond each end of the values, for the tails of a target there.
 _SPARE_ATOMS = 3
-_DISCRETE_N_STEP = 3
+_DISCRETE_N_STEP, _VECTOR_STEPS = 2, 16
 # Before any reward, in place of 0.
 _LEAST_REACH = 1e-20
 
@@ -47,6 +47,7 @@ class AgentState(State):
         reach: The largest size of a target so far. The critics' values are shares of it.
         target_reach: The same for the target critics, with which it moves. A new reach therefore
             leaves their values as they are.
+        is_past_start: Whether it has had its random start, maybe in the run that it started from.
     """
 
     critic: Learner
@@ -55,6 +56,7 @@ class AgentState(State):
     reach: Array
     target_reach: Array
     updates: Array
+    is_past_start: Array
 
 
 class Choice(NamedTuple):
@@ -73,17 +75,18 @@ class SoftAgent(OffPolicy[AgentState]):
 
     _moments: ClassVar[type[Moments]] = ScaleFreeMoments
 
+    gamma: Fraction = setting(0.995, "Discount per step, at the end of the run.")
+    first_horizon: Rate = setting(0.25, "The share of gamma's horizon that the run begins with.")
     size: Size = setting(1, f"The hidden layers have {WIDTH} times as many units.")
     encoder: Encoder | None = setting(None, "What reads the observations, before those layers.")
     learning_rate: LearningRate | None = setting(1e-3, "The step size at size 1.")
     pessimism: Fraction = setting(0.5, "From the mean of two critics, at 0, to the lower.")
     random_share: Fraction = setting(0.05, "The share of the run that is played at random.")
     n_step: Size | None = setting(  # type: ignore[assignment]
-        None, "Rewards that a target sums. None is 3 for one Discrete action, and else 1."
+        None, "Rewards that a target sums. None is 2 for one Discrete action, and else 1."
     )
     gradient_steps: Size | None = setting(  # type: ignore[assignment]
-        None,
-        "Those of a round. None is 1 on pictures, else 8 for one Discrete action, and else 16.",
+        None, f"Those of a round. None is 1 on pictures, and else {_VECTOR_STEPS}."
     )
 
     def check_spec(self, spec: Spec) -> None:
@@ -100,11 +103,8 @@ class SoftAgent(OffPolicy[AgentState]):
 
     def steps_of_round(self, spec: Spec | None = None) -> int:
         """Return `gradient_steps` for `spec`, or the most for any."""
-        if self.gradient_steps or spec is None:
-            return self.gradient_steps or 16
-        return (
-            1 if has_pictures(spec.observation) else 8 if isinstance(spec.action, Discrete) else 16
-        )
+        usual = 1 if spec is not None and has_pictures(spec.observation) else _VECTOR_STEPS
+        return self.gradient_steps or usual
 
     def initial_state(self, key: Array, spec: Spec, clock: Clock) -> AgentState:
         def learner(network: Any, key: Array) -> Learner:
@@ -114,26 +114,19 @@ class SoftAgent(OffPolicy[AgentState]):
         if not isinstance(spec.action, Discrete):
             actor = learner(self._actor(spec), keys[1]).replace(target_params=None)
         first = jnp.log(jnp.float32(FIRST_TEMPERATURE))
-        temperature, reach = (
-            Learner.create(first, optax.adam(1.0), False),
-            jnp.float32(_LEAST_REACH),
-        )
-        critic = learner(self._critics(spec), keys[0])
-        return AgentState(spec, clock, critic, actor, temperature, reach, reach, jnp.uint32(0))
+        temperature = Learner.create(first, optax.adam(1.0), False)
+        learners = learner(self._critics(spec), keys[0]), actor, temperature
+        reach = jnp.float32(_LEAST_REACH)
+        return AgentState(spec, clock, *learners, reach, reach, jnp.uint32(0), jnp.bool_(False))
 
     def policy(
         self, key: Array, state: AgentState, obs: Any, carry: Any, explore: bool
     ) -> Decision:
-        outputs = self._outputs(state, obs)
-        action = self._head(state.spec).choose(key, outputs, obs, explore, None)
-        if explore:
-            is_early = state.clock.now < self.random_share * state.clock.length
-            random = state.spec.random_action(key, obs)
-            action = jax.tree.map(partial(jnp.where, is_early), random, action)
-        return Decision(action)
+        outputs = self._exploring(state, obs) if explore else self._outputs(state, obs)
+        return Decision(self._head(state.spec).choose(key, outputs, obs, explore, None))
 
     def policy_distribution(self, state: AgentState, obs: Any, carry: Any) -> Any:
-        return self._head(state.spec).distribution(self._outputs(state, obs), obs, None)
+        return self._head(state.spec).distribution(self._exploring(state, obs), obs, None)
 
     def q_values(self, state: AgentState, obs: Any, action: Any = None) -> Array:
         """Return the values `[batch]` of the env's `action`, or of all `[batch, actions]`.
@@ -187,11 +180,19 @@ class SoftAgent(OffPolicy[AgentState]):
         logits = self._critics(state.spec).step(state.critic.params, (obs, None)).outputs[0]
         return self._value(logits) / jnp.exp(state.temperature.params)
 
+    def _exploring(self, state: AgentState, obs: Any) -> Array:
+        """Outputs of 0 choose evenly, and spread a box's actions over all of it."""
+        return jnp.where(self._is_past_start(state), self._outputs(state, obs), 0)
+
+    def _is_past_start(self, state: AgentState) -> Array:
+        return state.is_past_start | (state.clock.now >= self.random_share * state.clock.length)
+
     def _choose(self, key: Array, state: AgentState, obs: Any) -> Choice:
+        head, outputs = self._head(state.spec), self._outputs(state, obs)
         if state.actor is None:
-            policy = self.policy_distribution(state, obs, None)
+            policy: Any = head.distribution(outputs, obs, None)
             return Choice(None, policy.probs, policy.entropy())
-        sample = self._head(state.spec).sample(key, self._outputs(state, obs), obs)
+        sample = head.sample(key, outputs, obs)
         return Choice(sample.action, None, -sample.log_prob)
 
     def _encoded(self, spec: Spec, action: Any) -> Array | None:
@@ -213,8 +214,14 @@ class SoftAgent(OffPolicy[AgentState]):
         if self.n_step is None and state.actor is not None:
             # An old policy's later steps would hold back one that improves as fast as an actor.
             batch = first_steps(batch)
-        lesson = self.lesson(key, state, self._critics(state.spec), batch)
+        now = self.replace(gamma=self._discount(state))
+        lesson = now.lesson(key, state, self._critics(state.spec), batch)
         return lesson._replace(apply=partial(self._q, state), next_apply=partial(self._q, state))
+
+    def _discount(self, state: AgentState) -> Array:
+        """A short horizon is learned faster, and only a long one sees what a fall costs."""
+        left = linear(1.0, 0.0, state.clock.length, state.clock.now)
+        return self.gamma ** (self.first_horizon**-left)
 
     def _rescaled(self, learner: Learner) -> Learner:
         return learner.replace(params=with_unit_weights(learner.params))

@@ -9,6 +9,8 @@ from jrl.experiments.statistics import chance_of_higher_iqm
 
 # The chance of being better from which a winner takes the place of the start.
 SURE = 0.9
+# Where one seed in four fails, 8 often make the worse of two settings look better.
+FRESH_SEEDS = 16
 
 
 class Verdict(NamedTuple):

@@ -7,8 +7,8 @@ from flax import struct
 from jax import Array
 
 from jrl.core.inputs import as_int, as_key
-from jrl.experiments.planning.criterion import Criterion
-from jrl.experiments.running.replaying import Advice, advise
+from jrl.experiments.planning.verdict import FRESH_SEEDS
+from jrl.experiments.running.replaying import Advice, Terms, advise
 from jrl.training import Run
 
 if TYPE_CHECKING:
@@ -47,15 +47,15 @@ class Population(struct.PyTreeNode):
     lineage: Lineage
     schedule: dict[str, Array]
     _ancestors: Array
-    _criterion: Criterion = struct.field(pytree_node=False)
+    _terms: Terms = struct.field(pytree_node=False)
     _logs: tuple[tuple[str, bool], ...] = struct.field(pytree_node=False)
 
-    def advice(self, key: Array, seeds: int = 16) -> Advice:
+    def advice(self, key: Array, seeds: int = FRESH_SEEDS) -> Advice:
         """Train fresh runs on `schedule` and on the start, and return the one to use."""
         self._check_single()
         keys = jax.random.split(jax.random.fold_in(as_key(key), 1), as_int(seeds, "seeds", 2))
         start = {name: x[:, 0] for name, x in self.lineage.settings.items()}
-        return advise(self.best, [self.schedule, start], self._criterion, keys)
+        return advise(self.best, [self.schedule, start], self._terms, keys)
 
     def plot(self) -> "Figure":
         """Draw the lineage at its scores, and the schedule of each setting."""
@@ -63,7 +63,9 @@ class Population(struct.PyTreeNode):
 
         self._check_single()
         tree, ancestors = jax.device_get((self.lineage, self._ancestors))
-        return search_figures.lineage(tree, ancestors, self._criterion.metric, dict(self._logs))
+        return search_figures.lineage(
+            tree, ancestors, self._terms.criterion.metric, dict(self._logs)
+        )
 
     def _check_single(self) -> None:
         if self._ancestors.ndim > 1:

@@ -17,7 +17,6 @@ from jrl.regimes.parts.loop import Loop, Rounds
 from jrl.training import Run, stages
 from jrl.training.checks import check_memory
 from jrl.training.plan import Plan
-from jrl.training.run import EVAL_EPISODES
 
 
 class Advice(NamedTuple):
@@ -36,28 +35,44 @@ class Advice(NamedTuple):
     scores: dict[str, np.ndarray]
 
 
-def advise(best: Run, schedules: list[Any], criterion: Criterion, keys: Array) -> Advice:
+class Terms(NamedTuple):
+    """How a population was trained. Its schedules span `steps`, even if it was stopped."""
+
+    steps: int
+    generations: int
+    episodes: int
+    criterion: Criterion
+
+
+def advise(best: Run, schedules: list[Any], terms: Terms, keys: Array) -> Advice:
     """`schedules` are the winner's and the start's."""
-    check_memory(best.algo, best.env, EVAL_EPISODES, len(keys))
-    plan = Plan.create(best.algo, best.steps, len(best.history["step"]))
-    counts = np.float32(best.steps), np.int32(plan.warm), np.array((0, *plan.stops), np.int32)
+    check_memory(best.algo, best.env, terms.episodes, len(keys))
+    plan, criterion = Plan.create(best.algo, terms.steps, terms.generations), terms.criterion
+    stops = np.array((0, *plan.stops[: len(best.history["step"])]), np.int32)
+    counts = np.float32(terms.steps), np.int32(plan.warm), stops
     task = strong_types((best.algo, attached(best.env)))
-    points = [jax.device_get(_last_points(*task, keys, x, *counts)) for x in schedules]
+    replay = functools.partial(_last_points, episodes=terms.episodes)
+    points = [jax.device_get(replay(task, keys, x, *counts)) for x in schedules]
     verdict = Verdict.of(*map(criterion.merit, points), *(x["diverged"].sum() for x in points))
     scores = {k: x[criterion.metric] for k, x in zip(("winner", "start"), points, strict=True)}
     return Advice(schedules[not verdict.improved], *verdict, scores)
 
 
 @shelved
-@functools.partial(jax.vmap, in_axes=(None, None, 0, None, None, None, None))
 def _last_points(
-    algo: Any, env: Any, key: Array, schedule: Any, steps: Array, warm: Array, stops: Array
+    task: Any, keys: Array, schedule: Any, steps: Array, warm: Array, stops: Array, *, episodes: int
 ) -> dict[str, Array]:
-    def generation(loop: Loop, row: Any) -> tuple[Loop, None]:
-        own, rounds = changed_algorithm(algo, env, row[0]), Rounds(row[1], warm, row[2])
-        return stages.advance(own, env, key, loop, rounds), None
+    (algo, env), rows = task, (schedule, stops[:-1], stops[1:])
+    first, last = (
+        changed_algorithm(algo, env, {k: x[i] for k, x in schedule.items()}) for i in (0, -1)
+    )
 
-    first = changed_algorithm(algo, env, {name: x[0] for name, x in schedule.items()})
-    rows = schedule, stops[:-1], stops[1:]
-    loop, _ = jax.lax.scan(generation, stages.start(first, env, key, steps), rows)
-    return stages.record(algo, env, key, loop, stops[-1], EVAL_EPISODES)[1]
+    def run(key: Array) -> dict[str, Array]:
+        def generation(loop: Loop, row: Any) -> tuple[Loop, None]:
+            own, rounds = changed_algorithm(algo, env, row[0]), Rounds(row[1], warm, row[2])
+            return stages.advance(own, env, key, loop, rounds), None
+
+        loop, _ = jax.lax.scan(generation, stages.start(first, env, key, steps), rows)
+        return stages.record(last, env, key, loop, stops[-1], episodes)[1]
+
+    return jax.vmap(run)(keys)

@@ -78,7 +78,7 @@ class Session:
         key = stages.evaluation_key(key, jnp.int32(self.rounds))
         loop = self.loop.replace(collector=None, replay=None)
         seats = algo, loop.state
-        how = self._episodes, self._evaluating, stages.watcher(algo)
+        how = self._episodes, self._evaluating, stages.watcher(algo, loop.state)
         report = yield from play(_evaluated, seats, env, key, *how)
         tally, point = _summarize(algo, self._env, key, loop, report)
         self.loop = self.loop.replace(tally=tally)
