@@ -1,5 +1,7 @@
 """One step of experience, or a batch of them."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -88,6 +90,25 @@ def weighted_mean(per_row: Array, weight: Array | None) -> Array:
     if weight is not None:
         per_row = jnp.expand_dims(weight, range(1, per_row.ndim)) * per_row
     return per_row.mean(axis=0)
+
+
+def map_steps(function: Callable[[Array], Array], batch: Transition) -> Transition:
+    """Apply `function` to each leaf but the weights, which belong to whole rows."""
+    return jax.tree.map(function, batch.replace(weight=None)).replace(weight=batch.weight)
+
+
+def cut_up(windows: Transition, *row: int) -> Transition:
+    """Cut `[batch, time]` into more rows of that shape, each with the weight that it had."""
+    rows, weight = map_steps(lambda x: x.reshape(-1, *row, *x.shape[2:]), windows), windows.weight
+    if weight is None:
+        return rows
+    return rows.replace(weight=weight.ravel().repeat(len(rows.terminated) // weight.size))
+
+
+def team_total(amounts: Any) -> Array:
+    """Return `[rows]`, the sum of rewards or costs over a team's groups and agents."""
+    each = (x.reshape(len(x), -1).sum(axis=1) for x in jax.tree.leaves(amounts))
+    return functools.reduce(jnp.add, each)
 
 
 def as_batch(batch: Any, spec: Spec | None = None) -> Transition:

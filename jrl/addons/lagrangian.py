@@ -12,7 +12,7 @@ from jrl.algorithms import Addon, Context, Moments, OnPolicy
 from jrl.losses import gae, td_target
 from jrl.networks import Encoder
 from jrl.settings import REQUIRED, Finite, NonNegative, Positive, setting
-from jrl.transition import Transition
+from jrl.transition import Transition, team_total
 from jrl.updates import Learner
 
 # The cost is the mean over this share of the run, but over no fewer episodes than these.
@@ -71,7 +71,7 @@ class Lagrangian(Addon):
         recent = own.recent + (total - ended * own.recent) / jnp.maximum(episodes, 1)
         pull = jnp.where(own.episodes > 0, jnp.minimum(time / TREND, 1), 1)
         earlier = own.earlier + pull * (recent - own.earlier)
-        sizes = own.rewards.add(_total(rows.reward)), own.costs.add(jnp.abs(cost))
+        sizes = own.rewards.add(team_total(rows.reward)), own.costs.add(jnp.abs(cost))
         own = LagrangianState(own.critic, *sizes, recent, earlier, episodes, own.integral)
         # A policy is slow to follow. While it does, a large excess is not summed, or the
         # multiplier would overshoot.
@@ -144,16 +144,11 @@ class Lagrangian(Addon):
                 f"Lagrangian needs a number info[{self.cost!r}] for each step and its episode's "
                 f"total. Give it the env jrl.wrappers.keep_info(env, {self.cost!r})."
             )
-        return _total(rows.info[self.cost])
+        return team_total(rows.info[self.cost])
 
 
 def _by_advantage(context: Context) -> bool:
     return isinstance(context.algo, OnPolicy)
-
-
-def _total(amounts: Any) -> Array:
-    """Return `[rows]`, summed over a team's agents."""
-    return jnp.concatenate([x.reshape(len(x), -1) for x in jax.tree.leaves(amounts)], 1).sum(1)
 
 
 def _size(costs: Moments) -> Array:

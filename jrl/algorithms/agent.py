@@ -10,7 +10,6 @@ from jax import Array
 
 from jrl.algorithms.base.soft_agent import AgentState, SoftAgent
 from jrl.losses import categorical_loss, histogram_target, td_target
-from jrl.networks.calls import Mode
 from jrl.networks.memory import merge_time
 from jrl.networks.normed import vector_of
 from jrl.schedules import linear
@@ -20,7 +19,6 @@ from jrl.transition import Transition
 from jrl.updates import temperature_update
 from jrl.updates.learner import Metrics
 
-LEARNING = Mode(learning=True)
 # Actions that tie would else drive the temperature to 0.
 _LOG_TEMPERATURES = -14.0, 0.0
 
@@ -62,7 +60,8 @@ class Agent(SoftAgent):
         later = self._choose(next_key, state, batch.next_obs)
         pairs = (batch.obs, self._encoded(state.spec, batch.action)), (batch.next_obs, later.action)
         both = merge_time(jax.tree.map(lambda *x: jnp.stack(x, axis=1), *pairs))
-        next_logits = critics.step(state.critic.target_params, both, None, key, LEARNING).outputs[0]
+        forward = partial(critics._learning, both, key)
+        (next_logits, *_), _ = forward(state.critic.target_params)
         next_value = later.expected(jnp.clip(self._value(next_logits[1::2]), -1, 1))
         target = td_target(batch.reward, lesson.discount, state.target_reach * next_value)
         target = self.adjusted(lesson, target)
@@ -81,9 +80,6 @@ class Agent(SoftAgent):
                 loss += self.prediction_coef * jnp.square(x - change[:, None]).mean(axis=(1, 2))
             q = reach * self._value(logits)
             return batch.mean(loss), {"q": q.mean(), "td_error": (target - q) / reach}
-
-        def forward(params: Any) -> tuple[Any, Any]:
-            return critics.step(params, both, None, key, LEARNING)[::2]
 
         critic, metrics = self.fit(
             lesson._replace(forward=forward), state.critic, critic_loss, self._rate
@@ -104,9 +100,6 @@ class Agent(SoftAgent):
     def _fit_actor(self, key: Array, batch: Transition, state: AgentState) -> AgentState:
         actor, critics = self._actor(state.spec), self._critics(state.spec)
 
-        def forward(params: Any) -> tuple[Any, Any]:
-            return actor.step(params, (batch.obs, None), None, key, LEARNING)[::2]
-
         def loss(outputs: tuple[Array]) -> tuple[Array, Metrics]:
             sample = self._head(state.spec).sample(key, outputs[0], batch.obs)
             logits = critics.step(state.critic.params, (batch.obs, sample.action)).outputs[0]
@@ -114,6 +107,7 @@ class Agent(SoftAgent):
             return -batch.mean(soft), {}
 
         assert state.actor is not None
+        forward = partial(actor._learning, (batch.obs, None), key)
         learner, _ = state.actor.fit(forward, loss, self.transform(self._rate, state.clock))
         return state.replace(actor=self._rescaled(learner))
 

@@ -30,7 +30,7 @@ def read_devices(devices: Any) -> list[Any]:
         return present
     if isinstance(devices, jax.Device):
         return [devices]
-    if isinstance(devices, str) or not isinstance(devices, Iterable):
+    if is_count(devices):
         if (count := as_int(devices, "devices", minimum=1)) > len(present):
             raise ValueError(
                 f"devices is {count}, but JAX has {len(present)}. For several CPU devices, set "
@@ -43,6 +43,11 @@ def read_devices(devices: Any) -> list[Any]:
     if len(set(listed)) < len(listed):
         raise ValueError("devices names a device twice.")
     return listed
+
+
+def is_count(devices: Any) -> bool:
+    """Whether `devices` says how many, and not which."""
+    return isinstance(devices, str) or not isinstance(devices, Iterable | jax.Device)
 
 
 def mesh_of(devices: list[Any]) -> Mesh:

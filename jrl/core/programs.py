@@ -34,8 +34,12 @@ def shelved(function: Callable[..., T], **options: Any) -> Callable[..., T]:
 def is_traced(*inputs: Any) -> bool:
     """Whether this call is under `jit`, or any of `inputs` under `vmap` or `grad`."""
     # Unlike arithmetic, this compiles nothing outside of `jit`.
-    probe = jax.device_put(0)
-    return any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((probe, inputs)))
+    return holds_tracers((jax.device_put(0), inputs))
+
+
+def holds_tracers(tree: Any) -> bool:
+    """Whether any leaf's value is not known yet."""
+    return any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(tree))
 
 
 def with_present_settings(function: Callable[..., T]) -> Callable[..., T]:

@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 
 from jrl.core.inputs import as_int, as_path, unknown_name
+from jrl.core.programs import holds_tracers
 from jrl.data import archives, cleaning, minari_store, summary
 from jrl.data.episodes import read_episodes
 from jrl.data.log import Log
@@ -197,7 +198,7 @@ class Dataset(struct.PyTreeNode):
 
     def _for(self, spec: Spec) -> Self:
         """Return the same data in the spaces of an env, or refuse them if they do not fit."""
-        is_known = not any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((self, spec)))
+        is_known = not holds_tracers((self, spec))
         roles = {"obs": "observation", "action": "action"}
         free = {roles[x]: getattr(spec, roles[x]) for x in self._notes.guessed if is_known}
         unlike = f"The data have {sizes_of(self.spec)}, but {spec.name} has {sizes_of(spec)}."

@@ -61,7 +61,8 @@ def constant_observations(case: Case) -> Iterator[Finding]:
 
 def unscaled_rewards(case: Case) -> Iterator[Finding]:
     algo, rewards = case.algo, case.chance.rewards
-    if getattr(algo, "normalize_rewards", False) or getattr(algo, "normalize_values", False):
+    is_scaled = any(getattr(algo, x, False) for x in ("normalize_rewards", "normalize_values"))
+    if is_scaled or algo._takes_any_units:
         return
     sizes = np.abs(rewards[np.isfinite(rewards)])
     typical, top = np.sqrt(np.mean(sizes**2)) if sizes.size else 0, sizes.max(initial=0)

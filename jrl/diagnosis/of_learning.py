@@ -87,7 +87,9 @@ def collapsed_entropy(case: Case) -> Iterator[Finding]:
         -1.6 * x.width if isinstance(x, Box) else 0.05 * np.log(counts(x)).sum() for x in spaces
     )
     if entropy < least / agents and case.weak:
-        advice = "a higher temperature and target_entropy"
+        fields = "temperature", "target_entropy", "entropy_end", "choice_end"
+        higher = " and ".join(x for x in fields if hasattr(case.algo, x))
+        advice = f"a higher {higher}" if higher else "more exploration"
         if hasattr(case.algo, "ent_coef"):
             advice = f"ent_coef={max(0.01, 5 * float(case.algo.ent_coef)):.2g}"
         yield Finding(
@@ -110,12 +112,13 @@ def no_exploration(case: Case) -> Iterator[Finding]:
 def saturated_actions(case: Case) -> Iterator[Finding]:
     # Full force may be what is best, so this is a fault only in a poor policy.
     if (share := case.last("saturated_actions")) > 0.8 and case.weak:
-        advice = "logit_penalty=0.1" if hasattr(case.algo, "logit_penalty") else "ent_coef=0"
+        fixes = {"logit_penalty": "logit_penalty=0.1, ", "ent_coef": "ent_coef=0, "}
+        advice = "".join(x for name, x in fixes.items() if hasattr(case.algo, name))
         yield Finding(
             "saturated_actions",
             "The actions are saturated: stuck at their bounds, where no gradient moves them.",
             f"{share:.0%} of the greedy actions are at a bound. {case.standing}",
-            f"{advice}, a lower learning rate, or normalize_observations=True.",
+            f"{advice}a lower learning rate, or normalize_observations=True.",
         )
 
 

@@ -54,9 +54,12 @@ def gaussian_log_prob(action: Array, mean: Array, log_std: Array) -> Array:
 def squashed_gaussian(key: Array, mean: Array, log_std: Array) -> tuple[Array, Array]:
     """Return a differentiable `tanh(Gaussian)` sample `[..., width]` and its log_prob `[...]`."""
     raw = mean + jnp.exp(log_std) * jax.random.normal(key, mean.shape, mean.dtype)
-    # log(1 - tanh(x) ** 2), in a form that stays finite where tanh rounds to 1.
-    log_slope = 2 * (jnp.log(2) - raw - jax.nn.softplus(-2 * raw))
-    return jnp.tanh(raw), gaussian_log_prob(raw, mean, log_std) - log_slope.sum(axis=-1)
+    return jnp.tanh(raw), gaussian_log_prob(raw, mean, log_std) - log_slope(raw).sum(axis=-1)
+
+
+def log_slope(x: Array) -> Array:
+    """Return `log(1 - tanh(x) ** 2)`, in a form that stays finite where `tanh` rounds to 1."""
+    return 2 * (jnp.log(2) - x - jax.nn.softplus(-2 * x))
 
 
 def sample_categorical(key: Array, logits: Array, mask: Array | None = None) -> Array:

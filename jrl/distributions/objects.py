@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jrl.distributions import functions
+from jrl.distributions.functions import log_slope
 from jrl.masks import mask_logits, masked_argmax
 from jrl.spaces import Box
 from jrl.spaces.choices import as_flat, by_entry, from_index, masks_by_part, to_index
@@ -147,12 +148,12 @@ class Squashed(Gaussian):
     def log_prob(self, sample: Array) -> Array:
         # An action exactly at a bound, as logs have them, keeps a finite density.
         raw = jnp.arctanh(jnp.clip(sample, -_INSIDE, _INSIDE))
-        return super().log_prob(raw) - _log_slope(raw).sum(axis=-1)
+        return super().log_prob(raw) - log_slope(raw).sum(axis=-1)
 
     def entropy(self) -> Array:
         """By Gauss-Hermite quadrature, since there is no closed form."""
         nodes, weights = map(np.float32, np.polynomial.hermite_e.hermegauss(64))
-        at = jax.vmap(lambda x: _log_slope(self.mean + jnp.exp(self.log_std) * x).sum(axis=-1))
+        at = jax.vmap(lambda x: log_slope(self.mean + jnp.exp(self.log_std) * x).sum(axis=-1))
         return super().entropy() + jnp.tensordot(weights / weights.sum(), at(nodes), 1)
 
 
@@ -244,11 +245,6 @@ def sample_space(space: Any) -> Any:
     return map_spaces(
         lambda x: Box(-np.inf, np.inf, (x.width,)) if isinstance(x, Box) else x, space
     )
-
-
-def _log_slope(x: Array) -> Array:
-    """Return the log of the derivative of `tanh`."""
-    return 2 * (jnp.log(2.0) - x - jax.nn.softplus(-2 * x))
 
 
 def _split(x: Array, widths: list[int]) -> list[Array]:

@@ -184,6 +184,11 @@ def given_params(env: Env) -> frozenset[str]:
     return frozenset() if env._recipe is None else env._recipe.note
 
 
+def given_keywords(env: Env) -> set[str]:
+    """Return those, and the arguments of its constructor that it was given."""
+    return {*given_params(env), *(recipe_of(env) or ("", {}))[1]}
+
+
 def wrappers_of(env: Env) -> tuple[Any, ...]:
     """Return the env's wrappers, the innermost first."""
     return tuple(layer.wrapper.value for layer in env._layers)

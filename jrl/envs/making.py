@@ -10,6 +10,7 @@ import jax
 from jrl.core.compile_keys import Static
 from jrl.core.copying import snapshot
 from jrl.core.inputs import as_bool
+from jrl.core.programs import holds_tracers
 from jrl.data import Dataset
 from jrl.envs import registry, suites
 from jrl.envs.contract import OlderStepError, read_spec
@@ -58,7 +59,7 @@ def _from_function(function: Any, params: Any, changes: dict[str, Any]) -> Env:
     with jax.ensure_compile_time_eval():
         source, given = _called(function, changes)
     made = make(source, params)
-    if _holds_tracers(given):
+    if holds_tracers(given):
         return made
     return dataclasses.replace(made, _maker=Static(None, note=Maker(function, given, made)))
 
@@ -126,7 +127,7 @@ def _for_the_maker(maker: Maker, env: Env, changes: dict[str, Any]) -> dict[str,
     return {
         name: value
         for name, value in changes.items()
-        if (name in own or name not in others) and not (name in params and _holds_tracers(value))
+        if (name in own or name not in others) and not (name in params and holds_tracers(value))
     }
 
 
@@ -140,10 +141,6 @@ def _made_again(maker: Maker, env: Env, arguments: dict[str, Any]) -> Env:
     since |= changed_params(env.params, maker.made.params)
     since = {name: value for name, value in since.items() if name not in arguments_of(fresh)}
     return rewrapped(_remake(fresh, None, since), maker.rewrap(env, fresh))
-
-
-def _holds_tracers(value: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
 def literally(env: Env) -> Env:

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 
 from jrl.core.compile_keys import Static
+from jrl.core.programs import holds_tracers
 from jrl.data.dataset import Dataset
 from jrl.data.table import Table
 from jrl.envs.env import Env
@@ -15,7 +16,7 @@ from jrl.spaces import Spec
 
 def no_env(spec: Spec) -> Env:
     """Return what stands for the env of a run that has none."""
-    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(spec)):
+    if holds_tracers(spec):
         # The source is static, and needs no bounds.
         return Env((), spec, Static(NoEnv(jax.tree.map(lambda _: 0, spec))))
     return Env((), spec, Static(NoEnv(spec)))

@@ -35,7 +35,7 @@ class Pass(NamedTuple):
     state: Any
 
 
-ACTING, WATCHED = Mode(), Mode(watched=True)
+ACTING, LEARNING, WATCHED = Mode(), Mode(learning=True), Mode(watched=True)
 
 
 class Network:
@@ -73,6 +73,10 @@ class Network:
         starts = jnp.zeros((len(jax.tree.leaves(inputs)[0]), 1), bool)
         key = jax.random.key(0) if key is None else key
         return self.rows(variables, inputs, carry, starts, key, mode)
+
+    def _learning(self, inputs: Any, key: Array, variables: Any) -> tuple[Any, Any]:
+        """The `forward` of `Learner.fit`, for one time step with no memory."""
+        return self.step(variables, inputs, None, key, LEARNING)[::2]
 
 
 @dataclass

@@ -8,9 +8,9 @@ import jax
 from jrl.algorithms import ALGORITHMS
 from jrl.core.inputs import match_name
 from jrl.envs import Env, make
-from jrl.envs.env import given_params, recipe_of
+from jrl.envs.env import given_keywords, recipe_of
 from jrl.presets import games, one_agent, teams
-from jrl.presets.entry import Preset, Tuned
+from jrl.presets.entry import Budgeted, Preset
 from jrl.presets.zoo import from_zoo as from_zoo
 from jrl.spaces import Discrete
 from jrl.spaces.definitions import is_space
@@ -18,7 +18,7 @@ from jrl.spaces.definitions import is_space
 PRESETS = [*one_agent.PRESETS, *teams.PRESETS, *games.PRESETS]
 
 
-def preset(algorithm: str, env: Any, **changes: Any) -> Tuned:
+def preset(algorithm: str, env: Any, **changes: Any) -> Budgeted:
     """Return `(algo, steps)`: tuned settings for a task, and the budget that they need.
 
     The pair's attribute `env` is the task, made with the preset's keywords. `env` and `changes` are
@@ -30,7 +30,7 @@ def preset(algorithm: str, env: Any, **changes: Any) -> Tuned:
     if found is None:
         listed = "; ".join(map(str, PRESETS))
         raise ValueError(f"There is no preset for {algorithm} on {env.name}. There are: {listed}.")
-    tuned = Tuned((found.build(), found.steps))
+    tuned = Budgeted((found.build(), found.steps))
     tuned.env = make(env, **preset_keywords([algorithm], env))
     return tuned
 
@@ -40,9 +40,9 @@ def preset_keywords(algorithms: Iterable[str], env: Env) -> dict[str, Any]:
 
     They are for the task, and so for all algorithms that are compared on it.
     """
-    if (recipe := recipe_of(env)) is None:
+    if recipe_of(env) is None:
         return {}
-    given, keywords = {*recipe[1], *given_params(env)}, dict[str, Any]()
+    given, keywords = given_keywords(env), dict[str, Any]()
     for found in filter(None, (find_preset(name, env) for name in algorithms)):
         for key, value in (found.keywords or {}).items():
             if key not in given and keywords.setdefault(key, value) != value:

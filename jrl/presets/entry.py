@@ -34,7 +34,7 @@ class Preset(NamedTuple):
         )
 
 
-class Tuned(tuple[Algorithm[Any], int]):
+class Budgeted(tuple[Algorithm[Any], int]):
     """The pair `(algo, steps)`, with the env that they were tuned on."""
 
     env: Env

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jrl.core.inputs import as_shape
+from jrl.core.programs import holds_tracers
 from jrl.spaces.definitions import Box, Space, counts, is_space, is_whole, map_spaces, show, starts
 
 
@@ -50,7 +51,7 @@ def conform_batch(value: Any, spaces: Any, name: str) -> Any:
 
 def check_indices(value: Any, n: Any, name: str, start: Any = 0) -> None:
     """Refuse concrete values but the `n` from `start`, which JAX would clamp or fill in silence."""
-    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+    if not holds_tracers(value):
         given = np.ravel(value)
         first, last = (np.resize(x, given.shape) for x in (start, start + n - 1))
         for i in np.flatnonzero((given < first) | (given > last) | (given % 1 != 0)):

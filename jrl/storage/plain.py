@@ -21,13 +21,14 @@ import optax
 from jrl import networks
 from jrl.algorithms.base import addon
 from jrl.algorithms.parts.optimizers import OPTIMIZERS
+from jrl.core.catalog import is_built_in
 from jrl.core.frozen import Settings, left_out
 from jrl.core.identity import digest, name_of
 from jrl.core.inputs import match_name, unknown_name
 from jrl.core.namesakes import as_value
 from jrl.envs.params import param_names
 from jrl.networks import FullyConnectedNetwork, ModelConfig, fully_connected
-from jrl.wrappers.base import Wrapper, is_built_in
+from jrl.wrappers.base import Wrapper
 
 OWN, OPTAX = "$own", "$optax"
 
@@ -166,7 +167,7 @@ def _kind(described: dict[Any, Any]) -> list[Any]:
 def _is_in_catalog(value: Any) -> bool:
     if isinstance(value, ModelConfig | FullyConnectedNetwork):
         return vars(networks).get(name_of(value)) is type(value)
-    return is_built_in(value) or addon.is_built_in(value)
+    return is_built_in(value)
 
 
 def _bookkeeping(value: Any) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from jrl.core import rehearsal
 from jrl.core.frozen import ignored_fields
 from jrl.core.inputs import strong_types
 from jrl.core.memory import format_bytes, total_bytes, tree_bytes
+from jrl.core.programs import holds_tracers
 from jrl.envs import Env
 from jrl.envs.env import is_on_host
 from jrl.envs.with_data import has_data, is_playable
@@ -134,7 +135,7 @@ def check_same_spaces(trained: Spec, spec: Spec, bounds: bool = True) -> None:
 def _check_same_bounds(trained: Spec, spec: Spec) -> None:
     for old, new in zip(parts(trained.action), parts(spec.action), strict=True):
         bounds = jax.tree.leaves(old), jax.tree.leaves(new)
-        if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(bounds)):
+        if holds_tracers(bounds):
             continue
         if not all(map(np.allclose, *bounds)):
             raise ValueError(

@@ -38,7 +38,7 @@ def evaluate(
     run, `"random"` or a function may play `env`. The other arguments are those of `cross_play`:
     with the same `seeds`, all policies meet the same episodes.
     """
-    scores = totals(_metrics(*seat(run, env, sample), key, episodes, seeds))
+    scores = totals(played_metrics(*seat(run, env, sample), key, episodes, seeds))
     return scores if as_switch(metrics, "metrics") else scores["return"]
 
 
@@ -70,7 +70,7 @@ def cross_play(
     """
     if not isinstance(players, Mapping):
         raise ValueError(f"players must be a dict with a player for each group, not {players!r}.")
-    return by_group(_metrics(*seat(players, env, sample), key, episodes, seeds)["return"])
+    return by_group(played_metrics(*seat(players, env, sample), key, episodes, seeds)["return"])
 
 
 def players_key(key: Any, seeds: Any) -> Array:
@@ -78,7 +78,10 @@ def players_key(key: Any, seeds: Any) -> Array:
     return jax.random.key(0) if key is None and seeds is not None else as_key(key)
 
 
-def _metrics(seats: Any, env: Env, key: Any, episodes: Any, seeds: Any = None) -> dict[str, Any]:
+def played_metrics(
+    seats: Any, env: Env, key: Any, episodes: Any, seeds: Any = None
+) -> dict[str, Any]:
+    """Play what `seat` gave, with the arguments as a user gives them."""
     count = EPISODES if episodes is None else as_episodes(episodes, "episodes")
     if seeds is not None:
         env, seeds = OwnKeys()(env), as_seeds(seeds)

@@ -25,7 +25,7 @@ from jrl.updates.groups import (
     weights_of,
 )
 from jrl.updates.learner import Learner, Metrics, stacked
-from jrl.updates.norms import grad_norm
+from jrl.updates.norms import of_stack
 
 Joint = dict[str, Array]
 Learners = dict[str, Learner]
@@ -174,7 +174,7 @@ class ActorSteps:
             lambda params: self.choose(group, params, key, member, True),
             loss,
             stacked(self.optimizer),
-            measure=lambda grads: {"grad_norm": grad_norm(grads, is_stack=True)},
+            measure=of_stack,
         )
         each = {"loss": metrics["losses"], "entropy": metrics["entropy"]}
         more = {

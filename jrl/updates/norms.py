@@ -13,6 +13,11 @@ def grad_norm(grads: Any, is_stack: bool = False) -> Array:
     return jax.vmap(norm)(grads).mean() if is_stack else norm(grads)
 
 
+def of_stack(grads: Any) -> dict[str, Array]:
+    """The `measure` of `Learner.fit`, for params `[copies, ...]`."""
+    return {"grad_norm": grad_norm(grads, is_stack=True)}
+
+
 def norms_by_side(grads: Any) -> dict[str, Array]:
     """Return the norms of a policy-and-value network's sides. A shared encoder is in both."""
     sides: dict[str, list[Array]] = {"actor": [], "critic": []}

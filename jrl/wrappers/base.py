@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jrl.core.frozen import Settings
+from jrl.core.catalog import Cataloged, is_built_in
 from jrl.envs import Env, Step, make
 from jrl.envs.env import Info, wrapped
 from jrl.envs.with_data import has_data
@@ -21,7 +21,7 @@ class WrapperState(NamedTuple):
     memory: Any
 
 
-class Wrapper(Settings):
+class Wrapper(Cataloged):
     """A change to an environment. Declare its fields, and override what it changes.
 
     `MyWrapper(field=...)(env)` returns the wrapped `Env`. Each method gets the env inside.
@@ -32,11 +32,6 @@ class Wrapper(Settings):
     _keeps_frames: ClassVar[bool] = False
     # The env's `compute_reward` still says what a goal adds to a reward.
     _keeps_goals: ClassVar[bool] = True
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if cls.__module__.startswith("jrl."):
-            cls._catalog[cls.__name__] = cls
 
     def __call__(self, env: Any) -> Env:
         if has_data(env := make(env)):
@@ -67,11 +62,6 @@ class Wrapper(Settings):
     def _is_stock(self) -> bool:
         """Whether all its code is jrl's."""
         return is_built_in(self) and not callable(getattr(self, "function", None))
-
-
-def is_built_in(wrapper: Any) -> bool:
-    """Whether the wrapper's class is one of jrl's."""
-    return Wrapper._catalog.get(type(wrapper).__name__) is type(wrapper)
 
 
 def select(condition: Array, chosen: Any, otherwise: Any) -> Any:

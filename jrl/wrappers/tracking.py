@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.core.catalog import is_built_in
 from jrl.core.inputs import as_float, match_name, unknown_name
 from jrl.envs import Env, Step, make
 from jrl.envs.env import TRACKED, Info, rewrapped, wrappers_of
 from jrl.spaces import Spec, zeros
-from jrl.wrappers.base import Wrapper, WrapperState, is_built_in, select
+from jrl.wrappers.base import Wrapper, WrapperState, select
 
 _WAYS = "last", "sum", "mean", "max"
 

@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +11,7 @@ from jrl.losses import histogram_target
 from jrl.spaces import Box, Discrete, Spec, zeros
 from jrl.testing import Chain, Choice, Endless
 from jrl.wrappers import map_observation, map_reward
-from tests.helpers import Forbidden, small_agent, small_dqn, small_on_policy
+from tests.helpers import Forbidden, assert_same, small_agent, small_dqn, small_on_policy
 
 long = pytest.mark.long
 SHORT = {"evaluations": 1, "eval_episodes": 16}
@@ -31,8 +32,42 @@ def test_values_are_learned_in_the_tasks_own_units(key):
         )
         q = run.algo.q_values(run.state, [[0], [1], [2]]) / reward
         np.testing.assert_allclose(q, [[0.81] * 2, [0.9] * 2, [1] * 2], atol=0.03)
+    taken = run.algo.q_values(run.state, [[0], [1], [2]], [1, 0, 1]) / reward
+    np.testing.assert_allclose(taken, [q[0, 1], q[1, 0], q[2, 1]], 1e-6)
     lengths = np.linalg.norm(run.state.critic.params["params"]["normed_1"]["kernel"], axis=0)
     np.testing.assert_allclose(lengths, 1, 1e-5)
+
+
+def test_the_horizon_doubles_in_each_half_of_the_run(key):
+    algo = jrl.Agent(gamma=0.9)
+    state = jrl.Agent().init(key, jrl.make(Chain()).spec, 100)
+    discounts = [algo._discount(algo.advance(state, steps)) for steps in (0, 50, 100, 200)]
+    np.testing.assert_allclose(discounts, [0.6561, 0.81, 0.9, 0.9], 1e-6)
+
+
+@long
+def test_it_starts_at_random_and_says_so_unless_it_was_trained_before(key):
+    algo = small_agent(random_share=0.5)
+    run = jrl.train(algo, Choice(), key=key, steps=400, total_steps=1_200, **SHORT)
+    assert run.history["eval_return"][-1] == 1
+    np.testing.assert_array_equal(algo.distribution(run.state, [[1]]).probs, [[0.5, 0.5]])
+    drawn = algo.act(key, run.state, np.ones((1_000, 1)), explore=True).action
+    assert drawn.mean() == pytest.approx(0.5, abs=0.06)
+    run, slower = jrl.resume(run, steps=800, **SHORT), algo.replace(learning_rate=1e-4)
+    again = jrl.train(slower, Choice(), key=key, steps=200, total_steps=1_200, start_from=run)
+    assert slower.distribution(again.state, [[1]]).probs[0, 1] > 0.8
+
+
+@long
+@pytest.mark.parametrize("continuous", [False, True])
+def test_it_is_saved_with_an_encoder_of_ones_own_and_no_units_are_a_finding(
+    continuous, key, tmp_path
+):
+    env, encoder = jrl.make(Choice(continuous), reward=1e6), nn.Sequential([nn.Dense(4), nn.tanh])
+    run = jrl.train(small_agent(encoder=encoder), env, key=key, steps=600, **SHORT)
+    jrl.save(tmp_path, run)
+    assert_same(jrl.load(tmp_path, encoder=encoder, env=env).state, run.state)
+    assert not jrl.diagnose(run, plot=False).findings
 
 
 @long
@@ -66,7 +101,7 @@ def test_it_keeps_to_a_mask_and_stays_finite_where_nothing_pays(key):
     [
         (Box(0, 255, (3, 32, 32), np.uint8), Discrete(3), 1),
         ({"eye": Box(0, 1, (8, 8, 2)), "arm": Discrete(3)}, Box(-2, 2, (2,)), 1),
-        (Discrete(5), Discrete(2), 8),
+        (Discrete(5), Discrete(2), 16),
         (Box(-1, 1, (2, 3)), {"grip": Discrete(2), "push": Box(0, 1, ())}, 16),
     ],
 )

@@ -61,6 +61,15 @@ def test_a_schedule_is_advised_only_if_it_beats_the_start_on_fresh_seeds(key):
     assert advice.improved
     assert_same(advice.schedule, population.schedule)
     np.testing.assert_allclose(advice.scores["winner"], 2 * population.schedule["rate"].sum(), 1e-5)
+    # As after Ctrl-C in the third generation.
+    cut = jax.tree.map(
+        lambda x: x[:2], (population.schedule, population.lineage, population.best.history)
+    )
+    stopped = population.replace(
+        schedule=cut[0], lineage=cut[1], best=population.best.replace(history=cut[2], steps=40)
+    )
+    scores = stopped.advice(key, seeds=2).scores["winner"]
+    np.testing.assert_allclose(scores, 2 * cut[0]["rate"].sum(), 1e-5)
     lucky = evolve(key, Scripted(rate=0.02, noise=0.3), space={"rate": {"low": 0, "high": 0.01}})
     assert lucky.schedule["rate"].max() < 0.02
     assert (lucky.advice(key).schedule["rate"] == np.float32(0.02)).all()

@@ -1,6 +1,7 @@
 """Jobs, on submitit's local executor, and on Slurm where this machine has one."""
 
 import os
+import pickle
 import shlex
 import shutil
 import signal
@@ -13,6 +14,7 @@ import pytest
 
 import jrl
 from jrl.cli import main
+from jrl.experiments.bookkeeping import jobs
 from jrl.experiments.submitting import _read
 from tests.experiments.scripted import QUIET, Dial, Scripted
 from tests.helpers import ROOT, assert_same, small_dqn
@@ -121,3 +123,15 @@ def test_the_command_submits_and_later_opens_the_work(slurm, tmp_path, capsys):
     assert [x.finished for x in jrl.status(tmp_path).sweeps.values()] == [2]
     assert main(shlex.split(line)) == 0
     assert "PPO" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("word", "state"), [("success", "completed"), ("error", "failed")])
+def test_status_runs_nothing_from_the_directory(word, state, tmp_path):
+    class Maker:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    jobs.note(tmp_path, "7", is_local=True)
+    (tmp_path / "slurm" / "7_0_result.pkl").write_bytes(pickle.dumps((word, Maker())))
+    assert jrl.status(tmp_path).job == ("7", state)
+    assert not (tmp_path / "made").exists()

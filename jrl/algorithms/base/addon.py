@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from jrl.algorithms.base.state import Lesson
 from jrl.algorithms.parts.team_view import TeamView
+from jrl.core.catalog import Cataloged
 from jrl.core.fields import Role
 from jrl.core.inputs import match_name
 from jrl.core.traced import TracedSettings
@@ -88,7 +89,7 @@ class Context(NamedTuple):
         return without_mask(spec.observation), without_mask(obs)
 
 
-class Addon(TracedSettings):
+class Addon(TracedSettings, Cataloged):
     """Declare fields as an algorithm does, and override the hooks that you need. All are pure.
 
     `rows` are single steps `[rows]`. Their observations are standardised if the algorithm's are,
@@ -96,11 +97,6 @@ class Addon(TracedSettings):
     """
 
     _catalog: ClassVar[dict[str, Any]] = {}
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if cls.__module__.startswith("jrl."):
-            cls._catalog[cls.__name__] = cls
 
     def initial_state(self, key: Array, context: Context) -> Any:
         """Return the add-on's own state: any pytree of arrays, such as a `Learner`."""
@@ -142,11 +138,6 @@ class Addon(TracedSettings):
     def _rivals(self, algo: Any, state: Any, env: Any) -> dict[str, Any]:
         """Return the lineups that it changes for training, by group."""
         return {}
-
-
-def is_built_in(addon: Any) -> bool:
-    """Whether the add-on's class is one of jrl's."""
-    return Addon._catalog.get(type(addon).__name__) is type(addon)
 
 
 def as_addons(value: Any, field: str) -> tuple[Addon, ...]:

@@ -80,6 +80,7 @@ class Algorithm(TracedSettings, Generic[S]):
     _addon_hooks: ClassVar[tuple[str, ...]] = ()
     _moments: ClassVar[type[Moments]] = Moments
     _sums_rewards: ClassVar[bool] = False
+    _takes_any_units: ClassVar[bool] = False
     default_mlp: ClassVar[MLPEncoderConfig] = DEFAULT_MLP
 
     def validate(self) -> None:

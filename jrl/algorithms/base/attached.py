@@ -12,9 +12,9 @@ from jrl.algorithms.base.state import Lesson
 from jrl.algorithms.parts.steps import as_windows, first_steps
 from jrl.algorithms.parts.team_view import TeamView
 from jrl.core.inputs import as_shape
-from jrl.networks.memory import merge_time, split_time
+from jrl.networks.memory import split_time
 from jrl.spaces.conforming import conform
-from jrl.transition import Transition
+from jrl.transition import Transition, cut_up
 from jrl.updates.learner import Metrics, checked_loss
 
 # The hooks that not all algorithms call, each with some that do.
@@ -133,11 +133,7 @@ def _with(state: Any, own: dict[str, Any]) -> Any:
 
 
 def _rows(steps: Transition) -> Transition:
-    steps = as_windows(steps)
-    rows, weight = merge_time(steps.replace(weight=None)), steps.weight
-    if weight is None:
-        return rows
-    return rows.replace(weight=weight.ravel().repeat(len(rows.done) // weight.size))
+    return cut_up(as_windows(steps))
 
 
 def _key(key: Array, index: int) -> Array:

@@ -16,7 +16,7 @@ from jrl.core.inputs import strong_types
 from jrl.networks.precision import computing_in
 from jrl.schedules import Clock
 from jrl.spaces import Spec
-from jrl.transition import Transition
+from jrl.transition import Transition, cut_up
 
 T = TypeVar("T")
 
@@ -67,7 +67,7 @@ def prepare(algo: Any, state: Any, rollout: Transition) -> tuple[Any, Transition
     state, rows = _hook(algo.with_targets, state, attached.rewarded(algo, state, seen))
     rows = attached.with_targets(algo, state, rows, seen.reward)
     state = state if state.observations is None else observe(state, rollout.obs)
-    return state, _cut_up(rows, algo.sequence_length if algo.recurrent else None)
+    return state, cut_up(rows, algo.sequence_length) if algo.recurrent else cut_up(rows)
 
 
 @_compiled
@@ -88,13 +88,3 @@ def _hook(method: Any, state: State, batch: Transition) -> tuple[Any, Any]:
 
 def _standardized(state: State, batch: Transition) -> Transition:
     return batch.replace(obs=state.normalized(batch.obs), next_obs=state.normalized(batch.next_obs))
-
-
-def _cut_up(rollout: Transition, sequence_length: int | None) -> Transition:
-    """Cut a rollout into rows to shuffle: single steps, or sequences of that length."""
-    row = () if sequence_length is None else (sequence_length,)
-    steps, weight = rollout.replace(weight=None), rollout.weight
-    rows = jax.tree.map(lambda x: x.reshape(-1, *row, *x.shape[2:]), steps)
-    if weight is None:
-        return rows
-    return rows.replace(weight=weight.reshape(-1).repeat(len(rows.terminated) // weight.size))

@@ -16,7 +16,7 @@ from jrl.algorithms.parts.normalizers import Moments, ScaleFreeMoments
 from jrl.algorithms.parts.steps import first_steps
 from jrl.algorithms.parts.team_view import TeamView
 from jrl.distributions import output_size
-from jrl.losses import greedy_value
+from jrl.losses import greedy_value, pick
 from jrl.masks import action_mask
 from jrl.networks import Encoder, build_encoder
 from jrl.networks.calls import WATCHED, Ensemble, FlaxNetwork
@@ -25,6 +25,7 @@ from jrl.regimes import FromReplay, Regime
 from jrl.schedules import Clock, linear
 from jrl.settings import Fraction, LearningRate, Rate, Size, setting
 from jrl.spaces import Box, Discrete, Spec, zeros
+from jrl.spaces.choices import to_index
 from jrl.spaces.conforming import conform
 from jrl.spaces.definitions import width
 from jrl.transition import Transition
@@ -74,6 +75,7 @@ class SoftAgent(OffPolicy[AgentState]):
     """Categorical critics, and a policy with a temperature."""
 
     _moments: ClassVar[type[Moments]] = ScaleFreeMoments
+    _takes_any_units: ClassVar[bool] = True
 
     gamma: Fraction = setting(0.995, "Discount per step, at the end of the run.")
     first_horizon: Rate = setting(0.25, "The share of gamma's horizon that the run begins with.")
@@ -128,16 +130,16 @@ class SoftAgent(OffPolicy[AgentState]):
     def policy_distribution(self, state: AgentState, obs: Any, carry: Any) -> Any:
         return self._head(state.spec).distribution(self._exploring(state, obs), obs, None)
 
-    def q_values(self, state: AgentState, obs: Any, action: Any = None) -> Array:
-        """Return the values `[batch]` of the env's `action`, or of all `[batch, actions]`.
+    def q_values(self, state: AgentState, obs: Any, action: Any = None, carry: Any = None) -> Array:
+        """Return the values `[batch]` of the env's `action`.
 
-        The second is for one `Discrete` action, and the first for any other.
+        For one `Discrete` it may be left out, which gives all values `[batch, actions]`.
         """
-        obs, spec = read(state, obs), state.spec
-        if (action is None) != (state.actor is None):
-            raise ValueError("q_values takes an action, unless that is one Discrete.")
+        obs, space = read(state, obs), state.spec.action
+        if action is None and state.actor is not None:
+            raise ValueError("q_values needs an action, unless that is one Discrete.")
         if action is not None:
-            action = conform(action, spec.action, jax.tree.leaves(obs)[0].shape[:1], "action")
+            action = conform(action, space, jax.tree.leaves(obs)[0].shape[:1], "action")
         return self._q(state, state.critic.params, obs, action)
 
     def appraise(self, state: AgentState, obs: Any) -> Appraisal:
@@ -207,7 +209,9 @@ class SoftAgent(OffPolicy[AgentState]):
 
     def _q(self, state: AgentState, params: Any, obs: Any, action: Any = None) -> Array:
         inputs = obs, self._encoded(state.spec, action)
-        return state.reach * self._value(self._critics(state.spec).step(params, inputs).outputs[0])
+        q = state.reach * self._value(self._critics(state.spec).step(params, inputs).outputs[0])
+        is_one_of_all = state.actor is None and action is not None
+        return pick(q, to_index(state.spec.action, action)) if is_one_of_all else q
 
     def _lesson(self, key: Array, state: AgentState, batch: Transition) -> Lesson:
         """A hook's `apply(params, obs, action)` is `q_values`."""

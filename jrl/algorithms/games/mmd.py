@@ -23,6 +23,7 @@ from jrl.regimes.self_play import SelfPlay
 from jrl.schedules import linear
 from jrl.settings import Fraction, LearningRate, Limit, NonNegative, Size, fixed, setting
 from jrl.spaces import Discrete, Spec
+from jrl.spaces.choices import to_index
 from jrl.transition import Transition
 from jrl.updates.learner import Metrics
 from jrl.updates.ppo import ratio_metrics
@@ -79,9 +80,8 @@ class MMD(PPO):
         target, mask = self.adjusted(lesson, old["target"]), action_mask(batch.obs)
         magnet = jax.nn.log_softmax(mask_logits(old["magnet"], mask))
         uniform = jax.nn.softmax(mask_logits(jnp.zeros_like(magnet), mask))
-        taken = jax.nn.one_hot(
-            old["sample"] - state.spec.action.start, magnet.shape[-1], dtype=bool
-        )
+        index = to_index(state.spec.action, old["sample"])
+        taken = jax.nn.one_hot(index, magnet.shape[-1], dtype=bool)
 
         def loss(outputs: tuple[Array, Array]) -> tuple[Array, Metrics]:
             log_probs = jax.nn.log_softmax(mask_logits(outputs[0], mask))

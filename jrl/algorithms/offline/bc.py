@@ -27,7 +27,7 @@ from jrl.transition import Transition
 from jrl.updates import Learner, stacked
 from jrl.updates.groups import weights_of
 from jrl.updates.learner import Metrics
-from jrl.updates.norms import grad_norm
+from jrl.updates.norms import of_stack
 
 
 class BCState(State):
@@ -82,7 +82,7 @@ class BC(Offline, Remembering[BCState]):
                 loss,
                 stacked(self.transform(self.learning_rate, state.clock)),
                 lambda params: self._extra_loss(lesson, everyone | {group: params}),
-                lambda grads: {"grad_norm": grad_norm(grads, is_stack=True)},
+                of_stack,
             )
 
         moved = {group: step(group, learner) for group, learner in state.actors.items()}

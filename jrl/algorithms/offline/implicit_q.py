@@ -14,7 +14,7 @@ from jrl.algorithms.parts.team_view import SOLO
 from jrl.losses import advantage_weights, expectile_loss, td_target
 from jrl.masks import without_mask
 from jrl.networks import build_encoder
-from jrl.networks.calls import FlaxNetwork, Mode
+from jrl.networks.calls import FlaxNetwork
 from jrl.networks.heads import Headed, value_head
 from jrl.schedules import Clock
 from jrl.settings import Chance, NonNegative, fixed, setting
@@ -23,7 +23,7 @@ from jrl.transition import Transition
 from jrl.updates import Learner, stacked
 from jrl.updates.critic import td_metrics
 from jrl.updates.learner import Metrics
-from jrl.updates.norms import grad_norm
+from jrl.updates.norms import of_stack
 
 
 class ImplicitQState(ActorCriticState):
@@ -58,7 +58,7 @@ class ImplicitQ(Offline, ActorCritic):
         def value_loss(v: Array) -> tuple[Array, Metrics]:
             return rows.mean(expectile_loss(logged - v, self.expectile)), {"advantage": logged - v}
 
-        forward = partial(_learning, values, rows.obs["state"][0], key)
+        forward = partial(values._learning, rows.obs["state"][0], key)
         optimizer = self.transform(self.critic_learning_rate, state.clock)
         value, of_value = state.value.fit(forward, value_loss, optimizer)
         weight = advantage_weights(of_value["advantage"], self.beta)
@@ -66,9 +66,11 @@ class ImplicitQ(Offline, ActorCritic):
         def actor_loss(outputs: Array) -> tuple[Array, Metrics]:
             return -rows.mean(weight * heads[SOLO].log_prob(outputs, seen, action)[:, 0]), {}
 
-        forward = partial(_learning, actors.groups[SOLO], seen, key)
+        forward = partial(actors.groups[SOLO]._learning, seen, key)
         optimizer = stacked(self.transform(self.actor_learning_rate, state.clock))
-        actor, of_actor = state.team.actors[SOLO].fit(forward, actor_loss, optimizer, None, _norm)
+        actor, of_actor = state.team.actors[SOLO].fit(
+            forward, actor_loss, optimizer, None, of_stack
+        )
 
         next_value = values.step(state.value.params, rows.next_obs["state"][0]).outputs[:, None]
         target = practice.adjusted(td_target(practice.reward, practice.discount, next_value))
@@ -95,11 +97,3 @@ class ImplicitQ(Offline, ActorCritic):
     def _values(self, spec: Spec) -> FlaxNetwork:
         spaces = without_mask(spec.observation)
         return FlaxNetwork(Headed(build_encoder(self.critic_encoder, spaces), value_head), spaces)
-
-
-def _learning(network: Any, inputs: Any, key: Array, params: Any) -> tuple[Any, Any]:
-    return network.step(params, inputs, None, key, Mode(learning=True))[::2]
-
-
-def _norm(grads: Any) -> Metrics:
-    return {"grad_norm": grad_norm(grads, is_stack=True)}

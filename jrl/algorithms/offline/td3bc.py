@@ -14,7 +14,7 @@ from jrl.algorithms.td3 import TD3
 from jrl.losses import anchored_loss, td_target
 from jrl.networks.memory import merge_time
 from jrl.settings import NonNegative, fixed, setting
-from jrl.transition import Transition
+from jrl.transition import Transition, map_steps
 from jrl.updates import Sample
 from jrl.updates.critic import td_metrics
 from jrl.updates.learner import Metrics
@@ -76,8 +76,7 @@ class TD3BC(Offline, TD3):
                 "critic_bc_weight needs the next logged action, so a batch must be windows "
                 f"[batch, {self.window}] of consecutive steps."
             )
-        steps = jax.tree.map(lambda x: x[:, :-1], batch.replace(weight=None))
-        return steps.replace(weight=batch.weight)
+        return map_steps(lambda x: x[:, :-1], batch)
 
 
 def _distance(practice: Practice, windows: Transition, later: Sample) -> Array:

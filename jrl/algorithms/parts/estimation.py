@@ -24,7 +24,7 @@ from jrl.networks.heads import build_critic
 from jrl.spaces import Box, Spec
 from jrl.spaces.definitions import parts, width
 from jrl.spaces.readings import is_picture
-from jrl.transition import Transition
+from jrl.transition import Transition, team_total
 from jrl.updates import Learner
 
 HORIZONS, BATCH, RATE, TAU = 64, 128, 3e-3, 0.1
@@ -52,7 +52,7 @@ def estimated_return(algo: Any, key: Array, state: Any, table: Table, updates: i
     used = jnp.minimum(lengths.max(), HORIZONS)
     stride = lengths.max() / used
     steps = stride * jnp.arange(1, HORIZONS + 1)[None]
-    rewards, may_end = _total(table.reward), table.terminated.any()
+    rewards, may_end = team_total(table.reward), table.terminated.any()
     low, high = (
         jnp.where(may_end, f(x, 0), x)
         for f, x in [(jnp.minimum, rewards.min()), (jnp.maximum, rewards.max())]
@@ -75,7 +75,7 @@ def estimated_return(algo: Any, key: Array, state: Any, table: Table, updates: i
         later = values(learner.target_params, acting, batch.next_obs)
         shorter = jnp.pad(later[:, :-1], ((0, 0), (1, 0)))
         later = jnp.where(batch.terminated[:, None], 0, later + (shorter - later) / stride)
-        target = (_total(batch.reward)[:, None] + later - middle) / radius
+        target = (team_total(batch.reward)[:, None] + later - middle) / radius
 
         def loss(params: Any) -> tuple[Array, Any]:
             return optax.l2_loss(outputs(params, batch.obs, batch.action), target).mean(), {}
@@ -88,8 +88,3 @@ def estimated_return(algo: Any, key: Array, state: Any, table: Table, updates: i
     # The episodes are in a shuffled order.
     starts = table.take(table.order[(table.ends - lengths)[:_ROWS]]).obs
     return values(learner.params, key, starts)[:, used - 1].mean()
-
-
-def _total(reward: Any) -> Array:
-    """Return `[rows]`, summed over a team."""
-    return jnp.sum(jnp.stack([x.reshape(len(x), -1).sum(1) for x in jax.tree.leaves(reward)]), 0)

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jrl.losses import n_step_transition
 from jrl.networks.calls import Mode, Network
 from jrl.networks.memory import merge_time, split_time, zero_where
-from jrl.transition import Transition
+from jrl.transition import Transition, map_steps
 
 # A sequence's error leans this much on its largest and the rest on its mean, as in R2D2.
 _LARGEST_SHARE = 0.9
@@ -143,18 +143,12 @@ def along(
 
 def as_windows(batch: Transition) -> Transition:
     """Return transitions `[batch, time]`. Single steps are windows of one."""
-    if batch.terminated.ndim > 1:
-        return batch
-    return jax.tree.map(lambda x: x[:, None], batch.replace(weight=None)).replace(
-        weight=batch.weight
-    )
+    return batch if batch.terminated.ndim > 1 else map_steps(lambda x: x[:, None], batch)
 
 
 def first_steps(batch: Transition) -> Transition:
     """Return windows of one, each the first step of one of `batch`."""
-    windows = as_windows(batch)
-    first = jax.tree.map(lambda x: x[:, :1], windows.replace(weight=None))
-    return first.replace(weight=windows.weight)
+    return map_steps(lambda x: x[:, :1], as_windows(batch))
 
 
 def stored_carry(steps: Transition, part: str | None = None) -> Any:

@@ -1,6 +1,5 @@
 """What random play scores on the tasks of a sweep in which runs diverged."""
 
-import os
 from pathlib import Path
 
 import jax
@@ -21,5 +20,5 @@ def read(directory: Path | None) -> Baselines:
 
 def write(directory: Path, baselines: Baselines) -> None:
     """A finished sweep may lie in a folder that can only be read."""
-    if jax.process_index() == 0 and os.access(directory, os.W_OK):
+    if jax.process_index() == 0 and records.is_writable(directory):
         records.write(directory / FILE, {"points": baselines})

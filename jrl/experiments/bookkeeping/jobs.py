@@ -1,5 +1,6 @@
 """Which job of a cluster a directory was last given to."""
 
+import pickletools
 from pathlib import Path
 
 from jrl.core.extras import extra
@@ -20,6 +21,12 @@ def state_of(directory: Path) -> tuple[str, str] | None:
     submitit, record = extra("submitit", "slurm"), records.read(path)
     job = (submitit.LocalJob if record["local"] else submitit.SlurmJob)(path.parent, record["id"])
     if job.paths.result_pickle.exists():
-        return record["id"], "failed" if job.exception() else "completed"
+        return record["id"], "completed" if _succeeded(job.paths.result_pickle) else "failed"
     state = "unknown" if record["local"] else job.state.lower()
     return record["id"], "not ended" if state == "unknown" else state
+
+
+def _succeeded(result: Path) -> bool:
+    """The first text in submitit's pickle says so. Loading it could run another person's code."""
+    with result.open("rb") as file:
+        return next(x for _, x, _ in pickletools.genops(file) if isinstance(x, str)) == "success"

@@ -9,7 +9,7 @@ from jrl.algorithms import ALGORITHMS, Algorithm
 from jrl.core.frozen import given_fields, restore
 from jrl.core.inputs import match_name
 from jrl.envs import Env, make
-from jrl.envs.env import given_params, recipe_of
+from jrl.envs.env import given_keywords, recipe_of
 from jrl.experiments.bookkeeping import directory as directories
 from jrl.presets import find_preset, preset_keywords
 from jrl.storage import records
@@ -70,7 +70,7 @@ def task_of(names: Iterable[str], env: Env, *places: Path | None) -> Env:
     if (stored := next((x for x in begun if x and x["env"] == recipe[0]), None)) is None:
         return make(env, **preset_keywords(presets, env))
     keys = {*stored["env_arguments"], *(k for x in presets.values() for k in x.keywords or ())}
-    known, given = by_flag(stored), {*recipe[1], *given_params(env)}
+    known, given = by_flag(stored), given_keywords(env)
     return make(env, **{k: known[f"env_{k}"] for k in keys - given if f"env_{k}" in known})
 
 

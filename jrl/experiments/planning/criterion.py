@@ -9,10 +9,11 @@ import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.inputs import match_name
+from jrl.core.programs import holds_tracers
 from jrl.envs import Env
 from jrl.training import stages
 from jrl.training.players import seat
-from jrl.training.scoring import _metrics
+from jrl.training.scoring import played_metrics
 
 # Enough for a sum that can vary to do so.
 _EPISODES = 32
@@ -67,11 +68,10 @@ def check_ranks(metric: str, env: Env) -> None:
     groups = list(env.spec.groups)
     sums = {"eval_return": groups, "train_return": groups}
     sums |= {f"eval_return_{group}": [group] for group in groups}
-    is_traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(env))
-    if not groups or env.spec.cooperative or metric not in sums or is_traced:
+    if not groups or env.spec.cooperative or metric not in sums or holds_tracers(env):
         return
     with jax.core.eval_context():  # `evolve` may be under `jit`.
-        played = _metrics(*seat("random", env, False), jax.random.key(0), _EPISODES)
+        played = played_metrics(*seat("random", env, False), jax.random.key(0), _EPISODES)
         returns = jax.device_get(played["return"])
 
     def cancels(among: list[str]) -> bool:

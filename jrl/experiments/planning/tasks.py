@@ -16,7 +16,7 @@ from jrl.envs.env import is_on_host
 from jrl.envs.with_data import is_playable
 from jrl.regimes.parts.episodes import by_group, totals
 from jrl.training.players import seat
-from jrl.training.scoring import _metrics
+from jrl.training.scoring import played_metrics
 from jrl.training.task import make_task
 
 # Each sweep holds a lock, and a process may open about a thousand files.
@@ -118,7 +118,7 @@ def random_play(env: Env, episodes: int) -> dict[str, float]:
 
 def mean_scores(player: Any, env: Env, key: Any, episodes: int) -> dict[str, float]:
     """Return what a player scores, under the names that an evaluation has."""
-    played = _metrics(*seat(player, env, False), key, episodes)
+    played = played_metrics(*seat(player, env, False), key, episodes)
     scores = totals(played) | {f"return_{k}": x for k, x in by_group(played["return"]).items()}
     return {f"eval_{name}": float(np.mean(x)) for name, x in scores.items()}
 

@@ -2,14 +2,13 @@
 
 import math
 import os
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
 from jax.sharding import Mesh
 
 from jrl.core.memory import format_bytes, free_bytes, free_host_bytes
-from jrl.core.mesh import mesh_of, read_devices
+from jrl.core.mesh import is_count, mesh_of, read_devices
 
 
 class Lane(NamedTuple):
@@ -39,8 +38,7 @@ def meshes_for(devices: Any) -> tuple[Mesh, ...]:
     if devices is None:
         return ()
     one, local = read_devices(devices), jax.local_devices()
-    is_count = isinstance(devices, str) or not isinstance(devices, Iterable | jax.Device)
-    if not is_count or (size := len(one)) > len(local):
+    if not is_count(devices) or (size := len(one)) > len(local):
         return (mesh_of(one),)
     return tuple(mesh_of(local[i * size : (i + 1) * size]) for i in range(len(local) // size))
 

@@ -6,14 +6,14 @@ from typing import Any
 from jrl.algorithms import ALGORITHMS
 from jrl.core.inputs import match_name
 from jrl.envs import make
-from jrl.presets.entry import Tuned
+from jrl.presets.entry import Budgeted
 from jrl.presets.zoo.algorithms import READERS
 from jrl.presets.zoo.files import choose_entry, read_entries
 from jrl.presets.zoo.options import Options
 from jrl.presets.zoo.tasks import task_of
 
 
-class FromZoo(Tuned):
+class FromZoo(Budgeted):
     """The pair `(algo, steps)`, with its `env` and the name of the file's `entry`."""
 
     entry: str

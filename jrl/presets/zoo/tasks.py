@@ -3,7 +3,7 @@
 from typing import Any
 
 from jrl.envs import Env, make
-from jrl.envs.env import given_params, recipe_of
+from jrl.envs.env import given_keywords
 from jrl.presets.zoo.options import Options, last_name
 from jrl.wrappers import stack_frames
 
@@ -27,7 +27,7 @@ def task_of(options: Options, env: Env) -> Env:
         if frames not in (1, _ATARI_FRAMES):
             options.lacks(f"frame_stack={frames}", f"its games stack {_ATARI_FRAMES}")
         frames = 1
-    given = {*given_params(env), *(recipe_of(env) or ("", {}))[1]}
+    given = given_keywords(env)
     keywords = {name: x for name, x in keywords.items() if name not in given}
     env = make(env, **keywords) if keywords else env
     return env if frames == 1 else stack_frames(env, frames)

@@ -12,7 +12,7 @@ from jrl.regimes.parts import blame
 from jrl.regimes.parts.collector import Collector
 from jrl.spaces import Box, Spec
 from jrl.spaces.definitions import UNBOUNDED, is_whole, parts
-from jrl.transition import Transition
+from jrl.transition import Transition, team_total
 
 # An action this close to a bound, as a share of its range, is at it. `tanh` never quite arrives.
 _NEAR = 0.005
@@ -46,10 +46,9 @@ class Outcome(struct.PyTreeNode):
 
     def after(self, spec: Spec, step: Transition, time: Array, finished: Array) -> Self:
         """Take in one step of each episode that has not `finished`."""
-        rewards = (x.reshape(len(x), -1).sum(axis=1) for x in jax.tree.leaves(step.reward))
         new = self.replace(
             last=step.next_obs,
-            earned=self.earned + self.discount * jnp.float32(sum(rewards)),
+            earned=self.earned + self.discount * jnp.float32(team_total(step.reward)),
             discount=jnp.where(step.terminated, 0, self.discount * self.gamma),
             culprit=blame.either(self.culprit, jax.vmap(blame.in_step)(step)),
         )
