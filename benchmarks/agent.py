@@ -22,8 +22,6 @@ from jrl.networks.linear import LayerNorm
 from jrl.networks.normed import Normed
 
 RUNS = Path(__file__).parent.parent / "runs" / "agent"
-# No setting was chosen on these.
-FIRST_SEED = 1_000
 
 
 class Task(NamedTuple):
@@ -32,6 +30,8 @@ class Task(NamedTuple):
     seeds: int
     episodes: int
     unit: float = 1
+    # No setting was chosen on this seed or those after it.
+    first_seed: int = 1_000
 
     def make(self):
         if (unit := self.unit) == 1:
@@ -46,7 +46,7 @@ TASKS = {
     "Pendulum": Task("Pendulum-v1", 6_000, 8, 200),
     "Pendulum*1000": Task("Pendulum-v1", 6_000, 8, 200, 1e3),
     "Pendulum/1000": Task("Pendulum-v1", 6_000, 8, 200, 1e-3),
-    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32),
+    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32, first_seed=2_000),
     "Breakout": Task("Breakout-MinAtar", 500_000, 4, 32),
     **{x: Task(f"gymnasium/{x}-v5", 100_000, 4, 8) for x in ("HalfCheetah", "Hopper", "Walker2d")},
 }
@@ -79,7 +79,7 @@ ABLATIONS = {
 
 
 def options_of(task):
-    seeds = range(FIRST_SEED, FIRST_SEED + task.seeds)
+    seeds = range(task.first_seed, task.first_seed + task.seeds)
     return {"steps": task.steps, "seeds": seeds, "evaluations": 5, "eval_episodes": task.episodes}
 
 

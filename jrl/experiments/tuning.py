@@ -20,7 +20,7 @@ from jrl.experiments.planning.criterion import Criterion
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.search import INVALID, Sampler
 from jrl.experiments.planning.space import Choices, corners, fault_at, read_space
-from jrl.experiments.planning.verdict import FRESH_SEEDS, Verdict
+from jrl.experiments.planning.verdict import Verdict
 from jrl.experiments.reporting import progress as progresses
 from jrl.experiments.reporting.results import Results
 from jrl.experiments.reporting.tuned import Outcome, Tuned
@@ -45,7 +45,7 @@ def tune(
     trials: int = 64,
     seeds: int | Iterable[int] = 3,
     finalists: int = 4,
-    fresh_seeds: int | Iterable[int] = FRESH_SEEDS,
+    fresh_seeds: int | Iterable[int] | None = None,
     metric: str | Mapping[str, str] | None = None,
     references: Mapping[str, tuple[float, float]] | None = None,
     sampler: Any = "tpe",
@@ -84,7 +84,7 @@ def tune(
         finalists: The best trials that train on as many more seeds, and on at least 3. The
             better half then does so again, until one is left.
         fresh_seeds: Those of the winner and the start. A count takes the seeds that follow the
-            highest above. With one, nothing can be shown.
+            highest above. With one, nothing can be shown. Left out, there are 16.
         sampler: `"tpe"`, `"random"`, or any of Optuna's samplers.
         sampler_seed: The seed of a sampler that is given by name.
         batch: Trials that are chosen at once and train together. On an accelerator, take more.
@@ -102,7 +102,7 @@ def tune(
     check_algorithm(algo := in_league(algo, opponents))
     if (runs := trials * len(seeds) * len(envs)) > MAX_RUNS:
         raise ValueError(f"The search asks for {runs:,} runs, but the limit is {MAX_RUNS:,}.")
-    fresh, metrics = _fresh(fresh_seeds, seeds), tasks.optional(metric, envs, "metric")
+    metrics = tasks.optional(metric, envs, "metric")
     for each in envs.values():
         algo.check_spec(each.spec)
         read = read_space(space, algo, each)
@@ -118,12 +118,11 @@ def tune(
         as_switch(stop_early, "stop_early"),
         as_int(finalists, "finalists", 1, MAX_FINALISTS),
     )
-    for seed in sorted(set(fresh).intersection(itertools.chain(*search.rematch_seeds))):
-        raise ValueError(f"Seed {seed} serves the finalists, so it would not be fresh.")
     designs = {task: _with_all_code(search, task) for task in envs}
     chooser = Sampler(sampler, sampler_seed, read, batch)
     terms = _terms(search) | sampler_terms(sampler, as_int(sampler_seed, "sampler_seed"))
     journal = Journal(folder, algo, designs, terms | {"batch": batch} | jax_settings())
+    fresh = _fresh(journal.fresh_seeds if fresh_seeds is None else fresh_seeds, search)
     counts = (
         len(seeds) * trials,
         *(n * len(x) for n, x in zip(search.fields, search.rematch_seeds, strict=True)),
@@ -192,12 +191,14 @@ def _outcome(search: Search, rivals: list[int], results: list[Any]) -> Outcome:
     )
 
 
-def _fresh(given: Any, used: list[int]) -> list[int]:
-    fresh = read_seeds(given, "fresh_seeds")
+def _fresh(given: Any, search: Search) -> list[int]:
+    fresh, used = read_seeds(given, "fresh_seeds"), search.seeds
     if isinstance(given, str) or not isinstance(given, Iterable):
         fresh = read_seeds(max(used) + 1 + seed for seed in fresh)
     for seed in sorted(set(fresh) & set(used)):
         raise ValueError(f"Seed {seed} is in both seeds and fresh_seeds, so it would not be fresh.")
+    for seed in sorted(set(fresh).intersection(itertools.chain(*search.rematch_seeds))):
+        raise ValueError(f"Seed {seed} serves the finalists, so it would not be fresh.")
     return fresh
 
 

@@ -38,11 +38,15 @@ def test_values_are_learned_in_the_tasks_own_units(key):
     np.testing.assert_allclose(lengths, 1, 1e-5)
 
 
-def test_the_horizon_doubles_in_each_half_of_the_run(key):
-    algo = jrl.Agent(gamma=0.9)
-    state = jrl.Agent().init(key, jrl.make(Chain()).spec, 100)
+@pytest.mark.parametrize(
+    ("continuous", "first", "expected"),
+    [(True, None, [0.6561, 0.81]), (False, None, [0.9, 0.9]), (False, 0.25, [0.6561, 0.81])],
+)
+def test_an_actors_horizon_doubles_in_each_half_of_the_run(continuous, first, expected, key):
+    algo = jrl.Agent(gamma=0.9, first_horizon=first)
+    state = jrl.Agent().init(key, jrl.make(Choice(continuous)).spec, 100)
     discounts = [algo._discount(algo.advance(state, steps)) for steps in (0, 50, 100, 200)]
-    np.testing.assert_allclose(discounts, [0.6561, 0.81, 0.9, 0.9], 1e-6)
+    np.testing.assert_allclose(discounts, [*expected, 0.9, 0.9], 1e-6)
 
 
 @long

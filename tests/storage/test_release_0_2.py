@@ -84,6 +84,14 @@ def test_a_search_opens_and_is_not_trained_again(tmp_path):
     assert tuned.results.history["eval_return"].values.tolist() == VALUES["search"]["fresh"]
 
 
+@pytest.mark.long
+def test_a_search_keeps_the_default_number_of_fresh_seeds_that_it_began_with(tmp_path):
+    directory = copied("search", tmp_path)
+    for options in {}, {"callback": pytest.fail}:
+        tuned = release.search(directory=directory, fresh_seeds=None, **options)
+        assert tuned.results.history["seed"].values.tolist() == [*range(1, 9)]
+
+
 @pytest.mark.filterwarnings("ignore:The policy was trained on what NormalizeObservation")
 def test_an_env_that_is_given_to_evaluate_is_read_as_the_run_read_it():
     run = load(FOLDER / "host-normalized", "host-normalized")

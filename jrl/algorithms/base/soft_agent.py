@@ -35,7 +35,7 @@ WIDTH, ATOMS = 128, 64
 FIRST_TEMPERATURE = 0.01
 # Atoms beyond each end of the values, for the tails of a target there.
 _SPARE_ATOMS = 3
-_DISCRETE_N_STEP, _VECTOR_STEPS = 2, 16
+_DISCRETE_N_STEP, _VECTOR_STEPS, _ACTOR_HORIZON = 2, 16, 0.25
 # Before any reward, in place of 0.
 _LEAST_REACH = 1e-20
 
@@ -78,7 +78,9 @@ class SoftAgent(OffPolicy[AgentState]):
     _takes_any_units: ClassVar[bool] = True
 
     gamma: Fraction = setting(0.995, "Discount per step, at the end of the run.")
-    first_horizon: Rate = setting(0.25, "The share of gamma's horizon that the run begins with.")
+    first_horizon: Rate | None = setting(
+        None, "The share of gamma's horizon at first. None is 1 for one Discrete, and else 1/4."
+    )
     size: Size = setting(1, f"The hidden layers have {WIDTH} times as many units.")
     encoder: Encoder | None = setting(None, "What reads the observations, before those layers.")
     learning_rate: LearningRate | None = setting(1e-3, "The step size at size 1.")
@@ -225,7 +227,9 @@ class SoftAgent(OffPolicy[AgentState]):
     def _discount(self, state: AgentState) -> Array:
         """A short horizon is learned faster, and only a long one sees what a fall costs."""
         left = linear(1.0, 0.0, state.clock.length, state.clock.now)
-        return self.gamma ** (self.first_horizon**-left)
+        usual = 1.0 if state.actor is None else _ACTOR_HORIZON
+        first = usual if self.first_horizon is None else self.first_horizon
+        return self.gamma ** (first**-left)
 
     def _rescaled(self, learner: Learner) -> Learner:
         return learner.replace(params=with_unit_weights(learner.params))
