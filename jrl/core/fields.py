@@ -4,13 +4,13 @@ import dataclasses
 import enum
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import jax
 import numpy as np
 
-from jrl.core.inputs import as_bool, as_float, as_int, match_name
+from jrl.core.inputs import as_bool, as_float, as_int, is_many, match_name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +51,7 @@ def clean(value: Any, hint: Any, name: str) -> Any:
     if origin is Literal:
         return match_name(value, args, name)
     if tuple in (hint, origin):
-        if isinstance(value, str) or not isinstance(value, Iterable):
+        if not is_many(value):
             raise ValueError(f"{name} must be a list or tuple, not {value!r}.")
         items = tuple(value)
         hints = args if args and args[-1] is not ... else (args or [Any])[:1] * len(items)

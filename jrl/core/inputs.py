@@ -106,6 +106,11 @@ def as_path(path: Any) -> Path:
     return Path(os.path.expanduser(path)).resolve()
 
 
+def is_many(value: Any) -> bool:
+    """Whether `value` lists things, as a text or a single number does not."""
+    return np.iterable(value) and not isinstance(value, str)
+
+
 def is_key(leaf: Any) -> bool:
     """Whether `leaf` holds typed PRNG keys, which NumPy cannot."""
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

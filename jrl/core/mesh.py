@@ -6,7 +6,7 @@ at the price of collectives goes through `on_each`, which is `shard_map`.
 """
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -14,7 +14,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding
 
-from jrl.core.inputs import as_int, is_key
+from jrl.core.inputs import as_int, is_key, is_many
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ def read_devices(devices: Any) -> list[Any]:
 
 def is_count(devices: Any) -> bool:
     """Whether `devices` says how many, and not which."""
-    return isinstance(devices, str) or not isinstance(devices, Iterable | jax.Device)
+    return not is_many(devices) and not isinstance(devices, jax.Device)
 
 
 def mesh_of(devices: list[Any]) -> Mesh:

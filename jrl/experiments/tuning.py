@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jrl.algorithms import Algorithm
-from jrl.core.inputs import as_int, as_path, as_switch
+from jrl.core.inputs import as_int, as_path, as_switch, is_many
 from jrl.experiments.bookkeeping.fingerprints import jax_settings
 from jrl.experiments.bookkeeping.named import named, task_of
 from jrl.experiments.bookkeeping.searches import Journal, sampler_terms
@@ -193,7 +193,7 @@ def _outcome(search: Search, rivals: list[int], results: list[Any]) -> Outcome:
 
 def _fresh(given: Any, search: Search) -> list[int]:
     fresh, used = read_seeds(given, "fresh_seeds"), search.seeds
-    if isinstance(given, str) or not isinstance(given, Iterable):
+    if not is_many(given):
         fresh = read_seeds(max(used) + 1 + seed for seed in fresh)
     for seed in sorted(set(fresh) & set(used)):
         raise ValueError(f"Seed {seed} is in both seeds and fresh_seeds, so it would not be fresh.")

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jrl.core.inputs import as_int
+from jrl.core.inputs import as_int, is_many
 from jrl.envs import Env, Step
 from jrl.envs.env import Info
 from jrl.regimes.parts.collector import Collector
@@ -31,7 +31,7 @@ class OwnKeys(Wrapper):
 
 def as_seeds(seeds: Any) -> np.ndarray:
     """Return uint32 `[episodes]`, from a count or from the seeds themselves."""
-    if isinstance(seeds, str) or not np.iterable(seeds):
+    if not is_many(seeds):
         return np.arange(as_episodes(seeds, "seeds"), dtype=np.uint32)
     given = np.ravel(seeds).tolist() if isinstance(seeds, np.ndarray | Array) else seeds
     listed = [as_int(seed, "A reset seed", minimum=0, limit=2**32 - 1) for seed in given]

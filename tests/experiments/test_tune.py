@@ -41,6 +41,10 @@ def test_weak_trials_stop_early_under_the_whole_runs_schedule_and_nothing_compil
     assert tuned.results.history.seed.values.tolist() == [1, 2]
 
 
+def test_a_count_of_fresh_seeds_may_be_an_array_without_axes():
+    assert tune(trials=2, fresh_seeds=np.array(2)).results.history.seed.values.tolist() == [1, 2]
+
+
 def test_the_search_climbs_to_the_best_settings():
     space = {"turn": optuna.distributions.FloatDistribution(0, 80), "rate": [-0.1, 0.01, 0.1]}
     tuned = tune(space=space, trials=32, stop_early=False)

@@ -1,7 +1,6 @@
 """Work on envs that release 0.2 read otherwise. A failure here needs a migration, not new files."""
 
 import json
-import shutil
 
 import jax
 import numpy as np
@@ -15,16 +14,13 @@ from tests.storage import write_misread_0_2 as release
 from tests.storage import write_release_0_2
 from tests.storage.own_earlier import Board
 from tests.storage.own_hosts import normalized_walk
+from tests.storage.stored import copied
 from tests.storage.test_release_0_2 import assert_behaves
 from tests.storage.write_misread_0_2 import CASES, FOLDER, QUIET, SEEING
 from tests.storage.write_release_0_2 import DQN, MORE
 
 VALUES = json.loads((FOLDER / "values.json").read_text())
 pytestmark = pytest.mark.filterwarnings("error:The run", "ignore:The policy was trained on")
-
-
-def copied(name, tmp_path):
-    return shutil.copytree(FOLDER / name, tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +37,7 @@ def test_a_sweeps_run_acts_as_it_did_also_when_saved_again(name, tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize(("name", "cause"), [("clipped", "clipping"), ("scaled", "scored Walk by")])
 def test_a_finished_sweep_opens_but_takes_no_work_that_would_learn_otherwise(name, cause, tmp_path):
-    directory = copied(name, tmp_path)
+    directory = copied(FOLDER / name, tmp_path)
     for _ in range(2):
         results = release.sweep(name, directory=directory, callback=pytest.fail)
         assert_behaves(results.run(seed=0), VALUES[name])
@@ -53,7 +49,7 @@ def test_a_finished_sweep_opens_but_takes_no_work_that_would_learn_otherwise(nam
 def test_a_guessed_order_of_channels_stays_with_its_weights_alone(tmp_path, key):
     run = jrl.load(FOLDER / "board-run", env=Board())
     assert_behaves(run, VALUES["board"])
-    more = release.sweep("board", directory=copied("board", tmp_path), seeds=2)
+    more = release.sweep("board", directory=copied(FOLDER / "board", tmp_path), seeds=2)
     assert_behaves(more.run(seed=0), VALUES["board"])
     # With no rate to learn at, what starts from the weights keeps them.
     still = SEEING.replace(learning_rate=1e-12)
@@ -68,7 +64,7 @@ def test_a_guessed_order_of_channels_stays_with_its_weights_alone(tmp_path, key)
 
 @pytest.mark.long
 def test_a_study_opens_but_takes_no_algorithm_that_would_meet_another_task(tmp_path):
-    directory = copied("study", tmp_path)
+    directory = copied(FOLDER / "study", tmp_path)
     scores = jrl.load_study(directory, env=normalized_walk).scores(normalized=False)
     assert release.study(directory=directory, callback=pytest.fail).scores(False).equals(scores)
     with pytest.raises(ValueError, match=r"begun by jrl 0\.2"):
@@ -77,7 +73,7 @@ def test_a_study_opens_but_takes_no_algorithm_that_would_meet_another_task(tmp_p
 
 @pytest.mark.long
 def test_a_search_opens_but_takes_no_more_trials(tmp_path):
-    directory = copied("search", tmp_path)
+    directory = copied(FOLDER / "search", tmp_path)
     for _ in range(2):
         tuned = release.search(directory=directory, callback=pytest.fail)
         assert_behaves(tuned.results.run(seed=1), VALUES["search"])

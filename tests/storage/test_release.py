@@ -1,7 +1,7 @@
 """Runs and sweeps that release 0.1 wrote. A failure here needs a migration, not new files."""
 
+import functools
 import json
-import shutil
 
 import jax
 import numpy as np
@@ -10,17 +10,14 @@ import pytest
 import jrl
 from tests.storage import write_misread as misread
 from tests.storage.own_code import Flags
+from tests.storage.stored import assert_behaves_by, copied
 from tests.storage.write_release import FOLDER, MORE, OWN, behaviour, sweep
 
 VALUES = json.loads((FOLDER / "values.json").read_text())
 RUNS = ["recurrent-replay", "flags", "flags-sac", "flags-ppo", "planes", "own-algorithm", "bandit"]
 RUNS += ["lr[0.01]"]
+assert_behaves = functools.partial(assert_behaves_by, behaviour)
 pytestmark = pytest.mark.filterwarnings("error:The run")
-
-
-def assert_behaves(run, recorded):
-    for name, values in behaviour(run).items():
-        np.testing.assert_allclose(values, recorded[name], rtol=1e-3, atol=1e-5, err_msg=name)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -41,7 +38,7 @@ def test_stacked_runs_act_as_they_did():
     [("unfinished-sweep", {}, {"gamma": 0.5}), ("unfinished-flags", {"env": Flags()}, {})],
 )
 def test_an_unfinished_sweep_opens_and_ends_as_it_would_have(name, own, point, tmp_path):
-    directory = shutil.copytree(FOLDER / name, tmp_path / name)
+    directory = copied(FOLDER / name, tmp_path)
     half = jrl.load_results(directory, **own).run(seed=1, **point)
     assert half.steps == 32
     assert_behaves(half, VALUES[name]["saved"])
@@ -56,7 +53,7 @@ def test_a_new_run_on_a_loaded_env_reads_flags_rightly():
 
 
 def test_a_grid_with_a_stale_time_limit_opens_but_is_not_mixed_with_right_ones(tmp_path):
-    directory = shutil.copytree(FOLDER / "deep-sea-sweep", tmp_path / "sweep")
+    directory = copied(FOLDER / "deep-sea-sweep", tmp_path)
     assert_behaves(jrl.load_results(directory).run(seed=1), VALUES["deep-sea-sweep"]["saved"])
     with pytest.raises(ValueError, match="env_max_steps_in_episode is 8 there and 3 here"):
         sweep("deep-sea-sweep", directory=directory)

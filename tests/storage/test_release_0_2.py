@@ -1,7 +1,7 @@
 """What release 0.2 wrote. A failure here needs a migration, not new files."""
 
+import functools
 import json
-import shutil
 
 import jax
 import numpy as np
@@ -12,10 +12,12 @@ from jrl.training.players import seat
 from tests.storage import write_release_0_2 as release
 from tests.storage.own_code import Flags
 from tests.storage.own_hosts import Walk
+from tests.storage.stored import assert_behaves_by, copied
 from tests.storage.write_release_0_2 import FOLDER, MORE, OWN, behaviour
 
 VALUES = json.loads((FOLDER / "values.json").read_text())
 QUICK = "mappo-memory", "crossq", "host-function", "host-normalized", "host-team"
+assert_behaves = functools.partial(assert_behaves_by, behaviour)
 pytestmark = pytest.mark.filterwarnings("error:The run", "ignore:The policy was trained on")
 
 
@@ -30,15 +32,6 @@ def load(path, name):
         pytest.importorskip("jaxmarl")
         return jrl.load(path, env=release.smax_object())
     return jrl.load(path, **({"env": OWN[name]} if name in OWN else {}))
-
-
-def assert_behaves(run, recorded):
-    for name, values in behaviour(run).items():
-        np.testing.assert_allclose(values, recorded[name], rtol=1e-3, atol=1e-5, err_msg=name)
-
-
-def copied(name, tmp_path):
-    return shutil.copytree(FOLDER / name, tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +49,7 @@ def test_a_run_trains_on_as_it_would_have(name, tmp_path):
 
 
 def test_an_unfinished_sweep_opens_and_ends_as_it_would_have(tmp_path):
-    directory, recorded = copied("unfinished-sweep", tmp_path), VALUES["unfinished-sweep"]
+    directory, recorded = copied(FOLDER / "unfinished-sweep", tmp_path), VALUES["unfinished-sweep"]
     half = jrl.load_results(directory, env=Flags()).run(seed=1)
     assert half.steps == recorded["steps"] < 64
     assert_behaves(half, recorded["saved"])
@@ -67,26 +60,26 @@ def test_an_unfinished_sweep_opens_and_ends_as_it_would_have(tmp_path):
 def test_a_sweep_on_a_python_env_opens(tmp_path):
     results = jrl.load_results(FOLDER / "host-sweep", env=Walk)
     assert_behaves(results.run(seed=1), VALUES["host-sweep"]["saved"])
-    again = release.sweep("host-sweep", directory=copied("host-sweep", tmp_path))
+    again = release.sweep("host-sweep", directory=copied(FOLDER / "host-sweep", tmp_path))
     assert again.history.equals(results.history)
 
 
 def test_a_study_opens_and_is_not_trained_again(tmp_path):
     stored = jrl.load_study(FOLDER / "study")
-    again = release.study(directory=copied("study", tmp_path), callback=pytest.fail)
+    again = release.study(directory=copied(FOLDER / "study", tmp_path), callback=pytest.fail)
     for study in stored, again:
         assert study.scores(normalized=False).values.tolist() == VALUES["study"]["scores"]
 
 
 def test_a_search_opens_and_is_not_trained_again(tmp_path):
-    tuned = release.search(directory=copied("search", tmp_path), callback=pytest.fail)
+    tuned = release.search(directory=copied(FOLDER / "search", tmp_path), callback=pytest.fail)
     assert tuned.trials.to_dict("list") == VALUES["search"]["trials"]
     assert tuned.results.history["eval_return"].values.tolist() == VALUES["search"]["fresh"]
 
 
 @pytest.mark.long
 def test_a_search_keeps_the_default_number_of_fresh_seeds_that_it_began_with(tmp_path):
-    directory = copied("search", tmp_path)
+    directory = copied(FOLDER / "search", tmp_path)
     for options in {}, {"callback": pytest.fail}:
         tuned = release.search(directory=directory, fresh_seeds=None, **options)
         assert tuned.results.history["seed"].values.tolist() == [*range(1, 9)]

@@ -1,7 +1,7 @@
 """What release 0.3 wrote. A failure here needs a migration, not new files."""
 
+import functools
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -9,21 +9,13 @@ import pytest
 import jrl
 from tests.helpers import assert_same
 from tests.storage import write_release_0_3 as release
+from tests.storage.stored import assert_behaves_by, copied
 from tests.storage.write_release_0_3 import FOLDER, MORE, behaviour, load
 
 VALUES = json.loads((FOLDER / "values.json").read_text())
 QUICK = "agent-discrete", "addons"
+assert_behaves = functools.partial(assert_behaves_by, behaviour)
 pytestmark = pytest.mark.filterwarnings("error:The run")
-
-
-def assert_behaves(run, recorded):
-    found = behaviour(run)
-    for name, values in recorded.items():
-        np.testing.assert_allclose(found[name], values, rtol=1e-3, atol=1e-5, err_msg=name)
-
-
-def copied(name, tmp_path):
-    return shutil.copytree(FOLDER / name, tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -45,19 +37,19 @@ def test_a_data_set_opens(key):
 
 @pytest.mark.long
 def test_a_sweep_opens_and_is_not_trained_again(tmp_path):
-    again = release.sweep(directory=copied("sweep", tmp_path), callback=pytest.fail)
+    again = release.sweep(directory=copied(FOLDER / "sweep", tmp_path), callback=pytest.fail)
     for results in jrl.load_results(FOLDER / "sweep"), again:
         assert_behaves(results.run(seed=1, gamma=0.8), VALUES["sweep"])
 
 
 @pytest.mark.long
 def test_a_study_opens_with_its_baseline_and_is_not_trained_again(tmp_path):
-    again = release.study(directory=copied("study", tmp_path), callback=pytest.fail)
+    again = release.study(directory=copied(FOLDER / "study", tmp_path), callback=pytest.fail)
     for study in jrl.load_study(FOLDER / "study"), again:
         assert study.scores(normalized=False).values.tolist() == VALUES["study"]
 
 
 @pytest.mark.long
 def test_a_search_opens_and_is_not_trained_again(tmp_path):
-    tuned = release.search(directory=copied("search", tmp_path), callback=pytest.fail)
+    tuned = release.search(directory=copied(FOLDER / "search", tmp_path), callback=pytest.fail)
     np.testing.assert_equal(release.findings(tuned), VALUES["search"])

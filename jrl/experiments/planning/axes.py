@@ -11,7 +11,7 @@ import numpy as np
 
 from jrl.algorithms import Algorithm
 from jrl.core.compile_keys import signature
-from jrl.core.inputs import as_float, as_int, match_name, strong_types
+from jrl.core.inputs import as_float, as_int, is_many, match_name, strong_types
 from jrl.envs import Env
 from jrl.envs.registry import float_params, may_take_more
 from jrl.experiments.planning.changes import ENV, is_traced_float, of_env, settings_of
@@ -67,7 +67,7 @@ def read_names(algo: Algorithm[Any], env: Env, typed: Collection[Any], kind: str
 
 def read_seeds(seeds: Any, name: str = "seeds") -> list[int]:
     """Return the seeds, from a count or from any iterable of them."""
-    if isinstance(seeds, str) or not np.iterable(seeds):
+    if not is_many(seeds):
         seeds = range(as_int(seeds, name, minimum=1, limit=MAX_RUNS))
     listed = [as_int(seed, "A seed", minimum=0) for seed in _listed(name, seeds)]
     if not listed:
@@ -80,7 +80,7 @@ def read_seeds(seeds: Any, name: str = "seeds") -> list[int]:
 
 
 def _values(name: str, values: Any) -> list[Any]:
-    if isinstance(values, str) or not np.iterable(values):
+    if not is_many(values):
         raise ValueError(f"The grid axis {name} must be a list of values, not {values!r}.")
     items = values.values() if isinstance(values, Mapping) else values
     if not (listed := _listed(f"The grid axis {name}", items)):

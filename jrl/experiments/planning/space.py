@@ -11,7 +11,7 @@ import numpy as np
 from jrl.algorithms import Algorithm
 from jrl.core.fields import Role, clean, plain_type
 from jrl.core.frozen import field_types, fields_with
-from jrl.core.inputs import as_float, as_int, as_switch, match_name
+from jrl.core.inputs import as_float, as_int, as_switch, is_many, match_name
 from jrl.envs import Env
 from jrl.experiments.planning.changes import changed_algorithm, configs_of, own_settings
 from jrl.experiments.planning.labels import distinct, label_each
@@ -163,7 +163,7 @@ def _range(name: str, given: Any, kind: Any) -> Range:
 
 
 def _choices(name: str, given: Any, hint: Any) -> Choices:
-    if isinstance(given, str) or not np.iterable(given):
+    if not is_many(given):
         raise ValueError(
             f"{name} needs a list of choices or a dict with low and high, not {given!r}."
         )
