@@ -26,7 +26,9 @@ def write_table(page, marker, header, rows):
     table, path = "\n".join(lines), DOCS / page
     print(table)
     block = re.compile(f"(<!-- {marker} -->).*?(<!-- end -->)", re.DOTALL)
-    text = block.sub(lambda match: f"{match[1]}\n\n{table}\n\n{match[2]}", path.read_text("utf-8"))
+    text, found = block.subn(lambda x: f"{x[1]}\n\n{table}\n\n{x[2]}", path.read_text("utf-8"))
+    if not found:
+        raise ValueError(f"{page} has no <!-- {marker} --> for this table.")
     write_text(path, text)
 
 
