@@ -42,8 +42,9 @@ pytestmark = pytest.mark.long
 
 
 @pytest.fixture
-def measure(tmp_path, monkeypatch):
-    monkeypatch.setattr(results, "RUNS", tmp_path)
+def measure(tmp_path_factory, monkeypatch):
+    """The tests share a folder, so that a preset is trained once."""
+    monkeypatch.setattr(results, "RUNS", tmp_path_factory.getbasetemp() / "results")
     with jax.numpy_rank_promotion("allow"):
         yield lambda name: results.measure(next(each for each in PRESETS if str(each) == name))
 
