@@ -112,7 +112,7 @@ def beside_others():
 
 
 def ablation():
-    options = {"steps": 20_000, "seeds": range(100, 104), "evaluations": 1, "eval_episodes": 4}
+    options = {"steps": 50_000, "seeds": range(104, 108), "evaluations": 1, "eval_episodes": 4}
     kept = {"directory": RUNS.with_name("agent-ablation"), "keep_replay": False}
     study = jrl.compare(ABLATIONS, {"HalfCheetah": TASKS["HalfCheetah"].env}, **options, **kept)
     return {label: finals(study[label, "HalfCheetah"]) for label in ABLATIONS}
@@ -137,8 +137,11 @@ def publish(measured):
         rows = [[label, *map(with_interval, x.values())] for label, x in others.items()]
         report.write_table("agent.md", "others", ["Defaults of", *others["Agent"]], rows)
     if ablated := measured.get("ablation"):
-        rows = [[label, *cells(x)] for label, x in ablated.items()]
-        report.write_table("agent.md", "ablation", ["Variant", *header[2:4]], rows)
+        rows = [
+            [label, f"{np.mean(x):.0f}", ", ".join(f"{score:.0f}" for score in x)]
+            for label, x in ablated.items()
+        ]
+        report.write_table("agent.md", "ablation", ["Variant", "Mean", "Each seed"], rows)
 
 
 def main():

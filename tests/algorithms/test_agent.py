@@ -49,6 +49,22 @@ def test_an_actors_horizon_doubles_in_each_half_of_the_run(continuous, first, ex
     np.testing.assert_allclose(discounts, [*expected, 0.9, 0.9], 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("continuous", "share", "length", "steps"),
+    [
+        (False, None, 40_000, 2_000),
+        (True, None, 400_000, 20_000),
+        (True, None, 40_000, 5_000),
+        (True, None, 4_000, 1_000),
+        (True, 0.01, 40_000, 400),
+    ],
+)
+def test_an_actor_gets_a_longer_random_start_in_a_short_run(continuous, share, length, steps, key):
+    algo = jrl.Agent(random_share=share)
+    state = jrl.Agent().init(key, jrl.make(Choice(continuous)).spec, length)
+    assert [algo._is_past_start(algo.advance(state, steps + x)) for x in (-1, 1)] == [False, True]
+
+
 @long
 def test_it_starts_at_random_and_says_so_unless_it_was_trained_before(key):
     algo = small_agent(random_share=0.5)

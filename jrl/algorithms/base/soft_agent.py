@@ -36,6 +36,8 @@ FIRST_TEMPERATURE = 0.01
 # Atoms beyond each end of the values, for the tails of a target there.
 _SPARE_ATOMS = 3
 _DISCRETE_N_STEP, _VECTOR_STEPS, _ACTOR_HORIZON = 2, 16, 0.25
+# With fewer random steps, an actor often keeps the first gait that it finds, however poor.
+_ACTOR_RANDOM_STEPS = 5_000
 # Before any reward, in place of 0.
 _LEAST_REACH = 1e-20
 
@@ -85,7 +87,9 @@ class SoftAgent(OffPolicy[AgentState]):
     encoder: Encoder | None = setting(None, "What reads the observations, before those layers.")
     learning_rate: LearningRate | None = setting(1e-3, "The step size at size 1.")
     pessimism: Fraction = setting(0.5, "From the mean of two critics, at 0, to the lower.")
-    random_share: Fraction = setting(0.05, "The share of the run that is played at random.")
+    random_share: Fraction | None = setting(
+        None, "The share of the run played at random. None is 5%, or up to 25% with an actor."
+    )
     n_step: Size | None = setting(  # type: ignore[assignment]
         None, "Rewards that a target sums. None is 2 for one Discrete action, and else 1."
     )
@@ -189,7 +193,10 @@ class SoftAgent(OffPolicy[AgentState]):
         return jnp.where(self._is_past_start(state), self._outputs(state, obs), 0)
 
     def _is_past_start(self, state: AgentState) -> Array:
-        return state.is_past_start | (state.clock.now >= self.random_share * state.clock.length)
+        length, least = state.clock.length, 0 if state.actor is None else _ACTOR_RANDOM_STEPS
+        usual = jnp.clip(least, 0.05 * length, 0.25 * length)
+        steps = usual if self.random_share is None else self.random_share * length
+        return state.is_past_start | (state.clock.now >= steps)
 
     def _choose(self, key: Array, state: AgentState, obs: Any) -> Choice:
         head, outputs = self._head(state.spec), self._outputs(state, obs)
