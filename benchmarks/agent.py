@@ -76,6 +76,11 @@ ABLATIONS = {
     "No random start": jrl.Agent(random_share=0),
     "The whole horizon at once": jrl.Agent(first_horizon=1),
 }
+# Those that the short ablation does not tell from Agent, by the task that they are run on in full.
+IN_FULL = {
+    "HalfCheetah": ["No prediction", "The whole horizon at once"],
+    "Hopper": ["Weights of any length", "No prediction"],
+}
 
 
 def options_of(task):
@@ -118,6 +123,15 @@ def ablation():
     return {label: finals(study[label, "HalfCheetah"]) for label in ABLATIONS}
 
 
+def ablation_in_full():
+    def scores(name, label):
+        folder = studies.place(RUNS.with_name("agent-in-full"), label, name)
+        options = options_of(TASKS[name]) | {"directory": folder, "keep_replay": False}
+        return finals(jrl.sweep(ABLATIONS[label], TASKS[name].make(), **options))
+
+    return {name: {x: scores(name, x) for x in labels} for name, labels in IN_FULL.items()}
+
+
 def finals(results):
     return np.round(results.scores("eval_return").values[:, -1].astype(float), 1).tolist()
 
@@ -125,6 +139,9 @@ def finals(results):
 def publish(measured):
     def cells(scores):
         return with_interval(scores), rounded(min(scores), scores)
+
+    def by_seed(scores):
+        return f"{np.mean(scores):.0f}", ", ".join(f"{score:.0f}" for score in scores)
 
     rows = [
         [f"`{name}`", f"{task.steps:,}", *cells(x["final"]), len(x["final"]), x["minutes"]]
@@ -137,15 +154,19 @@ def publish(measured):
         rows = [[label, *map(with_interval, x.values())] for label, x in others.items()]
         report.write_table("agent.md", "others", ["Defaults of", *others["Agent"]], rows)
     if ablated := measured.get("ablation"):
-        rows = [
-            [label, f"{np.mean(x):.0f}", ", ".join(f"{score:.0f}" for score in x)]
-            for label, x in ablated.items()
-        ]
+        rows = [[label, *by_seed(x)] for label, x in ablated.items()]
         report.write_table("agent.md", "ablation", ["Variant", "Mean", "Each seed"], rows)
+    if in_full := measured.get("in_full"):
+        rows = [
+            [name, label, *by_seed(x)]
+            for name, variants in in_full.items()
+            for label, x in ({"Agent": measured[name]["final"]} | variants).items()
+        ]
+        report.write_table("agent.md", "in_full", ["Task", "Variant", "Mean", "Each seed"], rows)
 
 
 def main():
-    further = {"others": beside_others, "ablation": ablation}
+    further = {"others": beside_others, "ablation": ablation, "in_full": ablation_in_full}
     for name in choose(__doc__, [*TASKS, *further]).names:
         publish(
             report.record("agent", {name: further[name]() if name in further else measure(name)})
