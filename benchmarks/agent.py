@@ -68,18 +68,20 @@ class LayerNormed(jrl.Agent):
         return _LayerNormed(*(getattr(usual, x.name) for x in dataclasses.fields(usual)[:4]))
 
 
+# Each leaves out one of the parts that were tried.
+AGENT = "No prediction, which is `Agent`"
 ABLATIONS = {
-    "Agent": jrl.Agent(),
-    "LayerNorm for batch norm": LayerNormed(),
-    "Weights of any length": FreeWeights(),
-    "No prediction": jrl.Agent(prediction_coef=0),
-    "No random start": jrl.Agent(random_share=0),
-    "The whole horizon at once": jrl.Agent(first_horizon=1),
+    "All parts": jrl.Agent(prediction_coef=2),
+    "LayerNorm for batch norm": LayerNormed(prediction_coef=2),
+    "No random start": jrl.Agent(prediction_coef=2, random_share=0),
+    "Weights of any length": FreeWeights(prediction_coef=2),
+    "The whole horizon at once": jrl.Agent(prediction_coef=2, first_horizon=1),
+    AGENT: jrl.Agent(),
 }
-# Those that the short ablation does not tell from Agent, by the task that they are run on in full.
 IN_FULL = {
-    "HalfCheetah": ["No prediction", "The whole horizon at once"],
-    "Hopper": ["Weights of any length", "No prediction"],
+    "HalfCheetah": ["All parts", "The whole horizon at once"],
+    "Hopper": ["All parts", "Weights of any length"],
+    "Walker2d": ["All parts"],
 }
 
 
@@ -160,7 +162,7 @@ def publish(measured):
         rows = [
             [name, label, *by_seed(x)]
             for name, variants in in_full.items()
-            for label, x in ({"Agent": measured[name]["final"]} | variants).items()
+            for label, x in (variants | {AGENT: measured[name]["final"]}).items()
         ]
         report.write_table("agent.md", "in_full", ["Task", "Variant", "Mean", "Each seed"], rows)
 

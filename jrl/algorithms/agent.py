@@ -27,9 +27,8 @@ class Agent(SoftAgent):
     """An off-policy agent that needs no tuning, for any actions, on vectors and pictures.
 
     Its critics classify the return, in units of the largest target so far. They have batch norm and
-    weights of unit length, as XQC's and FlashSAC's do, and like MR.Q's predict what happens next.
-    The policy maximises value and entropy: by a softmax over the values for one `Discrete` action,
-    and otherwise by an actor.
+    weights of unit length, as XQC's and FlashSAC's do. The policy maximises value and entropy: by a
+    softmax over the values for one `Discrete` action, and otherwise by an actor.
     """
 
     tunable: ClassVar[tuple[str, ...]] = ("gamma", "tau", "pessimism")
@@ -41,9 +40,6 @@ class Agent(SoftAgent):
     normalize_observations: bool = True
     linear_lr_decay: bool = True
     max_grad_norm: Limit | None = None
-    prediction_coef: NonNegative = setting(
-        2.0, "The weight of predicting the observation's change."
-    )
     policy_delay: Size = setting(2, "Critic steps for each step of the actor.")
     temperature_rate: NonNegative = setting(3e-3, "The step size of the log temperature.")
     entropy_start: Finite = setting(-0.4, "The entropy sought at first, for each entry of a box.")

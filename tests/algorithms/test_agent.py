@@ -66,6 +66,17 @@ def test_an_actor_gets_a_longer_random_start_in_a_short_run(continuous, share, l
 
 
 @long
+def test_critics_predict_the_change_only_when_asked(key):
+    spec, algo = Spec(Box(-9, 9, (2,)), Box(-1, 1, (1,))), small_agent(prediction_coef=2)
+    assert "prediction" not in small_agent().init(key, spec, 100).critic.params["params"]
+    obs, taken = zeros((spec.observation, spec.action), 4)
+    batch = jrl.Transition(obs, taken, jnp.zeros(4), jnp.float32([[1, -1]] * 4), jnp.zeros(4, bool))
+    state, _ = algo.update(key, algo.init(key, spec, 100), batch)
+    bias = state.critic.params["params"]["prediction"]["bias"]
+    np.testing.assert_array_equal(np.sign(bias), [[1, -1]] * 2)
+
+
+@long
 def test_it_starts_at_random_and_says_so_unless_it_was_trained_before(key):
     algo = small_agent(random_share=0.5)
     run = jrl.train(algo, Choice(), key=key, steps=400, total_steps=1_200, **SHORT)

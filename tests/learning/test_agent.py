@@ -1,4 +1,4 @@
-"""The scores of `jrl.Agent()`, on seeds that had no say in its setting."""
+"""The scores of `jrl.Agent()`, on seeds that it was not tuned on."""
 
 import jax
 import pytest
@@ -29,14 +29,15 @@ def final(tmp_path_factory, monkeypatch):
         yield lambda name: agent.measure(name)["final"]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(x, marks=SHORT) if x in ("LunarLander", "HalfCheetah") else x for x in TARGETS],
-)
+def tasks(short):
+    return [pytest.param(x, marks=SHORT) if x == short else x for x in TARGETS]
+
+
+@pytest.mark.parametrize("name", tasks(short="LunarLander"))
 def test_one_setting_reaches_each_tasks_score(final, name):
     assert iqm(final(name)) >= TARGETS[name][0]
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", tasks(short="Hopper"))
 def test_no_seed_fails(final, name):
     assert min(final(name)) >= TARGETS[name][1]

@@ -23,7 +23,7 @@ from jrl.networks.calls import WATCHED, Ensemble, FlaxNetwork
 from jrl.networks.normed import Normed, has_pictures, vector_of, with_unit_weights
 from jrl.regimes import FromReplay, Regime
 from jrl.schedules import Clock, linear
-from jrl.settings import Fraction, LearningRate, Rate, Size, setting
+from jrl.settings import Fraction, LearningRate, NonNegative, Rate, Size, setting
 from jrl.spaces import Box, Discrete, Spec, zeros
 from jrl.spaces.choices import to_index
 from jrl.spaces.conforming import conform
@@ -87,6 +87,9 @@ class SoftAgent(OffPolicy[AgentState]):
     encoder: Encoder | None = setting(None, "What reads the observations, before those layers.")
     learning_rate: LearningRate | None = setting(1e-3, "The step size at size 1.")
     pessimism: Fraction = setting(0.5, "From the mean of two critics, at 0, to the lower.")
+    prediction_coef: NonNegative | None = setting(
+        None, "With an actor, the weight of the critics' prediction of the observation's change."
+    )
     random_share: Fraction | None = setting(
         None, "The share of the run played at random. None is 5%, or up to 25% with an actor."
     )
@@ -168,7 +171,8 @@ class SoftAgent(OffPolicy[AgentState]):
             network = self.network(spec, 2, (spec.action.n, ATOMS))
             return Ensemble(FlaxNetwork(network, (spec.observation, None)), None)
         seen = jax.eval_shape(lambda: vector_of(spec.observation, zeros(spec.observation, 1)))
-        network = self.network(spec, 3, (ATOMS,), *[seen.shape[1:]] * bool(seen.size))
+        predicted = [seen.shape[1:]] if seen.size and self.prediction_coef is not None else []
+        network = self.network(spec, 3, (ATOMS,), *predicted)
         return Ensemble(
             FlaxNetwork(network, (spec.observation, Box(-1, 1, (width(spec.action),)))), 2
         )
