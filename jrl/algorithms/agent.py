@@ -72,8 +72,9 @@ class Agent(SoftAgent):
                 taken = jax.nn.one_hot(to_index(state.spec.action, batch.action), logits.shape[2])
                 logits = (logits * taken[:, None, :, None]).sum(axis=2)
             loss = jax.vmap(categorical_loss, (1, None), 1)(logits, shares).mean(axis=1)
-            for x in predicted:
-                loss += self.prediction_coef * jnp.square(x - change[:, None]).mean(axis=(1, 2))
+            if predicted and self.prediction_coef is not None:
+                errors = jnp.square(predicted[0] - change[:, None])
+                loss += self.prediction_coef * errors.mean(axis=(1, 2))
             q = reach * self._value(logits)
             return batch.mean(loss), {"q": q.mean(), "td_error": (target - q) / reach}
 
