@@ -48,7 +48,10 @@ TASKS = {
     "Pendulum/1000": Task("Pendulum-v1", 6_000, 8, 200, 1e-3),
     "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32, first_seed=2_000),
     "Breakout": Task("Breakout-MinAtar", 500_000, 4, 32),
-    **{x: Task(f"gymnasium/{x}-v5", 100_000, 4, 8) for x in ("HalfCheetah", "Hopper", "Walker2d")},
+    **{
+        name: Task(f"gymnasium/{name}-v5", 100_000, 4, 8, first_seed=3_000)
+        for name in ("HalfCheetah", "Hopper", "Walker2d")
+    },
 }
 
 
@@ -68,20 +71,20 @@ class LayerNormed(jrl.Agent):
         return _LayerNormed(*(getattr(usual, x.name) for x in dataclasses.fields(usual)[:4]))
 
 
-# Each leaves out one of the parts that were tried.
-AGENT = "No prediction, which is `Agent`"
+# Each differs from the first in one part.
 ABLATIONS = {
     "All parts": jrl.Agent(prediction_coef=2),
     "LayerNorm for batch norm": LayerNormed(prediction_coef=2),
     "No random start": jrl.Agent(prediction_coef=2, random_share=0),
     "Weights of any length": FreeWeights(prediction_coef=2),
     "The whole horizon at once": jrl.Agent(prediction_coef=2, first_horizon=1),
-    AGENT: jrl.Agent(),
+    "No prediction": jrl.Agent(prediction_coef=None),
+    "Less prediction, which is `Agent`": jrl.Agent(),
 }
 IN_FULL = {
-    "HalfCheetah": ["All parts", "The whole horizon at once"],
-    "Hopper": ["All parts", "Weights of any length"],
-    "Walker2d": ["All parts"],
+    "HalfCheetah": ["All parts", "The whole horizon at once", "No prediction"],
+    "Hopper": ["All parts", "Weights of any length", "No prediction"],
+    "Walker2d": ["All parts", "No prediction"],
 }
 
 
@@ -128,8 +131,9 @@ def ablation():
 def ablation_in_full():
     def scores(name, label):
         folder = studies.place(RUNS.with_name("agent-in-full"), label, name)
-        options = options_of(TASKS[name]) | {"directory": folder, "keep_replay": False}
-        return finals(jrl.sweep(ABLATIONS[label], TASKS[name].make(), **options))
+        task = TASKS[name]._replace(first_seed=1_000)
+        options = options_of(task) | {"directory": folder, "keep_replay": False}
+        return finals(jrl.sweep(ABLATIONS[label], task.make(), **options))
 
     return {name: {x: scores(name, x) for x in labels} for name, labels in IN_FULL.items()}
 
@@ -162,7 +166,7 @@ def publish(measured):
         rows = [
             [name, label, *by_seed(x)]
             for name, variants in in_full.items()
-            for label, x in (variants | {AGENT: measured[name]["final"]}).items()
+            for label, x in variants.items()
         ]
         report.write_table("agent.md", "in_full", ["Task", "Variant", "Mean", "Each seed"], rows)
 

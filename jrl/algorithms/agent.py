@@ -27,8 +27,9 @@ class Agent(SoftAgent):
     """An off-policy agent that needs no tuning, for any actions, on vectors and pictures.
 
     Its critics classify the return, in units of the largest target so far. They have batch norm and
-    weights of unit length, as XQC's and FlashSAC's do. The policy maximises value and entropy: by a
-    softmax over the values for one `Discrete` action, and otherwise by an actor.
+    weights of unit length, as XQC's and FlashSAC's do, and like MR.Q's predict what happens next.
+    The policy maximises value and entropy: by a softmax over the values for one `Discrete` action,
+    and otherwise by an actor.
     """
 
     tunable: ClassVar[tuple[str, ...]] = ("gamma", "tau", "pessimism")

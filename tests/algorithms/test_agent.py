@@ -66,9 +66,10 @@ def test_an_actor_gets_a_longer_random_start_in_a_short_run(continuous, share, l
 
 
 @long
-def test_critics_predict_the_change_only_when_asked(key):
-    spec, algo = Spec(Box(-9, 9, (2,)), Box(-1, 1, (1,))), small_agent(prediction_coef=2)
-    assert "prediction" not in small_agent().init(key, spec, 100).critic.params["params"]
+def test_critics_predict_the_change_unless_told_not_to(key):
+    spec, algo = Spec(Box(-9, 9, (2,)), Box(-1, 1, (1,))), small_agent()
+    without = algo.replace(prediction_coef=None).init(key, spec, 100)
+    assert "prediction" not in without.critic.params["params"]
     obs, taken = zeros((spec.observation, spec.action), 4)
     batch = jrl.Transition(obs, taken, jnp.zeros(4), jnp.float32([[1, -1]] * 4), jnp.zeros(4, bool))
     state, _ = algo.update(key, algo.init(key, spec, 100), batch)

@@ -88,7 +88,7 @@ class SoftAgent(OffPolicy[AgentState]):
     learning_rate: LearningRate | None = setting(1e-3, "The step size at size 1.")
     pessimism: Fraction = setting(0.5, "From the mean of two critics, at 0, to the lower.")
     prediction_coef: NonNegative | None = setting(
-        None, "With an actor, the weight of the critics' prediction of the observation's change."
+        0.5, "With an actor, the weight of the critics' prediction of the observation's change."
     )
     random_share: Fraction | None = setting(
         None, "The share of the run played at random. None is 5%, or up to 25% with an actor."
