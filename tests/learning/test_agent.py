@@ -29,15 +29,13 @@ def final(tmp_path_factory, monkeypatch):
         yield lambda name: agent.measure(name)["final"]
 
 
-def tasks(short):
-    return [pytest.param(x, marks=SHORT) if x == short else x for x in TARGETS]
-
-
-@pytest.mark.parametrize("name", tasks(short="LunarLander"))
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=SHORT) if x == "LunarLander" else x for x in TARGETS]
+)
 def test_one_setting_reaches_each_tasks_score(final, name):
     assert iqm(final(name)) >= TARGETS[name][0]
 
 
-@pytest.mark.parametrize("name", tasks(short="Hopper"))
+@pytest.mark.parametrize("name", TARGETS)
 def test_no_seed_fails(final, name):
     assert min(final(name)) >= TARGETS[name][1]
