@@ -8,10 +8,15 @@ _NORMED = MLPEncoderConfig(hidden_layer_dims=(64, 64), hidden_layer_use_layernor
 _WIDE = MLPEncoderConfig(hidden_layer_dims=(128, 128))
 _WIDE_NORMED = _WIDE.replace(hidden_layer_use_layernorm=True)
 
-_CONTROL_Q = {"encoder": _NORMED, "normalize_observations": True, "num_envs": 4, "n_step": 4}
+_CONTROL_Q = {"encoder": _NORMED, "num_envs": 4, "n_step": 4}
 # Once the pole stands, all values are alike, and a policy may drift off the track unseen. Random
 # actions keep the edges in the data, and wider gaps keep noise from choosing.
-_CARTPOLE_Q = _CONTROL_Q | {"learning_rate": 2.6e-3, "gap_coef": 0.9, "exploration_final_eps": 0.3}
+_CARTPOLE_Q = _CONTROL_Q | {
+    "normalize_observations": True,
+    "learning_rate": 2.6e-3,
+    "gap_coef": 0.9,
+    "exploration_final_eps": 0.3,
+}
 _CARTPOLE_RAINBOW = {
     "encoder": _NORMED,
     "normalize_observations": True,
@@ -32,6 +37,7 @@ _CARTPOLE_PQN = {
     "gap_coef": 0.9,
     "exploration_final_eps": 0.55,
 }
+# Here and on MountainCar, seeds find the goal reliably only with LayerNorm and raw observations.
 _ACROBOT = _CONTROL_Q | {
     "encoder": _WIDE_NORMED,
     "dueling": True,
@@ -44,8 +50,6 @@ _ACROBOT = _CONTROL_Q | {
     "exploration_final_eps": 0.12,
 }
 _MOUNTAIN_CAR = _CONTROL_Q | {
-    # Seeds find the goal reliably only with LayerNorm, and on raw observations.
-    "normalize_observations": False,
     "learning_rate": 6e-3,
     "tau": 0.02,
     "buffer_size": 20_000,

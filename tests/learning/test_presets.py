@@ -68,6 +68,7 @@ def test_every_seed_finds_a_language(measure, name):
     ("name", "least"),
     [
         *((f"{name} on CartPole-v1", 450) for name in ("dqn", "ppo", "rainbow", "pqn")),
+        ("dqn on Acrobot-v1", -100),
         (f"maddpg {SPEAKER} with discrete actions", -20),
         (f"happo {SPEAKER}", -20),
     ],
