@@ -92,6 +92,12 @@ def weighted_mean(per_row: Array, weight: Array | None) -> Array:
     return per_row.mean(axis=0)
 
 
+def share(part: Array, whole: Array) -> Array:
+    """Return `part / whole`, for weights that may all be 0."""
+    # Not a tiny floor: XLA joins two divisions into one, and the floors' product would be 0.
+    return part / jnp.where(whole > 0, whole, 1)
+
+
 def map_steps(function: Callable[[Array], Array], batch: Transition) -> Transition:
     """Apply `function` to each leaf but the weights, which belong to whole rows."""
     return jax.tree.map(function, batch.replace(weight=None)).replace(weight=batch.weight)

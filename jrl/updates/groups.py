@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jrl.transition import share
+
 
 class Sample(NamedTuple):
     """An actor's differentiable choice.
@@ -35,7 +37,7 @@ def weights_of(obs: Any, groups: Mapping[str, int], weight: Array | None) -> dic
     rows = len(jax.tree.leaves(obs)[0])
     alive = {g: living(obs, g, jnp.ones((rows, n), jnp.float32)) for g, n in groups.items()}
     scale = 1 if weight is None else weight[:, None]
-    return {g: scale * x / jnp.maximum(x.mean(0, keepdims=True), 1e-30) for g, x in alive.items()}
+    return {g: share(scale * x, x.mean(0, keepdims=True)) for g, x in alive.items()}
 
 
 def living(obs: Any, group: str, values: Any) -> Any:

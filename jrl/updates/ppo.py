@@ -19,7 +19,7 @@ from jrl.masks import action_mask
 from jrl.spaces import Discrete
 from jrl.spaces.conforming import conform
 from jrl.spaces.converting import as_spaces
-from jrl.transition import as_rows, weighted_mean
+from jrl.transition import as_rows, share, weighted_mean
 from jrl.updates.learner import Learner, Metrics, TrainApply, forward_of
 
 # The least divisor of advantages, as a share of the targets' size or of 1, whichever is less. It
@@ -168,4 +168,4 @@ def _deviation(x: Array, weight: Array | None) -> Array:
 
 
 def _average(x: Array, weight: Array | None) -> Array:
-    return x.mean() if weight is None else (weight * x).sum() / (weight.sum() + 1e-30)
+    return x.mean() if weight is None else share((weight * x).sum(), weight.sum())

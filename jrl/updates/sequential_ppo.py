@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jrl.core.inputs import as_int
 from jrl.distributions import distribution
 from jrl.masks import action_mask
-from jrl.transition import Transition
+from jrl.transition import Transition, share
 from jrl.updates.groups import first_agents, in_turns, put, take
 from jrl.updates.learner import Learner, Metrics
 from jrl.updates.ppo import PPOBatch, normalized, ppo_update
@@ -74,7 +74,7 @@ def sequential_ppo_update(
             clip_range=clip_range,
             ent_coef=ent_coef,
             normalize_advantage=False,
-            weight=weight / jnp.maximum(weight.mean(), 1e-30),
+            weight=share(weight, weight.mean()),
             space=spaces[group],
         )
 

@@ -25,7 +25,7 @@ from jrl.schedules import Clock
 from jrl.settings import fixed, setting
 from jrl.spaces import Spec
 from jrl.spaces.spec import keys_of
-from jrl.transition import Transition, weighted_mean
+from jrl.transition import Transition, share, weighted_mean
 from jrl.updates import Learner
 from jrl.updates.groups import weights_of
 from jrl.updates.learner import Metrics
@@ -99,7 +99,7 @@ class MAPPO(PPO):
         advantage, weight = old["advantage"], old["weight"]
         if normalize:
             advantage = normalized(advantage, old["target"], weight)
-        mean = partial(weighted_mean, weight=weight / jnp.maximum(weight.mean(), 1e-30))
+        mean = partial(weighted_mean, weight=share(weight, weight.mean()))
 
         def loss(outputs: Array) -> tuple[Array, Metrics]:
             policy = distribution(actors.specs[group].action, outputs, action_mask(batch.obs))
