@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import sys
 import tempfile
 from typing import IO, Any, NamedTuple
 
@@ -24,7 +23,7 @@ class Board(NamedTuple):
 
 def nameless_file() -> IO[bytes]:
     """Return a file that is gone with its last process, however that ends."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # Linux has it, but not in conda's Python.
         return open(os.memfd_create("jrl"), "r+b")
     return tempfile.TemporaryFile()
 
