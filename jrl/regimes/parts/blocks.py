@@ -1,9 +1,8 @@
 """Running many short rounds, in the way that suits the hardware.
 
 Small networks leave an accelerator waiting for its kernels to be launched. Rounds therefore go in
-blocks there, with three savings:
+blocks there, with two savings:
 
-- XLA waits for the host at each turn of a loop of unknown length, and that of a block is fixed.
 - A block's keys are made at once.
 - Counters, tallies and the envs' states travel in one row, which one kernel writes.
 """
@@ -44,22 +43,21 @@ def one_by_one(keys: Keys, one_round: Round, first: Array, last: Array, loop: Lo
 
 
 def in_blocks(keys: Keys, one_round: Round, first: Array, last: Array, loop: Loop) -> Loop:
-    """Return what `one_by_one` does. The rounds that fill no block have the same loop body."""
+    """Return what `one_by_one` does."""
     pack, unpack = _packing(loop)
 
-    def block(begin: Array, length: Any, packed: Any) -> Any:
+    def block(number: Array, packed: Any) -> Any:
+        begin = first + number * BLOCK
         drawn = jax.vmap(keys)(begin + jnp.arange(BLOCK, dtype=begin.dtype))
 
         def turn(index: Array, packed: Any) -> Any:
             return pack(one_round(jax.tree.map(lambda x: x[index], drawn), unpack(packed)))
 
-        return jax.lax.fori_loop(0, length, turn, packed)
+        # One loop serves whole blocks and the rest. A second would be compiled to round otherwise,
+        # and what is learned would then depend on where the host cuts a run.
+        return jax.lax.fori_loop(0, jnp.minimum(BLOCK, last - begin), turn, packed)
 
-    blocks, rest = jnp.divmod(jnp.maximum(last - first, 0), BLOCK)
-    packed = jax.lax.fori_loop(
-        0, blocks, lambda n, x: block(first + n * BLOCK, BLOCK, x), pack(loop)
-    )
-    return unpack(block(last - rest, rest, packed))
+    return unpack(jax.lax.fori_loop(0, (last - first + BLOCK - 1) // BLOCK, block, pack(loop)))
 
 
 def _packing(loop: Loop) -> tuple[Callable[[Loop], Any], Callable[[Any], Loop]]:
