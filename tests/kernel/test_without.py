@@ -47,13 +47,16 @@ def test_a_narrow_product_has_the_plain_ones_derivatives_under_vmap(inputs, outp
 @pytest.mark.parametrize(
     ("patch", "stride", "padding"), [((3, 2), (2, 1), "valid"), ((2, 4), (1, 3), "same")]
 )
-@pytest.mark.parametrize("limit", [2**19, 2_000])
+@pytest.mark.parametrize(
+    ("ours", "limit"),
+    [(patches.by_patches, 2**19), (patches.by_patches, 2_000), (patches.by_slices, None)],
+)
 def test_patches_convolve_as_the_backend_does_whole_or_in_pieces(
-    patch, stride, padding, limit, monkeypatch
+    patch, stride, padding, ours, limit, monkeypatch
 ):
     monkeypatch.setattr(patches, "_PATCH_VALUES", limit)
     arguments = normal((6, 7, 9, 3), (*patch, 3, 4))
-    ways = (partial(way, stride, padding) for way in (patches.by_patches, patches.native))
+    ways = (partial(way, stride, padding) for way in (ours, patches.native))
     assert_close(*(jax.jit(partial(derivatives, way))(*arguments) for way in ways), 1e-4)
 
 
@@ -61,11 +64,12 @@ def lowered(function, *arguments, platform="cuda"):
     return jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
 
 
-def test_the_backend_chooses_how_to_convolve(key):
+@pytest.mark.parametrize(("batch", "by_cudnn"), [(2, False), (20_000, True)])
+def test_the_backend_and_the_size_choose_how_to_convolve(key, batch, by_cudnn):
     network = jrl.networks.CNNEncoderConfig(cnn_filter_specifiers=[[4, 3, 1]]).build()
-    (x,) = normal((2, 6, 6, 3))
+    x = jax.ShapeDtypeStruct((batch, 6, 6, 3), jnp.float32)
     texts = (lowered(network.init_with_output, key, x, platform=p) for p in ("cuda", "tpu", "cpu"))
-    assert ["stablehlo.convolution" in text for text in texts] == [True, True, False]
+    assert ["stablehlo.convolution" in text for text in texts] == [by_cudnn, True, False]
 
 
 def test_an_accelerator_joins_narrow_parts_into_one_product(key):
