@@ -47,7 +47,11 @@ def _begin(inputs: Any, state: Any, rounds: Any, *, episodes: int) -> Any:
 
 
 _STAGES = Stages(
-    shelved(jax.vmap(course.advance, (_EACH, 0, None)), donate_argnums=1),
+    shelved(
+        jax.vmap(course.advance, (_EACH, 0, None)),
+        donate_argnums=1,
+        compiler_options=course.ONE_DEVICE,
+    ),
     shelved(_begin),
     shelved(jax.vmap(course.play, (_EACH, 0, None, 0))),
 )

@@ -19,6 +19,9 @@ from jrl.training.plan import Plan
 
 # Short enough for a lively progress bar and a prompt Ctrl-C, long enough to hide the dispatch.
 MOMENT_SECONDS = 0.25
+# Small kernels leave most of a GPU idle, so those that do not depend on each other run at once.
+# A run that is split over devices keeps XLA's order, in which all meet at the same collective.
+ONE_DEVICE = {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"}
 
 
 class Course(Protocol):
@@ -133,4 +136,7 @@ def with_key(inputs: Any) -> tuple[Any, Any, Array]:
     return algo, env, source if is_key(source) else jax.random.key(source)
 
 
-STAGES = Stages(shelved(advance, donate_argnums=1), shelved(begin), shelved(play))
+STAGES = Stages(
+    shelved(advance, donate_argnums=1, compiler_options=ONE_DEVICE), shelved(begin), shelved(play)
+)
+advance_split = shelved(advance, donate_argnums=1)

@@ -31,7 +31,7 @@ from jrl.training.checks import (
     check_parts,
     check_same_spaces,
 )
-from jrl.training.course import STAGES, Compiled, Course, finished
+from jrl.training.course import STAGES, Compiled, Course, advance_split, finished
 from jrl.training.opponents import in_league
 from jrl.training.plan import Plan, Position
 from jrl.training.relay.exchange import check_not_traced, open_here
@@ -207,7 +207,7 @@ def _run(task: _Task, origin: tuple[Env, dict[str, Any], Any, Weights | None]) -
     if is_on_host(task.env):
         return _drive(task, Session(inputs, *where, task.episodes, open_here))
     program = STAGES._replace(
-        advance=functools.partial(STAGES.advance, mesh=mesh),
+        advance=STAGES.advance if mesh is None else functools.partial(advance_split, mesh=mesh),
         begin=functools.partial(STAGES.begin, episodes=task.episodes),
     )
     return _drive(task, Compiled(program, inputs, *where, mesh))

@@ -126,7 +126,7 @@ def _jitted(lane: Lane, episodes: int) -> tuple[Any, ...]:
             stage if lane.width is None else _side_by_side(stage, in_axes),
             in_shardings=sharding,
             out_shardings=sharding,
-            compiler_options=options if lane.width is None else None,
+            compiler_options=options if lane.width is None else course.ONE_DEVICE,
             donate_argnums=1 if learns else (),
         )
 
