@@ -164,7 +164,10 @@ def on_host(x: Any) -> Any:
     if is_key(x):
         return jax.random.wrap_key_data(on_host(jax.random.key_data(x)), dtype=x.dtype)
     is_here = not isinstance(x, jax.Array) or x.is_fully_addressable or x.is_fully_replicated
-    return np.array(x if is_here else multihost_utils.process_allgather(x, tiled=True))
+    x = x if is_here else multihost_utils.process_allgather(x, tiled=True)
+    # A CPU would give a view, which keeps its buffer from being donated. Others give a copy.
+    is_copied = isinstance(x, jax.Array) and all(each.platform != "cpu" for each in x.devices())
+    return np.asarray(x) if is_copied else np.array(x)
 
 
 def highest(mesh: Mesh | None, *values: int) -> list[int]:

@@ -33,7 +33,6 @@ def place(rows: list[Any], lane: Lane, layout: Any = mesh.WHOLE) -> Any:
 def split(tree: Any, count: int, lane: Lane) -> list[Any]:
     """Undo `place`, for the first `count` rows."""
     leaves, structure = jax.tree.flatten(tree)
-    # Copies, since a view would keep the device's buffer from being donated.
     leaves = list(map(mesh.on_host, leaves))
     if lane.width is None:
         return [jax.tree.unflatten(structure, leaves)]
