@@ -18,6 +18,7 @@ FLAGS = [
     "--xla_backend_optimization_level=0",
     "--xla_llvm_disable_expensive_passes=true",
     "--xla_cpu_parallel_codegen_split_count=1",
+    "--xla_gpu_autotune_level=0",
 ]
 if jax.__version_info__ < (0, 11):
     FLAGS.append("--xla_cpu_use_fusion_emitters=false")
@@ -41,6 +42,11 @@ WORKER_BYTES = 1.15e9
 # What a release leaves is mostly imports. Without room above that, each test would release again.
 LEAST_ROOM = 1.5e8
 left_by_release = 0
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cpu") and jax.default_backend() != "cpu":
+        pytest.skip("Only a CPU works this way.")
 
 
 @pytest.fixture(scope="session", autouse=True)

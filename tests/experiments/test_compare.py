@@ -124,6 +124,7 @@ def test_an_interrupted_comparison_carries_on(on_disk, tmp_path, monkeypatch):
     assert study.to_csv() == compare().to_csv()
 
 
+@pytest.mark.cpu
 def test_sweeps_of_one_seed_train_side_by_side(monkeypatch):
     everyone, advance = threading.Barrier(4, timeout=60), Batch.advance
 

@@ -21,6 +21,7 @@ def plan(grid, env="CartPole-v1"):
     return Design.create(small_dqn(), env, grid, seeds=1, steps=400, evaluations=4, episodes=1)
 
 
+@pytest.mark.cpu
 def test_float_axes_share_one_compilation_and_label_the_results():
     sweep()
     grid = {"Learning_Rate": np.array([1e-2, 1e-3]), "env_gravity": ["9.8", 1.6, 30]}

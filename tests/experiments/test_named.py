@@ -31,6 +31,7 @@ def run(line):
     return main(shlex.split(f"{line} --no-progress"))
 
 
+@pytest.mark.cpu
 def test_the_command_goes_on_with_the_directorys_settings_and_steps(retune, capsys):
     line = "train dqn CartPole-v1 --learning-rate 2e-3 --evaluations 4 --directory 'my runs'"
     assert run(f"{line} --seeds 1") == run(line.replace("my runs", "whole") + " --seeds 2") == 0

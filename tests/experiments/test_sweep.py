@@ -30,6 +30,7 @@ def test_results_are_labelled_and_lead_back_to_each_run():
         results.run(seed=0)
 
 
+@pytest.mark.cpu
 def test_a_seed_does_not_depend_on_its_neighbours():
     assert_same(sweep(seeds=3).run(seed=2), sweep(seeds=[2]).run())
 
@@ -139,6 +140,7 @@ def test_a_screen_gets_a_bar_that_counts_every_transition(capsys, monkeypatch):
     assert "1.20k/1.20k" in shown
 
 
+@pytest.mark.cpu
 def test_a_log_file_gets_a_line_with_the_returns_of_each_evaluation(capsys):
     returns = sweep(progress=True).history["eval_return"]
     text = capsys.readouterr().err

@@ -271,6 +271,7 @@ def test_a_comparison_refuses_a_new_algorithm_on_an_edited_task(tmp_path, monkey
         jrl.compare({"B": Scripted()}, [Dial()], seeds=1, directory=tmp_path, **QUIET)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("name", ["unfinished-sweep", "host-sweep"])
 def test_the_hashes_of_release_0_2_still_count(name, tmp_path, monkeypatch):
     directory = shutil.copytree(write_release_0_2.FOLDER / name, tmp_path / name)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import sys
 
 import jax
 import numpy as np
@@ -60,7 +61,10 @@ def test_an_unfinished_sweep_opens_and_ends_as_it_would_have(tmp_path):
 def test_a_sweep_on_a_python_env_opens(tmp_path):
     results = jrl.load_results(FOLDER / "host-sweep", env=Walk)
     assert_behaves(results.run(seed=1), VALUES["host-sweep"]["saved"])
-    again = release.sweep("host-sweep", directory=copied(FOLDER / "host-sweep", tmp_path))
+    directory = copied(FOLDER / "host-sweep", tmp_path)
+    if sys.version_info[:2] != (3, 11):  # That release hashed bytecode, and noted no Python.
+        jrl.experiments.accept_code(directory)
+    again = release.sweep("host-sweep", directory=directory)
     assert again.history.equals(results.history)
 
 

@@ -68,6 +68,7 @@ def counted(each, steps, until=np.inf):
         return tuple(x.item() for x in jax.jit(loop)(each.line.number, first))
 
 
+@pytest.mark.cpu
 def test_a_loop_fetches_what_is_wanted_and_nothing_after_its_time_or_from_envs_here(worker, key):
     with opened(Counter, worker.open, key) as there, opened(Counter, open_here, key) as here:
         assert counted(there, 20) == (60, 20)
@@ -75,6 +76,7 @@ def test_a_loop_fetches_what_is_wanted_and_nothing_after_its_time_or_from_envs_h
         assert counted(here, 20) == (3, 1)
 
 
+@pytest.mark.cpu
 def test_an_envs_error_ends_the_loop_and_comes_with_its_traceback(worker, key, tmp_path):
     (tmp_path / "trap").touch()
     with opened(jrl.make(Counter, trap=str(tmp_path / "trap")), worker.open, key) as each:
@@ -83,6 +85,7 @@ def test_an_envs_error_ends_the_loop_and_comes_with_its_traceback(worker, key, t
         assert "host_envs.py" in raised.value.__notes__[0]
 
 
+@pytest.mark.cpu
 def test_a_worker_that_is_killed_in_mid_step_is_noticed(key):
     with contextlib.closing(Worker()) as worker, opened(Counter, worker.open, key) as each:
         send = worker.send
@@ -102,6 +105,7 @@ def test_a_worker_that_is_killed_in_mid_step_is_noticed(key):
             counted(each, 100)
 
 
+@pytest.mark.cpu
 def test_a_run_is_the_same_here_in_a_worker_and_with_answers_that_come_late(key, monkeypatch):
     alone, answers = jrl.train(small_dqn(), Counter, key=key, **SHORT), iter(range(10**6))
     replied = Worker.has_replied
