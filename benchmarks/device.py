@@ -5,6 +5,7 @@ It ends with an error if an update differs from the CPU's or a score is missed.
 
 import subprocess
 import sys
+import time
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 import jrl
 from benchmarks import report
 from benchmarks.machine import hardware
+from benchmarks.results import metric_of, with_interval
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, updates
 from jrl.experiments.statistics import iqm
@@ -30,6 +32,13 @@ FAMILIES = {
 }
 TOLERANCE = 1e-2
 SCORES = {("dqn", "CartPole-v1"): 475, ("maddpg", "mpe/simple_speaker_listener"): -16}
+# Presets that take a CPU minutes for each seed. An accelerator trains 16 seeds of each.
+LONG = [
+    ("pqn", "Breakout-MinAtar"),
+    ("mappo", "smax/3m"),
+    ("mmd", "leduc_poker"),
+    ("pqn", "SpaceInvaders-MinAtar"),
+]
 
 
 def update_error(algo, env):
@@ -65,10 +74,10 @@ def first_batch(algo, env, key):
     return state, jax.jit(play)()
 
 
-def score(algorithm, env, seeds):
-    algo, steps = jrl.preset(algorithm, env)
+def scores(algorithm, env, seeds):
+    (algo, steps), env = jrl.preset(algorithm, env), jrl.make(env)
     options = {"steps": steps, "seeds": seeds, "evaluations": 1, "eval_episodes": 200}
-    return float(iqm(jrl.sweep(algo, env, **options).scores().values[:, -1]))
+    return jrl.sweep(algo, env, **options).scores(metric_of(algo, env)).values[:, -1]
 
 
 def update_rate(contender, seeds):
@@ -103,10 +112,15 @@ def main():
         ]
     )
     for (algorithm, env), target in SCORES.items():
-        reached = score(algorithm, env, range(8, 12 if small else 40))
+        reached = iqm(scores(algorithm, env, range(8, 12 if small else 40)))
         failed += [f"{algorithm} on {env}"] * (not reached >= target)
         rows.append([f"IQM of {algorithm} on {env}", f"{reached:.1f}, for a target of {target}"])
     publish(report.record("devices", {hardware(): rows}))
+    for algorithm, env in () if small else LONG:
+        began, reached = time.perf_counter(), with_interval(scores(algorithm, env, range(100, 116)))
+        result = f"{reached} in {time.perf_counter() - began:.0f} s"
+        rows.append([f"IQM of {algorithm} on {env}", result])
+        publish(report.record("devices", {hardware(): rows}))
     if failed:
         sys.exit(f"These failed: {'; '.join(failed)}.")
 

@@ -119,6 +119,18 @@ def folder_of(name):
     return studies.place(RUNS / group, label, task)
 
 
+def metric_of(algo, env):
+    if env.name == "bit_flip":
+        return "eval_success"
+    if algo.plays_mixed:
+        return "eval_exploitability"
+    if env.name.startswith("smax/"):
+        return "eval_win_rate"
+    if env.spec.team and not env.spec.cooperative:
+        return f"eval_return_{next(iter(env.spec.groups))}"
+    return "eval_return"
+
+
 def measure(preset):
     algo, env, folder = preset.build(), preset.make_env(), folder_of(str(preset))
     options = {"steps": preset.steps} | protocol(str(preset), preset.env)
@@ -131,15 +143,7 @@ def measure(preset):
         write_text(clock, str(time.monotonic() - began))
 
     results = jrl.sweep(algo, env, **options, directory=folder, callback=note_time)
-    runs, metric = (results.run(seed=seed) for seed in options["seeds"]), "eval_return"
-    if env.spec.team and not env.spec.cooperative:
-        metric += f"_{next(iter(env.spec.groups))}"
-    if env.name.startswith("smax/"):
-        metric = "eval_win_rate"
-    if algo.plays_mixed:
-        metric = "eval_exploitability"
-    if env.name == "bit_flip":
-        metric = "eval_success"
+    runs, metric = (results.run(seed=seed) for seed in options["seeds"]), metric_of(algo, env)
     (folder / "measured").touch()
     scores = results.scores(metric)
     return {
