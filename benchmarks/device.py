@@ -13,7 +13,7 @@ import numpy as np
 import jrl
 from benchmarks import report
 from benchmarks.machine import hardware
-from benchmarks.results import metric_of, with_interval
+from benchmarks.scores import metric_of, with_interval
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, updates
 from jrl.experiments.statistics import iqm

@@ -16,6 +16,7 @@ from benchmarks import report
 from benchmarks.arguments import choose_presets
 from benchmarks.checks import CHECKS, EPISODES
 from benchmarks.machine import hardware
+from benchmarks.scores import metric_of, rounded, with_interval
 from jrl.core.files import write_text
 from jrl.envs.suites import suite_of
 from jrl.experiments.bookkeeping import studies
@@ -119,18 +120,6 @@ def folder_of(name):
     return studies.place(RUNS / group, label, task)
 
 
-def metric_of(algo, env):
-    if env.name == "bit_flip":
-        return "eval_success"
-    if algo.plays_mixed:
-        return "eval_exploitability"
-    if env.name.startswith("smax/"):
-        return "eval_win_rate"
-    if env.spec.team and not env.spec.cooperative:
-        return f"eval_return_{next(iter(env.spec.groups))}"
-    return "eval_return"
-
-
 def measure(preset):
     algo, env, folder = preset.build(), preset.make_env(), folder_of(str(preset))
     options = {"steps": preset.steps} | protocol(str(preset), preset.env)
@@ -155,16 +144,6 @@ def measure(preset):
         "hardware": hardware(),
         "checks": check(list(runs)) if (check := CHECKS.get(str(preset))) else {},
     }
-
-
-def rounded(value, scores):
-    size = np.abs(scores).max()
-    return f"{value:.{1 if size >= 5 else 3 if 0 < size < 0.15 else 2}f}"
-
-
-def with_interval(scores):
-    shape = "{}" + " [{}, {}]" * (len(scores) > 1)
-    return shape.format(*(rounded(x, scores) for x in (iqm(scores), *iqm_interval(scores))))
 
 
 def publish(measured):
