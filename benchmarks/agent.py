@@ -14,7 +14,7 @@ import numpy as np
 import jrl
 from benchmarks import report
 from benchmarks.arguments import choose
-from benchmarks.results import rounded, with_interval
+from benchmarks.scores import rounded, with_interval
 from jrl.core.files import write_text
 from jrl.experiments.bookkeeping import studies
 from jrl.experiments.running.placement import cores

@@ -1,4 +1,4 @@
-"""Check jrl on this machine's GPU or TPU, and add it to docs/performance.md: `make check-device`.
+"""Check jrl on this machine's GPU or TPU, and add it to docs/accelerators.md: `make check-device`.
 
 It ends with an error if an update differs from the CPU's or a score is missed.
 """
@@ -91,7 +91,7 @@ def update_rate(contender, seeds):
 
 def publish(devices):
     rows = [[name, *row] for name, measured in devices.items() for row in measured]
-    report.write_table("performance.md", "devices", ["Device", "Check", "Result"], rows)
+    report.write_table("accelerators.md", "devices", ["Device", "Check", "Result"], rows)
 
 
 def main():
