@@ -107,13 +107,14 @@ def test_a_member_is_replaced_only_by_a_better_one_among_the_best(merit):
 @pytest.mark.long
 def test_a_copy_has_its_parents_params_and_targets_and_the_best_trains_on(key, tmp_path):
     # At such rates nothing moves, so the copy stays equal to its parent.
-    algo = small_dqn(normalize_observations=True, tau=1e-30)
+    algo = small_dqn(normalize_observations=True, learning_rate=1e-30, tau=1e-30)
     space = {"learning_rate": {"low": 1e-30, "high": 2e-30}}
     population = jrl.evolve(
-        algo, "CartPole-v1", key=key, space=space, steps=160, size=4, generations=2
+        algo, "CartPole-v1", key=key, space=space, steps=160, size=8, generations=2
     )
     parents, state = np.array(population.lineage.parents[1]), population.runs.state
-    assert (parents != np.arange(4)).sum() == 1
+    # The worst two are replaced, unless the first member is one of them.
+    assert (parents != np.arange(8)).sum() in (1, 2)
     kernels = jrl.tree.by_path(state.learner.replace(opt_state=None), "kernel")
     assert_same(kernels, jax.tree.map(lambda x: x[parents], kernels))
     jrl.save(tmp_path, population.best)

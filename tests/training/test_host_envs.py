@@ -13,6 +13,7 @@ from tests.helpers import (
     assert_same,
     pool_of,
     small,
+    small_agent,
     small_dqn,
     small_on_policy,
     small_team,
@@ -250,9 +251,10 @@ def test_a_name_takes_keywords_as_they_are_typed():
 @pytest.mark.long
 @pytest.mark.parametrize("cls", ONLINE.values())
 def test_every_algorithm_learns_on_the_host_with_memory(cls, key):
-    if hasattr(cls, "twin"):
-        encoder = MEMORY if cls.takes_memory else None
-        algo = small(cls, actor_encoder=encoder, sequence_length=2, burn_in=1)
+    if not cls.takes_memory:
+        algo = small_agent() if cls is jrl.Agent else small(cls)
+    elif hasattr(cls, "twin"):
+        algo = small(cls, actor_encoder=MEMORY, sequence_length=2, burn_in=1)
     else:
         algo = (small_dqn if issubclass(cls, OffPolicy) else small_on_policy)(cls, encoder=MEMORY)
     env, best = (jrl.make(Leaving, cooperative=True), 7) if cls.for_teams else (Counter, 3)
