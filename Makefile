@@ -30,8 +30,11 @@ $(SUITES): $(READY)
 	$(BIN)/python -m pip install --quiet --editable '.[atari,craftax,gymnasium,jumanji,playground]'
 	touch $@
 
+# These mostly compile, so they keep the quick tests' flags. The others need optimised code.
+COMPILING := tests/algorithms tests/envs tests/test_contract.py tests/learning/test_every_env.py
 test-long: $(SUITES)
-	XLA_FLAGS= $(BIN)/python -m pytest -m long
+	$(BIN)/python -m pytest -m long $(COMPILING)
+	XLA_FLAGS= $(BIN)/python -m pytest -m long $(COMPILING:%=--ignore=%)
 
 test-lowest:
 	.ci/lower-bounds $(PYTHON)

@@ -60,7 +60,7 @@ def untrained(algo, env):
 def test_normalisers_come_along_for_another_number_of_envs():
     algo = small_on_policy(normalize_observations=True, normalize_rewards=True)
     run = untrained(algo, Choice())
-    seen = run.state.observations.add(np.full((1_000, 1), 7.0, np.float32), None)
+    seen = run.state.observations.add(np.full((1_000, 1), 7.0, np.float32), {})
     run = run.replace(state=run.state.replace(observations=seen))
     tuned = jrl.train(algo.replace(num_envs=2), Choice(), key=KEY, steps=32, start_from=run)
     assert tuned.state.observations.moments.count == 1_032
