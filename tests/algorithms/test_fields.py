@@ -100,7 +100,7 @@ def made(cls, **changes):
     settings = ON | ({} if "encoder" in names_of(cls) else {"actor_encoder": NARROW}) | changes
     settings |= {"n_steps": 8, "random_moves": 0.5} if cls in SELF_TAUGHT else {}
     settings = (
-        {"n_step": 2, "gradient_steps": 2, "random_share": 0.5} | settings
+        {"n_step": 2, "gradient_steps": 2, "random_share": 0.5, "first_horizon": 0.25} | settings
         if cls is jrl.Agent
         else settings
     )
