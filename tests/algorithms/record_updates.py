@@ -18,7 +18,7 @@ FILE = ROOT / "tests" / "data" / "updates-0.2.json"
 MLP = MLPEncoderConfig(hidden_layer_dims=[5])
 MEMORY = RecurrentEncoderConfig(recurrent_layer_type="gru", hidden_dim=3)
 ROWS, TIME = 6, 4
-LATER = {"a2c", "qrdqn"}  # The release had no such classes.
+LATER = {"a2c", "agent", "qrdqn"}  # The release had no such classes.
 # Each case has a class's name, its settings, and how its team differs from the usual one.
 CASES = {name: (name, {}, {}) for name in ONLINE if name not in LATER} | {
     "dqn with memory": ("dqn", {"encoder": MEMORY, "n_step": 2}, {}),

@@ -25,4 +25,8 @@ def test_an_update_agrees_with_the_recorded_one(case):
     if name == "happo":
         # The release took its factor against the rollout's policy, and not that before the turn.
         del found["policy_loss"], recorded["policy_loss"]
+    if name == "rainbow":
+        # These 765 begin equal and round alike, by more than they move. Their params are compared.
+        scales = "learner/target_params/params/head/kernel_scale"
+        del found[scales], recorded[scales]
     assert found == pytest.approx(recorded, rel=2e-3, abs=2e-6)
