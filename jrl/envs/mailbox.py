@@ -46,12 +46,14 @@ class HostSource(Foreign):
         terms: How its copies are run.
         channels_first: What the env says of its pictures, if anything.
         seeded: Whether its digest shows a generator in the spaces of observations and of actions.
+        printed: Whether it shows their bounds as text. A box has that from its first `repr` on,
+            and before Gymnasium 1.3 from the start.
     """
 
     default_params = None
     stacks_frames = False
-    _later = "literal", "terms", "channels_first", "seeded", "arrays"
-    seeded = False, False
+    _later = "literal", "terms", "channels_first", "seeded", "printed", "arrays"
+    seeded = printed = False, False
 
     def __init__(
         self,
@@ -64,7 +66,7 @@ class HostSource(Foreign):
         self.factory, self.name, self.keywords = factory, name, keywords
         self.like, self.numbers, self.arrays = found.like, found.numbers, found.arrays
         # A generator equals only itself, so with one each env that is made would compile anew.
-        self._spaces = tuple(_with_generators(space, False) for space in found.spaces)
+        self._spaces = tuple(_as_used(space, seeded=False, printed=True) for space in found.spaces)
         self.terms: Terms = found.terms
         self.literal, self.channels_first = found.terms.literal, channels_first
         if found.groups:
@@ -100,8 +102,8 @@ class HostSource(Foreign):
         return source
 
     def _jrl_identity(self) -> dict[str, Any]:
-        """Playing an env seeds its spaces, which makes it no other env."""
-        spaces = tuple(map(_with_generators, self._spaces, self.seeded))
+        """Playing an env seeds its spaces, and printing changes them too. It is no other env."""
+        spaces = tuple(map(_as_used, self._spaces, self.seeded, self.printed))
         return super()._jrl_identity() | {"_spaces": spaces}
 
     def drawing_factory(self) -> Callable[[], Any]:
@@ -154,15 +156,19 @@ def with_info(source: HostSource, names: Any) -> HostSource:
     return source
 
 
-def _with_generators(space: Any, seeded: bool) -> Any:
-    """Return a copy of a space of Gymnasium's, each of whose simple parts has one or has none."""
+def _as_used(space: Any, seeded: bool, printed: bool) -> Any:
+    """Return a copy of a space of Gymnasium's, with each simple part as those uses leave it."""
     space = copy.copy(space)
     inner = getattr(space, "spaces", None)
     space._np_random = np.random.default_rng(0) if seeded and inner is None else None
     if isinstance(inner, dict):
-        space.spaces = type(inner)((k, _with_generators(x, seeded)) for k, x in inner.items())
+        space.spaces = type(inner)((k, _as_used(x, seeded, printed)) for k, x in inner.items())
     elif inner is not None:
-        space.spaces = tuple(_with_generators(x, seeded) for x in inner)
+        space.spaces = tuple(_as_used(x, seeded, printed) for x in inner)
+    elif printed:
+        repr(space)
+    elif hasattr(space, "low_repr"):
+        space.low_repr = space.high_repr = None
     return space
 
 

@@ -32,7 +32,7 @@ def as_stored(stored: dict[str, Any], env: Env, only_code: bool = False) -> Env:
             "it is. Train afresh for a policy that evaluates and exports as it learned.",
             stacklevel=5,
         )
-    return _with_stored_generators(stored["env"], known)
+    return _with_spaces_as_used(stored["env"], known)
 
 
 def _as_release_0_2_knew(noted: Any, env: Env, only_code: bool) -> Env:
@@ -51,7 +51,7 @@ def _as_release_0_2_knew(noted: Any, env: Env, only_code: bool) -> Env:
     return with_source(env, found)
 
 
-def _with_stored_generators(noted: Any, env: Env) -> Env:
+def _with_spaces_as_used(noted: Any, env: Env) -> Env:
     source = not isinstance(noted, str) and is_on_host(env) and _with_digest(env.source, noted)
     return with_source(env, source) if source and source is not env.source else env
 
@@ -59,14 +59,14 @@ def _with_stored_generators(noted: Any, env: Env) -> Env:
 def _with_digest(source: Any, noted: dict[str, Any]) -> Any:
     """Return `source` as it has the noted digest, or None.
 
-    That of release 0.2 shows which spaces a Python env had itself seeded or drawn from.
+    That of release 0.2 shows which spaces a Python env had itself seeded, drawn from or printed.
     """
     if digest(source) == noted["digest"]:
         return source
     if isinstance(source, HostSource):
-        other = copy.copy(source)
-        for seeded in itertools.product((False, True), (False, True)):
-            other.seeded = seeded
+        other, either = copy.copy(source), list(itertools.product((False, True), repeat=2))
+        for seeded, printed in itertools.product(either, either):
+            other.seeded, other.printed = seeded, printed
             if digest(other) == noted["digest"]:
                 return other
     return None
