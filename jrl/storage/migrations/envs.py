@@ -8,6 +8,8 @@ import itertools
 import warnings
 from typing import Any
 
+from gymnasium.spaces import Discrete
+
 from jrl.core.identity import digest
 from jrl.envs import Env
 from jrl.envs.env import cooperative_of, is_on_host
@@ -65,8 +67,18 @@ def _with_digest(source: Any, noted: dict[str, Any]) -> Any:
         return source
     if isinstance(source, HostSource):
         other, either = copy.copy(source), list(itertools.product((False, True), repeat=2))
-        for seeded, printed in itertools.product(either, either):
-            other.seeded, other.printed = seeded, printed
+        layouts = source._spaces, _in_first_order(copy.deepcopy(source._spaces))
+        for each in itertools.product(layouts, either, either):
+            other._spaces, other.seeded, other.printed = each
             if digest(other) == noted["digest"]:
                 return other
     return None
+
+
+def _in_first_order(spaces: Any) -> Any:
+    """Put each `Discrete`'s attributes in the order of Gymnasium 1.2.0, which a digest shows."""
+    for space in spaces.values() if isinstance(spaces, dict) else spaces:
+        _in_first_order(getattr(space, "spaces", ()))
+        for name in ("dtype", "_np_random") if isinstance(space, Discrete) else ():
+            vars(space)[name] = vars(space).pop(name)
+    return spaces

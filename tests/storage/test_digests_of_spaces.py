@@ -1,4 +1,4 @@
-"""Gymnasium's boxes keep the text of their bounds, which says nothing of the env."""
+"""What Gymnasium keeps in its spaces says nothing of the env, and changes with its version."""
 
 import gymnasium
 import pytest
@@ -6,7 +6,8 @@ import pytest
 import jrl
 from jrl.core.identity import digest
 from jrl.envs.mailbox import HostSource
-from tests.storage.own_hosts import Walk
+from jrl.storage.migrations.envs import as_stored
+from tests.storage.own_hosts import Pair, Walk
 from tests.storage.write_release_0_2 import DQN
 
 pytestmark = pytest.mark.filterwarnings("error:The run")
@@ -34,3 +35,10 @@ def test_a_run_whose_digest_shows_the_text_meets_the_same_env(tmp_path, key, mon
         stored = digest(run.env.source)
         jrl.save(tmp_path, run)
     assert digest(jrl.load(tmp_path, env=Walk).env.source) == stored != plain
+
+
+# As release 0.2 computed them under Gymnasium 1.2.0.
+@pytest.mark.parametrize(("env", "noted"), [(Walk, "0d55da201267"), (Pair, "ead23834adb6")])
+def test_an_env_is_known_again_after_an_upgrade_of_gymnasium(env, noted):
+    known = as_stored({"literal": None, "env": {"digest": noted}}, jrl.make(env))
+    assert digest(known.source) == noted
