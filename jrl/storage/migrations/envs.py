@@ -80,5 +80,5 @@ def _in_first_order(spaces: Any) -> Any:
     for space in spaces.values() if isinstance(spaces, dict) else spaces:
         _in_first_order(getattr(space, "spaces", ()))
         for name in ("dtype", "_np_random") if isinstance(space, Discrete) else ():
-            vars(space)[name] = vars(space).pop(name)
+            space.__dict__[name] = space.__dict__.pop(name)
     return spaces
