@@ -41,13 +41,13 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "CartPole": Task("CartPole-v1", 30_000, 8, 200),
-    "Acrobot": Task("Acrobot-v1", 50_000, 8, 200),
+    "CartPole": Task("CartPole-v1", 30_000, 8, 200, first_seed=4_000),
+    "Acrobot": Task("Acrobot-v1", 50_000, 8, 200, first_seed=4_000),
     "Pendulum": Task("Pendulum-v1", 6_000, 8, 200),
     "Pendulum*1000": Task("Pendulum-v1", 6_000, 8, 200, 1e3),
     "Pendulum/1000": Task("Pendulum-v1", 6_000, 8, 200, 1e-3),
-    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32, first_seed=2_000),
-    "Breakout": Task("Breakout-MinAtar", 500_000, 4, 32),
+    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32, first_seed=4_000),
+    "Breakout": Task("Breakout-MinAtar", 500_000, 4, 32, first_seed=4_000),
     **{
         name: Task(f"gymnasium/{name}-v5", 100_000, 4, 8, first_seed=3_000)
         for name in ("HalfCheetah", "Hopper", "Walker2d")
