@@ -157,10 +157,14 @@ class Search:
         return max(len(self.seeds), _LEAST_REMATCH_SEEDS)
 
     def _train(self, batch: list[Trial], places: Any, audience: Audience, meter: Meter) -> None:
-        valid = {n: x for n, x in enumerate(batch, len(self.trials)) if self._fits(n, x)}
-        if not valid:
-            return
-        parts, trials = self._parts(valid, self.seeds, places), list(valid.values())
+        valid = {n: x for n, x in enumerate(batch, len(self.trials)) if x.state == RUNNING}
+        try:
+            parts = self._parts(valid, self.seeds, places)
+        except ValueError:
+            if not (valid := {n: x for n, x in valid.items() if self._fits(n, x)}):
+                return
+            parts = self._parts(valid, self.seeds, places)
+        trials = list(valid.values())
         # The batch that sets the tasks' scales must show what a whole run reaches.
         sets_scale = batch is self._first and len(self.envs) > max(1, len(self.references))
         has_rungs = all(len(part.design.plans[0].stops) == EVALUATIONS for part in parts)
