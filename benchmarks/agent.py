@@ -138,6 +138,12 @@ def ablation_in_full():
     return {name: {x: scores(name, x) for x in labels} for name, labels in IN_FULL.items()}
 
 
+def spells():
+    task, folder = TASKS["LunarLander"], RUNS.with_name("agent-spells")
+    options = options_of(task) | {"directory": folder, "keep_replay": False}
+    return finals(jrl.sweep(jrl.Agent(cold_factor=1), task.make(), **options))
+
+
 def finals(results):
     return np.round(results.scores("eval_return").values[:, -1].astype(float), 1).tolist()
 
@@ -169,10 +175,19 @@ def publish(measured):
             for label, x in variants.items()
         ]
         report.write_table("agent.md", "in_full", ["Task", "Variant", "Mean", "Each seed"], rows)
+    if steady := measured.get("spells"):
+        both = {"`Agent`": measured["LunarLander"]["final"], "No cold spells": steady}
+        rows = [[label, *by_seed(x)] for label, x in both.items()]
+        report.write_table("agent.md", "spells", ["Variant", "Mean", "Each seed"], rows)
 
 
 def main():
-    further = {"others": beside_others, "ablation": ablation, "in_full": ablation_in_full}
+    further = {
+        "others": beside_others,
+        "ablation": ablation,
+        "in_full": ablation_in_full,
+        "spells": spells,
+    }
     for name in choose(__doc__, [*TASKS, *further]).names:
         publish(
             report.record("agent", {name: further[name]() if name in further else measure(name)})
