@@ -41,13 +41,13 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "CartPole": Task("CartPole-v1", 30_000, 8, 200, first_seed=4_000),
-    "Acrobot": Task("Acrobot-v1", 50_000, 8, 200, first_seed=4_000),
+    "CartPole": Task("CartPole-v1", 30_000, 8, 200),
+    "Acrobot": Task("Acrobot-v1", 50_000, 8, 200),
     "Pendulum": Task("Pendulum-v1", 6_000, 8, 200),
     "Pendulum*1000": Task("Pendulum-v1", 6_000, 8, 200, 1e3),
     "Pendulum/1000": Task("Pendulum-v1", 6_000, 8, 200, 1e-3),
-    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32, first_seed=4_000),
-    "Breakout": Task("Breakout-MinAtar", 500_000, 4, 32, first_seed=4_000),
+    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32, first_seed=2_000),
+    "Breakout": Task("Breakout-MinAtar", 500_000, 4, 32),
     **{
         name: Task(f"gymnasium/{name}-v5", 100_000, 4, 8, first_seed=3_000)
         for name in ("HalfCheetah", "Hopper", "Walker2d")
@@ -138,12 +138,6 @@ def ablation_in_full():
     return {name: {x: scores(name, x) for x in labels} for name, labels in IN_FULL.items()}
 
 
-def spells():
-    task, folder = TASKS["LunarLander"], RUNS.with_name("agent-spells")
-    options = options_of(task) | {"directory": folder, "keep_replay": False}
-    return finals(jrl.sweep(jrl.Agent(cold_factor=1), task.make(), **options))
-
-
 def finals(results):
     return np.round(results.scores("eval_return").values[:, -1].astype(float), 1).tolist()
 
@@ -175,19 +169,10 @@ def publish(measured):
             for label, x in variants.items()
         ]
         report.write_table("agent.md", "in_full", ["Task", "Variant", "Mean", "Each seed"], rows)
-    if steady := measured.get("spells"):
-        both = {"`Agent`": measured["LunarLander"]["final"], "No cold spells": steady}
-        rows = [[label, *by_seed(x)] for label, x in both.items()]
-        report.write_table("agent.md", "spells", ["Variant", "Mean", "Each seed"], rows)
 
 
 def main():
-    further = {
-        "others": beside_others,
-        "ablation": ablation,
-        "in_full": ablation_in_full,
-        "spells": spells,
-    }
+    further = {"others": beside_others, "ablation": ablation, "in_full": ablation_in_full}
     for name in choose(__doc__, [*TASKS, *further]).names:
         publish(
             report.record("agent", {name: further[name]() if name in further else measure(name)})

@@ -65,22 +65,6 @@ def test_an_actor_gets_a_longer_random_start_in_a_short_run(continuous, share, l
     assert [algo._is_past_start(algo.advance(state, steps + x)) for x in (-1, 1)] == [False, True]
 
 
-@pytest.mark.parametrize("num_envs", [1, 4])
-def test_a_softmax_is_cold_in_every_second_spell_of_each_env(num_envs, key):
-    algo = jrl.Agent(num_envs=num_envs, random_share=0, cold_factor=0.25)
-    state = algo.init(key, jrl.make(Choice()).spec, 10_000)
-    noise = jax.tree.map(lambda x: x + jax.random.normal(key, x.shape) / 9, state.critic.params)
-    warm = state.temperature.replace(params=jnp.float32(0))
-    state = state.replace(critic=state.critic.replace(params=noise), temperature=warm)
-
-    def log_odds(steps):
-        (probs,) = algo.distribution(algo.advance(state, steps * num_envs), [[1]]).probs
-        return np.log(probs[1] / probs[0])
-
-    odds = np.array([log_odds(steps) for steps in (0, 255, 256, 511, 512, 768)])
-    np.testing.assert_allclose(odds / odds[0], [1, 1, 4, 4, 1, 4], 1e-3)
-
-
 @long
 def test_critics_predict_the_change_unless_told_not_to(key):
     spec, algo = Spec(Box(-9, 9, (2,)), Box(-1, 1, (1,))), small_agent()

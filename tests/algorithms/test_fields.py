@@ -119,19 +119,10 @@ def env_for(cls):
 
 
 def learned(algo):
-    env = env_for(type(algo))
+    env, key = env_for(type(algo)), jax.random.key(0)
     env = jrl.make("bit_flip", bits=3) if getattr(algo, "hindsight", None) else env
     env = jrl.make(Mixture()) if isinstance(algo, jrl.Agent) and not algo.hindsight else env
-    return weights_after(algo, env, 96)
-
-
-def learned_in_a_cold_spell(algo):
-    return weights_after(algo.replace(shaping_steps=None), "CartPole-v1", 400 * algo.num_envs)
-
-
-def weights_after(algo, env, steps):
-    key = jax.random.key(0)
-    state = jrl.train(algo, env, key=key, steps=steps, evaluations=1, eval_episodes=1).state
+    state = jrl.train(algo, env, key=key, steps=96, evaluations=1, eval_episodes=1).state
     arrays = (x for path, x in jrl.tree.by_path(state).items() if "params" in path)
     return jnp.concatenate([jnp.float32(x).ravel() for x in arrays])
 
@@ -152,11 +143,10 @@ def other(name, value):
     "name", [x if x == "pqn" else pytest.param(x, marks=pytest.mark.long) for x in ALGORITHMS]
 )
 def test_every_float_changes_the_weights(name):
-    cls, usual = ALGORITHMS[name], jax.jit(learned)
+    cls, train = ALGORITHMS[name], jax.jit(learned)
     assert floats_of(cls)
     for field in floats_of(cls):
         algo = made(cls, **BESIDE.get(field, {}))
-        train = learned_in_a_cold_spell if field == "cold_factor" else usual
         halved = train(algo.replace(**{field: getattr(algo, field) / 2}))
         assert np.abs(halved - train(algo)).max() > 0, field
 

@@ -38,8 +38,6 @@ _SPARE_ATOMS = 3
 _DISCRETE_N_STEP, _VECTOR_STEPS, _ACTOR_HORIZON = 2, 16, 0.25
 # With fewer random steps, an actor often keeps the first gait that it finds, however poor.
 _ACTOR_RANDOM_STEPS = 5_000
-# Each env's steps at one temperature.
-_SPELL = 256
 # Before any reward, in place of 0.
 _LEAST_REACH = 1e-20
 
@@ -94,9 +92,6 @@ class SoftAgent(OffPolicy[AgentState]):
     )
     random_share: Fraction | None = setting(
         None, "The share of the run played at random. None is 5%, or up to 25% with an actor."
-    )
-    cold_factor: Rate = setting(
-        0.05, f"Scales a softmax's temperature in every second {_SPELL} steps of an env's play."
     )
     n_step: Size | None = setting(  # type: ignore[assignment]
         None, "Rewards that a target sums. None is 2 for one Discrete action, and else 1."
@@ -199,12 +194,7 @@ class SoftAgent(OffPolicy[AgentState]):
 
     def _exploring(self, state: AgentState, obs: Any) -> Array:
         """Outputs of 0 choose evenly, and spread a box's actions over all of it."""
-        outputs = self._outputs(state, obs)
-        if state.actor is None:
-            # Steady noise never holds one of several like actions for long, as a goal may need.
-            is_cold = state.clock.low // (_SPELL * self.num_envs) % 2 == 1
-            outputs /= jnp.where(is_cold, self.cold_factor, 1)
-        return jnp.where(self._is_past_start(state), outputs, 0)
+        return jnp.where(self._is_past_start(state), self._outputs(state, obs), 0)
 
     def _is_past_start(self, state: AgentState) -> Array:
         length, least = state.clock.length, 0 if state.actor is None else _ACTOR_RANDOM_STEPS
