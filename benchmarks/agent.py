@@ -3,23 +3,20 @@
 An interrupted call carries on from runs/agent. Delete that folder to measure changed code.
 """
 
-import dataclasses
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-import flax.linen as nn
 import numpy as np
 
 import jrl
 from benchmarks import report
+from benchmarks.agent_variants import ABLATIONS, IN_FULL, PARTS
 from benchmarks.arguments import choose
 from benchmarks.scores import rounded, with_interval
 from jrl.core.files import write_text
 from jrl.experiments.bookkeeping import studies
 from jrl.experiments.running.placement import cores
-from jrl.networks.linear import LayerNorm
-from jrl.networks.normed import Normed
 
 RUNS = Path(__file__).parent.parent / "runs" / "agent"
 
@@ -31,7 +28,7 @@ class Task(NamedTuple):
     episodes: int
     unit: float = 1
     # No setting was chosen on this seed or those after it.
-    first_seed: int = 1_000
+    first_seed: int = 5_000
 
     def make(self):
         if (unit := self.unit) == 1:
@@ -43,48 +40,16 @@ class Task(NamedTuple):
 TASKS = {
     "CartPole": Task("CartPole-v1", 30_000, 8, 200),
     "Acrobot": Task("Acrobot-v1", 50_000, 8, 200),
-    "Pendulum": Task("Pendulum-v1", 6_000, 8, 200),
-    "Pendulum*1000": Task("Pendulum-v1", 6_000, 8, 200, 1e3),
-    "Pendulum/1000": Task("Pendulum-v1", 6_000, 8, 200, 1e-3),
-    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32, first_seed=2_000),
+    **{
+        f"Pendulum{times}": Task("Pendulum-v1", 6_000, 8, 200, unit, first_seed=1_000)
+        for times, unit in {"": 1, "*1000": 1e3, "/1000": 1e-3}.items()
+    },
+    "LunarLander": Task("gymnasium/LunarLander-v3", 100_000, 4, 32),
     "Breakout": Task("Breakout-MinAtar", 500_000, 4, 32),
     **{
         name: Task(f"gymnasium/{name}-v5", 100_000, 4, 8, first_seed=3_000)
         for name in ("HalfCheetah", "Hopper", "Walker2d")
     },
-}
-
-
-class FreeWeights(jrl.Agent):
-    def _rescaled(self, learner):
-        return learner
-
-
-class _LayerNormed(Normed):
-    def _norm(self, name):
-        return nn.Sequential([lambda x: x]) if name == "input_norm" else LayerNorm(name=name)
-
-
-class LayerNormed(jrl.Agent):
-    def network(self, *arguments):
-        usual = super().network(*arguments)
-        return _LayerNormed(*(getattr(usual, x.name) for x in dataclasses.fields(usual)[:4]))
-
-
-# Each differs from the first in one part.
-ABLATIONS = {
-    "All parts": jrl.Agent(prediction_coef=2),
-    "LayerNorm for batch norm": LayerNormed(prediction_coef=2),
-    "No random start": jrl.Agent(prediction_coef=2, random_share=0),
-    "Weights of any length": FreeWeights(prediction_coef=2),
-    "The whole horizon at once": jrl.Agent(prediction_coef=2, first_horizon=1),
-    "No prediction": jrl.Agent(prediction_coef=None),
-    "Less prediction, which is `Agent`": jrl.Agent(),
-}
-IN_FULL = {
-    "HalfCheetah": ["All parts", "The whole horizon at once", "No prediction"],
-    "Hopper": ["All parts", "Weights of any length", "No prediction"],
-    "Walker2d": ["All parts", "No prediction"],
 }
 
 
@@ -105,9 +70,8 @@ def measure(name):
 
     kept = {"directory": folder, "keep_replay": False, "callback": note_time}
     results = jrl.sweep(jrl.Agent(), task.make(), **options_of(task), **kept)
-    final = results.scores("eval_return").values[:, -1].astype(float) / task.unit
     minutes = float(clock.read_text()) / 60 * min(cores(), task.seeds) / task.seeds
-    return {"final": final.round(1).tolist(), "minutes": round(minutes, 1)}
+    return {"final": finals(results, task.unit), "minutes": round(minutes, 1)}
 
 
 def beside_others():
@@ -138,8 +102,20 @@ def ablation_in_full():
     return {name: {x: scores(name, x) for x in labels} for name, labels in IN_FULL.items()}
 
 
-def finals(results):
-    return np.round(results.scores("eval_return").values[:, -1].astype(float), 1).tolist()
+def part(name, label):
+    task = TASKS[name]._replace(first_seed=104, seeds=4)
+    options = options_of(task) | {"steps": min(task.steps, 50_000), "evaluations": 1}
+    folder = studies.place(RUNS.with_name("agent-parts"), label, name)
+    kept = {"directory": folder, "keep_replay": False}
+    return finals(jrl.sweep(PARTS[name][label], task.make(), **options, **kept), task.unit)
+
+
+def parts():
+    return {name: {x: part(name, x) for x in variants} for name, variants in PARTS.items()}
+
+
+def finals(results, unit=1):
+    return np.round(results.scores("eval_return").values[:, -1].astype(float) / unit, 1).tolist()
 
 
 def publish(measured):
@@ -162,17 +138,18 @@ def publish(measured):
     if ablated := measured.get("ablation"):
         rows = [[label, *by_seed(x)] for label, x in ablated.items()]
         report.write_table("agent.md", "ablation", ["Variant", "Mean", "Each seed"], rows)
-    if in_full := measured.get("in_full"):
+    for table in (x for x in ("in_full", "parts") if x in measured):
         rows = [
-            [name, label, *by_seed(x)]
-            for name, variants in in_full.items()
+            [f"`{name}`", label, *by_seed(x)]
+            for name, variants in measured[table].items()
             for label, x in variants.items()
         ]
-        report.write_table("agent.md", "in_full", ["Task", "Variant", "Mean", "Each seed"], rows)
+        report.write_table("agent.md", table, ["Task", "Variant", "Mean", "Each seed"], rows)
 
 
 def main():
     further = {"others": beside_others, "ablation": ablation, "in_full": ablation_in_full}
+    further["parts"] = parts
     for name in choose(__doc__, [*TASKS, *further]).names:
         publish(
             report.record("agent", {name: further[name]() if name in further else measure(name)})

@@ -63,7 +63,6 @@ class Agent(SoftAgent):
         target = td_target(batch.reward, lesson.discount, state.target_reach * next_value)
         target = self.adjusted(lesson, target)
         reach = jnp.maximum(state.reach, jnp.abs(target).max())
-        shares = histogram_target(target / reach, self._atoms)
         change = vector_of(state.spec.observation, batch.next_obs)
         change -= vector_of(state.spec.observation, batch.obs)
 
@@ -72,7 +71,7 @@ class Agent(SoftAgent):
             if later.probs is not None:
                 taken = jax.nn.one_hot(to_index(state.spec.action, batch.action), logits.shape[2])
                 logits = (logits * taken[:, None, :, None]).sum(axis=2)
-            loss = jax.vmap(categorical_loss, (1, None), 1)(logits, shares).mean(axis=1)
+            loss = self._misfit(logits, target / reach)
             if predicted and self.prediction_coef is not None:
                 errors = jnp.square(predicted[0] - change[:, None])
                 loss += self.prediction_coef * errors.mean(axis=(1, 2))
@@ -94,6 +93,11 @@ class Agent(SoftAgent):
             state = jax.lax.cond(state.updates % self.policy_delay == 0, step, lambda x: x, state)
         more = {"entropy": later.entropy.mean(), "temperature": jnp.exp(state.temperature.params)}
         return state, metrics | more
+
+    def _misfit(self, logits: Array, share: Array) -> Array:
+        """Return the critics' mean loss `[batch]`, for a target that is a `share` of the reach."""
+        histogram = histogram_target(share, self._atoms)
+        return jax.vmap(categorical_loss, (1, None), 1)(logits, histogram).mean(axis=1)
 
     def _fit_actor(self, key: Array, batch: Transition, state: AgentState) -> AgentState:
         actor, critics = self._actor(state.spec), self._critics(state.spec)

@@ -213,7 +213,7 @@ def _memory_of_learner(algo: Algorithm[Any], spec: Spec) -> int:
     def policy(key: Array, obs: Any, carry: Any) -> Any:
         return policy_of(algo, strong_types(algo).init(key, spec, 1), True)(key, obs, carry)
 
-    return _size_of_carry(policy, spec) if algo.recurrent or getattr(algo, "use_sde", False) else 0
+    return _size_of_carry(policy, spec)
 
 
 def _size_of_carry(policy: Any, spec: Spec) -> int:

@@ -65,6 +65,55 @@ def test_an_actor_gets_a_longer_random_start_in_a_short_run(continuous, share, l
     assert [algo._is_past_start(algo.advance(state, steps + x)) for x in (-1, 1)] == [False, True]
 
 
+def explored(algo, action, steps, key, start=50):
+    """Return `[steps, envs]`: an untrained agent's actions, which are all worth the same to it."""
+    spec, obs = Spec(Box(-1, 1, (1,)), action), jnp.zeros((2_000, 1))
+    state = algo.advance(algo.init(key, spec, 100), start)
+    fresh = jax.tree.map(jnp.zeros_like, algo.act(key, state, obs, True).carry)
+
+    def step(carry, key):
+        decision = algo.act(key, state, obs, True, carry)
+        return decision.carry, decision.action
+
+    return np.asarray(jax.lax.scan(step, fresh, jax.random.split(key, steps))[1])
+
+
+def share_kept(actions):
+    return (actions == actions[0]).all(axis=0).mean()
+
+
+def test_half_of_the_spells_keep_their_action_and_each_action_keeps_its_chance(key):
+    actions = explored(jrl.Agent(), Discrete(4), 128, key)
+    spans = actions[:64], actions[64:], actions, actions[63:65]
+    # Two spells are both held and alike once in 16, and two draws are alike once in 4.
+    np.testing.assert_allclose([*map(share_kept, spans)], [1 / 2, 1 / 2, 1 / 16, 1 / 4], atol=0.04)
+    np.testing.assert_allclose(np.bincount(actions.ravel()) / actions.size, 1 / 4, atol=0.02)
+
+
+@long
+@pytest.mark.parametrize(
+    ("action", "noise_steps", "start", "share"),
+    [
+        (Discrete(4), None, 0, 0),
+        (Discrete(4), 1, 50, 0),
+        (Box(-1, 1, ()), None, 50, 0),
+        (Box(-1, 1, ()), 16, 50, 1 / 2),
+    ],
+)
+def test_the_random_start_holds_no_noise_and_an_actor_only_if_told(
+    action, noise_steps, start, share, key
+):
+    actions = explored(jrl.Agent(noise_steps=noise_steps), action, 16, key, start)
+    assert share_kept(actions) == pytest.approx(share, abs=0.04)
+
+
+@long
+def test_its_past_selves_have_room_for_their_noise(key):
+    league = jrl.games.League(size=2)
+    run = jrl.train(small_agent(), "kuhn_poker", key=key, steps=400, opponents=league, **SHORT)
+    assert not run.history["diverged"].any()
+
+
 @long
 def test_critics_predict_the_change_unless_told_not_to(key):
     spec, algo = Spec(Box(-9, 9, (2,)), Box(-1, 1, (1,))), small_agent()

@@ -28,6 +28,9 @@ ON = {
     "sequence_length": 2, "burn_in": 1, "encoder": NARROW, "temperature_rate": 0.1,
     "holdout": 0.5, "critic_bc_weight": 0.5, "estimate_updates": 0, "gap_coef": 0.5,
 }  # fmt: skip
+# Agent's fields that are None by default.
+BY_SPACES = {"random_share": 0.5, "first_horizon": 0.25}
+BY_SPACES |= dict.fromkeys(("n_step", "gradient_steps", "noise_steps"), 2)
 # Other values, for the fields that are no float and no switch.
 OTHER = {
     "compute_dtype": "bfloat16", "optimizer": "nadamw", "distribution": "quantile", "loss": "huber",
@@ -99,11 +102,7 @@ def names_of(cls):
 def made(cls, **changes):
     settings = ON | ({} if "encoder" in names_of(cls) else {"actor_encoder": NARROW}) | changes
     settings |= {"n_steps": 8, "random_moves": 0.5} if cls in SELF_TAUGHT else {}
-    settings = (
-        {"n_step": 2, "gradient_steps": 2, "random_share": 0.5, "first_horizon": 0.25} | settings
-        if cls is jrl.Agent
-        else settings
-    )
+    settings = BY_SPACES | settings if cls is jrl.Agent else settings
     return cls(**{name: x for name, x in settings.items() if name in names_of(cls)})
 
 

@@ -12,6 +12,7 @@ from jax import Array
 from jrl.algorithms.base.off_policy import OffPolicy
 from jrl.algorithms.base.state import Appraisal, Decision, Lesson, State, read
 from jrl.algorithms.parts.actors import Actor, check_bounded
+from jrl.algorithms.parts.held_noise import held_keys
 from jrl.algorithms.parts.normalizers import Moments, ScaleFreeMoments
 from jrl.algorithms.parts.steps import first_steps
 from jrl.algorithms.parts.team_view import TeamView
@@ -35,7 +36,7 @@ WIDTH, ATOMS = 128, 64
 FIRST_TEMPERATURE = 0.01
 # Atoms beyond each end of the values, for the tails of a target there.
 _SPARE_ATOMS = 3
-_DISCRETE_N_STEP, _VECTOR_STEPS, _ACTOR_HORIZON = 2, 16, 0.25
+_DISCRETE_N_STEP, _DISCRETE_NOISE_STEPS, _VECTOR_STEPS, _ACTOR_HORIZON = 2, 64, 16, 0.25
 # With fewer random steps, an actor often keeps the first gait that it finds, however poor.
 _ACTOR_RANDOM_STEPS = 5_000
 # Before any reward, in place of 0.
@@ -93,6 +94,9 @@ class SoftAgent(OffPolicy[AgentState]):
     random_share: Fraction | None = setting(
         None, "The share of the run played at random. None is 5%, or up to 25% with an actor."
     )
+    noise_steps: Size | None = setting(
+        None, "Half of all spells this long hold their noise. None is 64 for one Discrete, else 1."
+    )
     n_step: Size | None = setting(  # type: ignore[assignment]
         None, "Rewards that a target sums. None is 2 for one Discrete action, and else 1."
     )
@@ -106,7 +110,7 @@ class SoftAgent(OffPolicy[AgentState]):
 
     def regime(self) -> Regime:
         usual: Any = super().regime()
-        return _BySpaces(self, usual.source)
+        return _BySpaces(self, usual.source, carries_noise=True)
 
     @property
     def window(self) -> int:
@@ -134,7 +138,13 @@ class SoftAgent(OffPolicy[AgentState]):
         self, key: Array, state: AgentState, obs: Any, carry: Any, explore: bool
     ) -> Decision:
         outputs = self._exploring(state, obs) if explore else self._outputs(state, obs)
-        return Decision(self._head(state.spec).choose(key, outputs, obs, explore, None))
+        head = self._head(state.spec)
+        spell = self.noise_steps or (_DISCRETE_NOISE_STEPS if state.actor is None else 1)
+        if not explore or spell == 1:
+            return Decision(head.choose(key, outputs, obs, explore, None))
+        keys, carry = held_keys(key, carry, len(outputs), spell, self._is_past_start(state))
+        choose = jax.vmap(partial(head.choose, explore=True, noise=None))
+        return Decision(choose(keys, outputs, obs), carry)
 
     def policy_distribution(self, state: AgentState, obs: Any, carry: Any) -> Any:
         return self._head(state.spec).distribution(self._exploring(state, obs), obs, None)

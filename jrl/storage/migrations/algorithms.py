@@ -1,4 +1,4 @@
-"""The algorithms of releases 0.1 and 0.2, whose classes had fields that they did not use.
+"""Stored algorithms whose classes have lost or gained fields since.
 
 A family is known by its fields, since the class may be a user's.
 """
@@ -22,6 +22,10 @@ _IF_DETERMINISTIC = {"SAC": "TD3", "HASAC": "HATD3"}
 def with_todays_fields(description: dict[str, Any]) -> dict[str, Any]:
     """Return it with the class and the fields that compute the same. `unused` names those lost."""
     name, settings = description["algo"], description["settings"]
+    if settings.keys() >= {"choice_start", "choice_end", "pessimism"}:
+        return description | {"settings": {"noise_steps": 1} | settings}
+    if description["edition"] > 2:
+        return description
     unused = [x for marks, lost in _LOST.items() if settings.keys() >= {*marks} for x in lost]
     if settings.keys() >= {"soft", *_FOR_SOFT, *_FOR_DETERMINISTIC}:
         unused += ["soft", *(_FOR_DETERMINISTIC if settings["soft"] else _FOR_SOFT)]

@@ -20,7 +20,7 @@ def upgraded(description: Stored) -> Stored:
     later: Stored = {"given": [], "observes": None, "readings": 1, "wrappers": []}
     later |= {"literal": None, "cooperative": None, "edition": edition_in(description)}
     description = later | {"unused": [], "data": None, "opponents": None} | description
-    return with_todays_fields(description) if description["edition"] <= 2 else description
+    return with_todays_fields(description)
 
 
 def upgraded_manifest(manifest: Stored) -> Stored:
