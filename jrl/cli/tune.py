@@ -17,7 +17,6 @@ from jrl.cli.setup import BASE_FLAGS, FIRST_FLAGS, SHARED_FLAGS, WORDS, merged, 
 from jrl.cli.train import check_not_varied
 from jrl.experiments.planning.changes import changed_algorithm
 from jrl.experiments.planning.space import usual_space
-from jrl.experiments.planning.verdict import FRESH_SEEDS
 from jrl.experiments.reporting.tables import CSV, as_csv
 
 _TUNE_FLAGS = SHARED_FLAGS | {
@@ -25,7 +24,7 @@ _TUNE_FLAGS = SHARED_FLAGS | {
     "trials": Flag(64, "The number of trials, with the start.", int),
     "seeds": Flag(3, "The seeds of each trial: a count such as 3, or 3,4,5.", WORDS),
     "finalists": Flag(4, "The best trials, which get more seeds.", int),
-    "fresh_seeds": Flag(FRESH_SEEDS, "Those on which the winner meets the start.", WORDS),
+    "fresh_seeds": Flag(None, "Where the winner meets the start. By default 16 to 64.", WORDS),
     "metric": Flag(
         None, "What to raise in place of eval_return, or as --metric=-loss to lower.", WORDS
     ),

@@ -1,6 +1,7 @@
 """Sweeps that are trained together, so that no core, device or host waits for one of them."""
 
 import contextlib
+import contextvars
 import functools
 import signal
 import warnings
@@ -35,6 +36,7 @@ T = TypeVar("T")
 
 # The sweeps of the latest call that was interrupted and had no directory, with their code.
 _interrupted: dict[Static[Any], tuple[Store, Fingerprint]] = {}
+_growing = contextvars.ContextVar[dict[Static[Any], Store]]("growing")
 
 
 class Part(NamedTuple):
@@ -200,17 +202,28 @@ def warn_about(parts: list[Part], results: list[Results], of_diverged: str) -> N
 
 
 @contextlib.contextmanager
+def growing() -> Iterator[None]:
+    """Within the block, seeds can be added to a sweep that has no directory, as to one that has."""
+    token = _growing.set({})
+    try:
+        yield
+    finally:
+        _growing.reset(token)
+
+
+@contextlib.contextmanager
 def _opened(parts: list[Part]) -> Iterator[list[Store]]:
     """Yield the directories' stores, or fresh ones, or those of an interrupted call."""
     kept: dict[Static[Any], tuple[Store, Design]] = {}
+    earlier = _growing.get({})
     with contextlib.ExitStack() as stack:
 
         def store(part: Part) -> Store:
             if part.directory is not None:
                 return stack.enter_context(directories.claim(part.directory, part.design))
-            if (key := _identity(part)) not in kept:
-                kept[key] = _in_memory(key, part.design), part.design
-            return kept[key][0]
+            if (key := _identity(part)) not in earlier:
+                earlier[key] = _in_memory(key, part.design)
+            return kept.setdefault(key, (earlier[key], part.design))[0]
 
         try:
             yield list(map(store, parts))

@@ -11,7 +11,7 @@ from jrl.core.inputs import as_int, as_path, as_switch, is_many
 from jrl.experiments.bookkeeping.fingerprints import jax_settings
 from jrl.experiments.bookkeeping.named import named, task_of
 from jrl.experiments.bookkeeping.searches import Journal, sampler_terms
-from jrl.experiments.campaign import Audience
+from jrl.experiments.campaign import Audience, growing
 from jrl.experiments.comparing import compare
 from jrl.experiments.planning import tasks
 from jrl.experiments.planning.axes import MAX_RUNS, read_seeds
@@ -84,7 +84,8 @@ def tune(
         finalists: The best trials that train on as many more seeds, and on at least 3. The
             better half then does so again, until one is left.
         fresh_seeds: Those of the winner and the start. A count takes the seeds that follow the
-            highest above. With one, nothing can be shown. Left out, there are 16.
+            highest above. With one, nothing can be shown. Left out, there are 16, which are
+            doubled up to 64 while it is in doubt which of the two is better.
         sampler: `"tpe"`, `"random"`, or any of Optuna's samplers.
         sampler_seed: The seed of a sampler that is given by name.
         batch: Trials that are chosen at once and train together. On an accelerator, take more.
@@ -122,24 +123,26 @@ def tune(
     chooser = Sampler(sampler, sampler_seed, read, batch)
     terms = _terms(search) | sampler_terms(sampler, as_int(sampler_seed, "sampler_seed"))
     journal = Journal(folder, algo, designs, terms | {"batch": batch} | jax_settings())
-    fresh = _fresh(journal.fresh_seeds if fresh_seeds is None else fresh_seeds, search)
+    asked: list[Any] = journal.fresh_seeds if fresh_seeds is None else [fresh_seeds]
+    fresh = [_fresh(each, search) for each in asked]
     counts = (
         len(seeds) * trials,
         *(n * len(x) for n, x in zip(search.fields, search.rematch_seeds, strict=True)),
     )
     title, total = f"Tuning {type(algo).__name__}", sum(counts) * sum(search.steps.values())
-    options: dict[str, Any] = {"seeds": fresh, "eval_episodes": eval_episodes, "progress": progress}
+    options: dict[str, Any] = {"eval_episodes": eval_episodes, "progress": progress}
     options |= {"callback": callback, "tensorboard": tensorboard, "wandb": wandb}
 
-    def afresh(number: int) -> Any:
+    def afresh(number: int, seeds: list[int]) -> Any:
         algos, place = search.algorithm(search.trials[number]), journal.place(f"trial-{number}")
+        given: dict[str, Any] = options | {"seeds": seeds, "directory": place}
         if len(envs) == 1:
             ((task, one),) = algos.items()
-            return sweep(one, envs[task], steps=search.steps[task], directory=place, **options)
+            return sweep(one, envs[task], steps=search.steps[task], **given)
         scoring: Any = {"steps": search.steps, "metric": metrics, "references": references}
-        return compare({type(algo).__name__: algos}, envs, directory=place, **options | scoring)
+        return compare({type(algo).__name__: algos}, envs, **given | scoring)
 
-    with journal.kept():
+    with journal.kept(), growing():
         with progresses.meter(title, sum(counts) * len(envs), 0, total, audience.shown) as meter:
             search.run(trials, batch, chooser, journal, audience, meter)
             winner = search.winner(journal, audience, meter)
@@ -150,8 +153,11 @@ def tune(
             if start in (None, winner) or search.trials[start].state == INVALID
             else [winner, start]
         )
-        results = [afresh(number) for number in rivals]
-    return Tuned(_outcome(search, rivals, results))
+        for so_far in fresh:
+            outcome = _outcome(search, rivals, [afresh(number, so_far) for number in rivals])
+            if not outcome.verdict.is_in_doubt:
+                break
+    return Tuned(outcome)
 
 
 def _outcome(search: Search, rivals: list[int], results: list[Any]) -> Outcome:

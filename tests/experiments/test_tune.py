@@ -7,6 +7,7 @@ import jrl
 from jrl.algorithms import ALGORITHMS
 from jrl.experiments.planning.changes import is_traced_float
 from jrl.experiments.planning.space import usual_space
+from jrl.experiments.planning.verdict import Verdict
 from jrl.experiments.running.batch import Batch
 from jrl.experiments.statistics import chance_of_higher_iqm
 from jrl.testing import count_compilations
@@ -43,6 +44,42 @@ def test_weak_trials_stop_early_under_the_whole_runs_schedule_and_nothing_compil
 
 def test_a_count_of_fresh_seeds_may_be_an_array_without_axes():
     assert tune(trials=2, fresh_seeds=np.array(2)).results.history.seed.values.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "is_stored"),
+    [(1, False), *(pytest.param(*x, marks=pytest.mark.long) for x in [(1, 1), (2, 0), (2, 1)])],
+)
+def test_a_gain_in_doubt_gets_more_fresh_seeds_and_none_trains_twice(tasks, is_stored, tmp_path):
+    def search(callback):
+        options = {"space": {"rate": [0.02]}, "trials": 2, "fresh_seeds": None, "stop_early": False}
+        options |= {"directory": tmp_path if is_stored else None, "callback": callback}
+        return tune(Scripted(noise=0.25), dict.fromkeys("ab"[:tasks], Dial()), **options)
+
+    ends = []
+    tuned = search(lambda labels, point: ends.append("trial" not in labels and point["step"] == 80))
+    # The gain is 0.08, which is less than two standard errors even at 64 seeds.
+    assert sum(ends) == 2 * 64 * tasks
+    assert "64 seeds" in repr(tuned)
+    if is_stored:
+        assert search(pytest.fail).chance == tuned.chance
+
+
+@pytest.mark.parametrize(
+    "space", [{"rate": [0.05]}, {"rate": [0.001]}, {"turn": [1e8]}], ids=["gain", "loss", "tie"]
+)
+def test_a_clear_outcome_gets_no_more_fresh_seeds(space):
+    tuned = tune(space=space, trials=2, fresh_seeds=None, stop_early=False)
+    assert tuned.results.history.seed.values.tolist() == list(range(1, 17))
+
+
+def test_looking_again_lets_few_more_winners_pass_that_are_no_better():
+    def passes(winner, start):
+        verdicts = [Verdict.of(winner[:n], start[:n], 0, 0) for n in (16, 32, 64)]
+        return next((x for x in verdicts if not x.is_in_doubt), verdicts[-1]).improved
+
+    scores = np.random.default_rng(0).normal(size=(1_000, 2, 64))
+    assert np.mean([passes(*each) for each in scores]) == pytest.approx(0.1, abs=0.025)
 
 
 def test_the_search_climbs_to_the_best_settings():

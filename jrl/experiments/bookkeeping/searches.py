@@ -20,7 +20,7 @@ from jrl.experiments.bookkeeping.record import Record
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.search import Trial
 from jrl.experiments.planning.tasks import folder_of
-from jrl.experiments.planning.verdict import FRESH_SEEDS
+from jrl.experiments.planning.verdict import FRESH_SEEDS, MOST_FRESH_SEEDS
 from jrl.storage import records
 from jrl.storage.description import describe, difference
 from jrl.storage.migrations.corrections import check_learns_alike
@@ -62,20 +62,22 @@ class Journal:
             "points": {task: describe(algo, x.variants[0].env) for task, x in designs.items()},
             "batches": [],
             "fresh_seeds": FRESH_SEEDS,
+            "most_fresh_seeds": MOST_FRESH_SEEDS,
         }
         stored = self._stored() or self._record
         known = stored.get("fingerprints") or {}
         prints = {task: fingerprints.renewed(known.get(task, {}), x) for task, x in designs.items()}
-        kept = {k: stored[k] for k in ("points", "batches", "fresh_seeds")}
+        kept = {k: stored[k] for k in ("points", "batches", "fresh_seeds", "most_fresh_seeds")}
         self._record |= kept | {"fingerprints": prints}
         self.batches = [[Trial(**x) for x in batch] for batch in copy.deepcopy(stored["batches"])]
         if directory and self.batches and records.is_writable(directory):
             self.save()
 
     @property
-    def fresh_seeds(self) -> int:
-        """Their default number when the search began, so that the same call asks for no more."""
-        return self._record["fresh_seeds"]
+    def fresh_seeds(self) -> list[int]:
+        """Their default numbers when the search began, so that the same call asks for no more."""
+        first, most = self._record["fresh_seeds"], self._record["most_fresh_seeds"]
+        return [first << doubled for doubled in range((most // first).bit_length())]
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:

@@ -11,11 +11,20 @@ from jrl.experiments.statistics import chance_of_higher_iqm
 SURE = 0.9
 # Where one seed in four fails, 8 often make the worse of two settings look better.
 FRESH_SEEDS = 16
+# There 16 seldom show even a large gain, so `tune` doubles them up to this while it is in doubt.
+MOST_FRESH_SEEDS = 64
+# Stopping early at `SURE` would give a winner that is no better several tries at luck.
+_DOUBT = 0.25, 0.99
 
 
 class Verdict(NamedTuple):
     chance: float = np.nan
     improved: bool = False
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether more seeds are worth training. Exactly one half is a tie, as at a top score."""
+        return _DOUBT[0] < self.chance < _DOUBT[1] and self.chance != 0.5
 
     @classmethod
     def of(cls, winner: ArrayLike, start: ArrayLike, *diverged: int) -> Self:

@@ -40,4 +40,5 @@ def upgraded_sweep(record: Stored) -> Stored:
 def upgraded_search(record: Stored) -> Stored:
     """Return a search's record. Its `fingerprints` are None until they are taken."""
     points = {task: upgraded(point) for task, point in record["points"].items()}
-    return {"fingerprints": None, "fresh_seeds": 8} | record | {"points": points}
+    later = {"fingerprints": None, "fresh_seeds": 8} | record
+    return {"most_fresh_seeds": later["fresh_seeds"]} | later | {"points": points}
