@@ -76,6 +76,17 @@ def test_a_schedule_is_advised_only_if_it_beats_the_start_on_fresh_seeds(key):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(("gain", "seeds"), [(0.002, 64), (0.05, 16), (-0.05, 16), (0, 16)])
+def test_advice_takes_more_seeds_only_while_the_gain_is_in_doubt(key, gain, seeds):
+    population = evolve(key, Scripted(rate=0.01, noise=0.1))
+    # The first rate draws a seed's luck, and the other three last two rounds each.
+    rates = population.lineage.settings["rate"][:, 0].at[1:].add(gain)
+    scores = population.replace(schedule={"rate": rates}).advice(key).scores
+    assert len(np.unique(scores["start"])) == seeds
+    np.testing.assert_allclose(scores["winner"] - scores["start"], 6 * gain, atol=1e-4)
+
+
+@pytest.mark.long
 def test_those_who_diverged_are_all_replaced_and_other_floats_compile_nothing(key):
     evolve(key)
     with count_compilations() as compiled:

@@ -20,7 +20,7 @@ from jrl.experiments.bookkeeping.record import Record
 from jrl.experiments.planning.design import Design
 from jrl.experiments.planning.search import Trial
 from jrl.experiments.planning.tasks import folder_of
-from jrl.experiments.planning.verdict import FRESH_SEEDS, MOST_FRESH_SEEDS
+from jrl.experiments.planning.verdict import FRESH_SEEDS, MOST_FRESH_SEEDS, doubling
 from jrl.storage import records
 from jrl.storage.description import describe, difference
 from jrl.storage.migrations.corrections import check_learns_alike
@@ -76,8 +76,7 @@ class Journal:
     @property
     def fresh_seeds(self) -> list[int]:
         """Their default numbers when the search began, so that the same call asks for no more."""
-        first, most = self._record["fresh_seeds"], self._record["most_fresh_seeds"]
-        return [first << doubled for doubled in range((most // first).bit_length())]
+        return doubling(self._record["fresh_seeds"], self._record["most_fresh_seeds"])
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:

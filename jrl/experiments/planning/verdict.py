@@ -11,10 +11,15 @@ from jrl.experiments.statistics import chance_of_higher_iqm
 SURE = 0.9
 # Where one seed in four fails, 8 often make the worse of two settings look better.
 FRESH_SEEDS = 16
-# There 16 seldom show even a large gain, so `tune` doubles them up to this while it is in doubt.
+# There 16 seldom show even a large gain, so they are doubled up to this while it is in doubt.
 MOST_FRESH_SEEDS = 64
 # Stopping early at `SURE` would give a winner that is no better several tries at luck.
 _DOUBT = 0.25, 0.99
+
+
+def doubling(first: int = FRESH_SEEDS, most: int = MOST_FRESH_SEEDS) -> list[int]:
+    """Return the numbers of seeds at which a verdict is taken."""
+    return [first << doubled for doubled in range((most // first).bit_length())]
 
 
 class Verdict(NamedTuple):

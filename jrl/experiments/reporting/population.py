@@ -7,7 +7,7 @@ from flax import struct
 from jax import Array
 
 from jrl.core.inputs import as_int, as_key
-from jrl.experiments.planning.verdict import FRESH_SEEDS
+from jrl.experiments.planning.verdict import doubling
 from jrl.experiments.running.replaying import Advice, Terms, advise
 from jrl.training import Run
 
@@ -50,12 +50,15 @@ class Population(struct.PyTreeNode):
     _terms: Terms = struct.field(pytree_node=False)
     _logs: tuple[tuple[str, bool], ...] = struct.field(pytree_node=False)
 
-    def advice(self, key: Array, seeds: int = FRESH_SEEDS) -> Advice:
-        """Train fresh runs on `schedule` and on the start, and return the one to use."""
+    def advice(self, key: Array, seeds: int | None = None) -> Advice:
+        """Train fresh runs on `schedule` and on the start, and return the one to use.
+
+        `seeds` is like the `fresh_seeds` of `tune`: left out, they grow while there is doubt.
+        """
         self._check_single()
-        keys = jax.random.split(jax.random.fold_in(as_key(key), 1), as_int(seeds, "seeds", 2))
+        counts = doubling() if seeds is None else [as_int(seeds, "seeds", 2)]
         start = {name: x[:, 0] for name, x in self.lineage.settings.items()}
-        return advise(self.best, [self.schedule, start], self._terms, keys)
+        return advise(self.best, [self.schedule, start], self._terms, as_key(key), counts)
 
     def plot(self) -> "Figure":
         """Draw the lineage at its scores, and the schedule of each setting."""

@@ -44,16 +44,24 @@ class Terms(NamedTuple):
     criterion: Criterion
 
 
-def advise(best: Run, schedules: list[Any], terms: Terms, keys: Array) -> Advice:
-    """`schedules` are the winner's and the start's."""
-    check_memory(best.algo, best.env, terms.episodes, len(keys))
+def advise(best: Run, schedules: list[Any], terms: Terms, key: Array, looks: list[int]) -> Advice:
+    """`schedules` are the winner's and the start's, and `looks` the numbers of seeds to judge by.
+
+    Seeds train as many at a time as the first look has, so that there is one program.
+    """
+    check_memory(best.algo, best.env, terms.episodes, looks[0])
     plan, criterion = Plan.create(best.algo, terms.steps, terms.generations), terms.criterion
     stops = np.array((0, *plan.stops[: len(best.history["step"])]), np.int32)
     counts = np.float32(terms.steps), np.int32(plan.warm), stops
     task = strong_types((best.algo, attached(best.env)))
     replay = functools.partial(_last_points, episodes=terms.episodes)
-    points = [jax.device_get(replay(task, keys, x, *counts)) for x in schedules]
-    verdict = Verdict.of(*map(criterion.merit, points), *(x["diverged"].sum() for x in points))
+    keys, batches = jax.random.split(jax.random.fold_in(key, 1), looks[-1]), []
+    for number, batch in enumerate(keys.reshape(-1, looks[0]), 1):
+        batches.append([jax.device_get(replay(task, batch, x, *counts)) for x in schedules])
+        points = jax.tree.map(lambda *x: np.concatenate(x), *batches)
+        verdict = Verdict.of(*map(criterion.merit, points), *(x["diverged"].sum() for x in points))
+        if number * looks[0] in looks and not verdict.is_in_doubt:
+            break
     scores = {k: x[criterion.metric] for k, x in zip(("winner", "start"), points, strict=True)}
     return Advice(schedules[not verdict.improved], *verdict, scores)
 
