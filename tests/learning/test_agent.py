@@ -17,7 +17,6 @@ TARGETS = {
     "Hopper": (2_800, 1_800),
     "Walker2d": (3_600, 2_000),
 }
-SHORT = pytest.mark.xfail(reason="docs/agent.md has a lower score", raises=AssertionError)
 pytestmark = pytest.mark.long
 
 
@@ -29,9 +28,7 @@ def final(tmp_path_factory, monkeypatch):
         yield lambda name: agent.measure(name)["final"]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=SHORT) if x == "LunarLander" else x for x in TARGETS]
-)
+@pytest.mark.parametrize("name", TARGETS)
 def test_one_setting_reaches_each_tasks_score(final, name):
     assert iqm(final(name)) >= TARGETS[name][0]
 
