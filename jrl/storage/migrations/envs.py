@@ -66,7 +66,7 @@ def _with_digest(source: Any, noted: dict[str, Any]) -> Any:
     if digest(source) == noted["digest"]:
         return source
     if isinstance(source, HostSource):
-        other, either = copy.copy(source), list(itertools.product((False, True), repeat=2))
+        other, either = copy.copy(source), [(a, b) for a in (False, True) for b in (False, True)]
         layouts = source._spaces, _in_first_order(copy.deepcopy(source._spaces))
         for each in itertools.product(layouts, either, either):
             other._spaces, other.seeded, other.printed = each
