@@ -104,7 +104,8 @@ def ablation_in_full():
 
 def part(name, label):
     task = TASKS[name]._replace(first_seed=104, seeds=4)
-    options = options_of(task) | {"steps": min(task.steps, 50_000), "evaluations": 1}
+    steps = task.steps if name == "Breakout" else min(task.steps, 50_000)
+    options = options_of(task) | {"steps": steps, "evaluations": 1}
     folder = studies.place(RUNS.with_name("agent-parts"), label, name)
     kept = {"directory": folder, "keep_replay": False}
     return finals(jrl.sweep(PARTS[name][label], task.make(), **options, **kept), task.unit)

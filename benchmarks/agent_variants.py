@@ -70,21 +70,31 @@ IN_FULL = {
     "Walker2d": ["All parts", "No prediction"],
 }
 AGENT = jrl.Agent()
+HIGH = AGENT.replace(entropy_end=AGENT.entropy_start, choice_end=AGENT.choice_start)
 PARTS = {
     "HalfCheetah": {
         "`Agent`": AGENT,
         "Critics that give a number": ScalarCritic(),
-        "Entropy stays high": AGENT.replace(entropy_end=AGENT.entropy_start),
+        "Entropy stays high": HIGH,
         "Entropy low at once": AGENT.replace(entropy_start=AGENT.entropy_end),
     },
     "LunarLander": {
         "`Agent`": AGENT,
         "No held noise": AGENT.replace(noise_steps=1),
-        "Entropy stays high": AGENT.replace(choice_end=AGENT.choice_start),
+        "Entropy stays high": HIGH,
         "Entropy low at once": AGENT.replace(choice_start=AGENT.choice_end),
     },
     **{
+        name: {"`Agent`": AGENT, "Entropy stays high": HIGH}
+        for name in ("CartPole", "Acrobot", "Breakout", "Hopper")
+    },
+    "Pendulum": {
+        "`Agent`": AGENT,
+        "Entropy stays high": HIGH,
+        "A fixed range for the reach": FixedRange(),
+    },
+    **{
         name: {"`Agent`": AGENT, "A fixed range for the reach": FixedRange()}
-        for name in ("Pendulum", "Pendulum*1000", "Pendulum/1000")
+        for name in ("Pendulum*1000", "Pendulum/1000")
     },
 }
